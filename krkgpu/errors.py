@@ -1,0 +1,21 @@
+"""The errors that a user can act on. Each message names the cause and, if it can, the cure."""
+
+
+class InputError(ValueError):
+    """A file, an option or an argument cannot be used. The command line exits with 2."""
+
+
+class BackendError(RuntimeError):
+    """A backend could not do its work. The command line exits with 1."""
+
+
+class BackendUnavailableError(BackendError):
+    """A backend cannot run on this machine."""
+
+
+def describe(error: BaseException) -> str:
+    """Return an error as one line, with its type unless it is one of ours."""
+    text = " ".join(str(error).split())
+    if isinstance(error, InputError | BackendError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
