@@ -1,0 +1,1 @@
+"""The batch solver in Numba. `chain` is the place to start reading."""

@@ -1,0 +1,114 @@
+"""Spreading chains over threads. A chain's arithmetic never depends on which thread runs it."""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from krkgpu.arrays import Floats
+from krkgpu.solver.cpu.chain import advance
+from krkgpu.solver.cpu.state import new_chain, new_face, new_kernel_rows, new_working_set
+from krkgpu.solver.memory import plan_memory
+from krkgpu.solver.task import Solution, Task
+
+# Rounds between two looks at the cancel flag, times the number of rows.
+_ROW_ROUNDS_PER_CALL = 100_000
+
+
+class Workspace:
+    """One thread's kernel rows and scratch memory, used for one chain after another."""
+
+    def __init__(self, columns: Floats, slots: int, capacity: int) -> None:
+        n = columns.shape[1]
+        self.rows = new_kernel_rows(columns, slots)
+        self.working_set = new_working_set(n, capacity)
+        self.face = new_face(n, capacity)
+
+    @property
+    def gamma(self) -> float:
+        return float(self.rows.gamma[0])
+
+    def set_gamma(self, gamma: float) -> None:
+        if gamma != self.gamma:
+            self.rows.gamma[0], self.rows.next_slot[0] = gamma, 0
+            for table in (self.rows.slot_of, self.rows.row_in, self.rows.last_used):
+                table.fill(-1)
+
+
+class Backlog:
+    """The tasks not yet begun, handed out so that kernel rows are seldom computed twice."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._lock = threading.Lock()
+        self._by_gamma: dict[float, list[int]] = defaultdict(list)
+        for index, task in enumerate(tasks):
+            self._by_gamma[task.gamma].append(index)
+
+    def take(self, gamma: float) -> int | None:
+        """Return a task of this gamma, else of the one with most left; the largest is slowest."""
+        with self._lock:
+            left = self._by_gamma
+            if not left:
+                return None
+            if gamma not in left:
+                gamma = max(left, key=lambda other: (len(left[other]), other))
+            index = left[gamma].pop(0)
+            if not left[gamma]:
+                del left[gamma]
+            return index
+
+
+class CpuSolver:
+    """Solves chains on the rows `x` with labels `y` of +-1, within `memory` bytes."""
+
+    def __init__(self, x: Floats, y: Floats, tol: float, threads: int, memory: int) -> None:
+        self._y, self._tol = y, tol
+        self._columns = np.array(x.T, np.float64, order="C")
+        self._plan = plan_memory(len(y), threads, memory)
+        self._workspaces: list[Workspace] = []
+
+    def solve(
+        self, tasks: Sequence[Task], coefficients: bool
+    ) -> Generator[tuple[int, Solution], None, None]:
+        threads = min(self._plan.threads, len(tasks))
+        while len(self._workspaces) < threads:
+            self._workspaces.append(Workspace(self._columns, self._plan.slots, self._plan.capacity))
+        backlog, cancelled = Backlog(tasks), threading.Event()
+        finished: queue.SimpleQueue[tuple[int, Solution] | BaseException] = queue.SimpleQueue()
+
+        def work(space: Workspace) -> None:
+            try:
+                while (index := backlog.take(space.gamma)) is not None:
+                    solution = self._solve_one(space, tasks[index], coefficients, cancelled)
+                    if solution is None:
+                        return
+                    finished.put((index, solution))
+            except BaseException as error:
+                finished.put(error)
+
+        with ThreadPoolExecutor(max(threads, 1)) as pool:
+            try:
+                for space in self._workspaces[:threads]:
+                    pool.submit(work, space)
+                for _ in tasks:
+                    outcome = finished.get()
+                    if isinstance(outcome, BaseException):
+                        raise outcome
+                    yield outcome
+            finally:
+                cancelled.set()
+
+    def _solve_one(
+        self, space: Workspace, task: Task, coefficients: bool, cancelled: threading.Event
+    ) -> Solution | None:
+        space.set_gamma(task.gamma)
+        chain = new_chain(self._y, task, self._tol, coefficients)
+        turns = 1 + _ROW_ROUNDS_PER_CALL // len(self._y)
+        while not cancelled.is_set():
+            if advance(space.rows, chain, space.working_set, space.face, turns):
+                kept = chain.coefficients if coefficients else None
+                return Solution(chain.scores, kept, chain.offsets, chain.converged)
+        return None

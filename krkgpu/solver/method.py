@@ -1,0 +1,39 @@
+"""The constants of the method."""
+
+# Rows in a working set that does not have to hold a large face.
+WORKING_SET = 256
+# Rows in the largest working set; its kernel block and its factor take 8 bytes times the square.
+MAX_WORKING_SET = 2048
+# Up to this many free rows, the working set always holds them all.
+SMALL_FACE = 192
+# Violators that a working set takes beside the free rows, at the least.
+MIN_VIOLATORS = 64
+
+# A working set is solved to this share of the current violation, and never below tol / 2.
+INNER_SHARE = 0.02
+# The same for a set that leaves free rows out, where more precision would be undone next round.
+PARTIAL_INNER_SHARE = 0.1
+# Bursts of SMO, each followed by a Newton descent, after which a round ends regardless.
+MAX_BURSTS = 60
+# SMO steps in a burst on a small face.
+MIN_BURST = 16
+# Rounds after which a fit is reported as not converged; one more is allowed for each row.
+MAX_ROUNDS = 2000
+
+# Added to the diagonal before factoring, and the floor of a squared pivot: duplicate rows and
+# small gammas make the face singular to working precision.
+RIDGE = 1e-11
+# The floor of the curvature along an SMO pair, as in LIBSVM.
+MIN_CURVATURE = 1e-12
+# exp() of anything lower is taken at this value, which keeps subnormal numbers out of the sums.
+MIN_EXPONENT = -300.0
+
+# The rounding error that one unit of change in beta leaves in g.
+ROUNDING = 2.0**-53
+# g is recomputed when its estimated error passes this share of the tolerance.
+DRIFT_SHARE = 0.02
+# A coefficient is set to its bound when it is nearer than both of these shares, of the largest
+# coefficient and of the tolerance. Left there by rounding, it would count as free and alone
+# decide the offset.
+DUST_OF_BETA = 1e-12
+DUST_OF_TOL = 1e-3
