@@ -1,0 +1,64 @@
+"""What the GPU backends share: finding the card, naming it and waiting for it."""
+
+import importlib
+
+from krkgpu.backends.budget import device_budget
+from krkgpu.backends.protocol import Backend, Resources
+from krkgpu.errors import BackendUnavailableError, describe
+
+OUT_OF_MEMORY_CURE = "free the card, or use a smaller --memory or --train-size"
+
+
+class CudaBackend(Backend):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        try:
+            self.xp = importlib.import_module("cupy")
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"CuPy cannot be imported ({describe(error)}); on a machine with an NVIDIA GPU, "
+                'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
+            ) from error
+        # cupy.is_available() would hide the reason, and says nothing of the compiler.
+        try:
+            count = self.xp.cuda.runtime.getDeviceCount()
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"no usable CUDA driver or device ({describe(error)}); install an NVIDIA driver "
+                "that matches CuPy's CUDA version, and check it with nvidia-smi"
+            ) from error
+        if resources.device >= count:
+            raise BackendUnavailableError(
+                f"there is no device {resources.device} among the {count} that CUDA sees; "
+                "--device counts from 0"
+            )
+        self._device = self.xp.cuda.Device(resources.device)
+        try:
+            self._device.use()
+            float(self.xp.arange(2.0).sum())
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"CuPy cannot compute on device {resources.device} ({describe(error)}); check "
+                "that the card has free memory and that CuPy was installed with its [ctk] extra"
+            ) from error
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    def budget(self) -> int:
+        self.xp.get_default_memory_pool().free_all_blocks()
+        return device_budget(self.resources, free=self._device.mem_info[0])
+
+    def environment(self) -> dict[str, str]:
+        runtime = self.xp.cuda.runtime
+        card = runtime.getDeviceProperties(self.resources.device)
+        return {
+            "gpu": f"{card['name'].decode()}, {card['totalGlobalMem'] / 1e9:.0f} GB",
+            "cuda of driver": _version(runtime.driverGetVersion()),
+            "cuda runtime": _version(runtime.runtimeGetVersion()),
+            "cupy": self.xp.__version__,
+        }
+
+
+def _version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"
