@@ -1,0 +1,51 @@
+# Each target sets up .venv first. EXTRAS=cuda12 or EXTRAS=cuda13 adds CuPy and cuML to it.
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?=
+ARGS ?=
+
+BIN := $(VENV)/bin
+comma := ,
+
+.PHONY: bench quick test lint microbench gpu-check clean
+
+bench: $(VENV)/.has-base-$(EXTRAS)
+	$(BIN)/python -m krkgpu bench $(ARGS)
+
+quick: $(VENV)/.has-base-$(EXTRAS)
+	$(BIN)/python -m krkgpu bench --quick $(ARGS)
+
+test: $(VENV)/.has-test-$(EXTRAS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.has-lint-$(EXTRAS)
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+
+microbench: $(VENV)/.has-test-$(EXTRAS)
+	$(BIN)/python -m pytest bench $(ARGS)
+
+# Installs nothing: it uses .venv if that has pytest, else the active Python.
+gpu-check:
+	$(if $(wildcard $(VENV)/.has-test-*),$(BIN)/python,$(PYTHON)) bench/gpu_check.py $(ARGS)
+
+clean:
+	rm -rf $(VENV)
+
+$(BIN)/python:
+	$(PYTHON) bench/make_venv.py $(VENV)
+
+# $(call install,EXTRA) installs the package with that extra and with EXTRAS.
+extras = $(if $(and $(1),$(EXTRAS)),$(1)$(comma)$(EXTRAS),$(1)$(EXTRAS))
+install = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
+	--editable ".$(if $(call extras,$(1)),[$(call extras,$(1))])" && touch $@
+
+$(VENV)/.has-base-$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(call install,)
+
+$(VENV)/.has-test-$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(call install,test)
+
+$(VENV)/.has-lint-$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(call install,lint)

@@ -1,0 +1,1 @@
+"""Arguments in, exit status out. Commands import what they need, so that --help is quick."""

@@ -1,0 +1,67 @@
+"""The entry point: every error becomes one line and an exit status."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+import typer
+
+from krkgpu.cli.commands import app
+from krkgpu.errors import BackendError, InputError, describe
+from krkgpu.text import printable
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # The console may not be able to show a label.
+            stream.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("krkgpu")
+    log.handlers = [_Notices()]
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        status = app(arguments, prog_name="krkgpu", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except InputError as error:
+        return _fail(describe(error), BAD_INPUT)
+    except (BackendError, MemoryError) as error:
+        return _fail(describe(error), FAILED)
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        return _fail(
+            f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT
+        )
+    except Exception as error:
+        # Typer's usage errors have no public base class that all its versions share.
+        if not hasattr(error, "format_message"):
+            raise
+        return _fail(" ".join(error.format_message().split()), BAD_INPUT)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _fail(message: str, status: int) -> int:
+    _say(f"error: {message}")
+    return status
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)

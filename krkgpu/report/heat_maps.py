@@ -1,0 +1,61 @@
+"""Heat maps over a stage's grid."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from krkgpu.arrays import Floats
+from krkgpu.harness.results import Run
+from krkgpu.report.figure import Picture, literal, picture
+from krkgpu.search import Grid, Stage
+
+_MOST_LABELS = 14  # Along an axis; past it, cells show no figures and ticks are thinned.
+
+
+def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
+    merit = 100 * (
+        np.array(stage.score) if stage.score else np.array(stage.correct) / run.train_size
+    )
+    figure = Figure(figsize=(8, 6))
+    figure.subplots_adjust(left=0.1, right=0.99, bottom=0.09, top=0.93)
+    axes = figure.subplots()
+    # The cells that matter are all near the best, so the colours are stretched there.
+    norm = PowerNorm(4, min(merit.min(), merit.max() - 0.01), merit.max())
+    image = draw_grid(axes, stage, merit, "{:.2f}", cmap="viridis", norm=norm)
+    ticks = norm.inverse(np.linspace(0, 1, 6))
+    label = f"Cross-validated {scoring.replace('_', ' ')} (%)"
+    figure.colorbar(image, ax=axes, label=label, ticks=ticks, format="%.2f")
+    corner = (
+        stage.log2_gamma.index(stage.best.log2_gamma) - 0.5,
+        stage.log2_c.index(stage.best.log2_c) - 0.5,
+    )
+    axes.add_patch(
+        Rectangle(corner, 1, 1, fill=False, color="#D50000", linewidth=2.5, clip_on=False, zorder=3)
+    )
+    axes.set_title(
+        f"{stage.name.capitalize()} stage on {literal(run.backend)}; the winner is framed", y=1.0
+    )
+    return picture(f"Heat map of the {stage.name} stage", f"heatmap-{stage.name}.png", figure)
+
+
+def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) -> Any:
+    """Draw a table with a line for each C, and write each value but NaN with the format `text`."""
+    image = axes.imshow(values, origin="lower", aspect="auto", interpolation="nearest", **colours)
+    for axis, exponents, name in (
+        (axes.xaxis, grid.log2_gamma, "gamma"),
+        (axes.yaxis, grid.log2_c, "C"),
+    ):
+        places = range(0, len(exponents), 1 + (len(exponents) - 1) // _MOST_LABELS)
+        axis.set_ticks(places, [f"{exponents[k]:.4g}" for k in places], fontsize=9)
+        axis.set_label_text(f"log2 {name}")
+    if max(values.shape) <= _MOST_LABELS:
+        brightness = image.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1)
+        for i, j in np.argwhere(~np.isnan(values)):
+            colour = "black" if brightness[i, j] > 0.5 else "white"
+            axes.text(
+                j, i, text.format(values[i, j]), ha="center", va="center", size=8, color=colour
+            )
+    return image

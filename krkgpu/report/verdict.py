@@ -1,0 +1,79 @@
+"""The few sentences that a report opens with."""
+
+from krkgpu.harness.failures import failures
+from krkgpu.harness.results import Results, Run, baseline_of
+from krkgpu.report.numbers import area, counted, digits, parameter, percent
+from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
+from krkgpu.search import edges_reached
+
+
+def verdict(results: Results) -> list[str]:
+    runs = results.finished(results.main_split)
+    lines = [f"FAILED: {line}." for line in failures(results)]
+    if runs:
+        lines += _speed_lines(results, runs)
+        if results.parity and results.parity.passed:
+            lines.append("Parity passed: the backends gave the same answer, within every limit.")
+        shown = shown_run(results)
+        lines += [answer_line(shown), *_edge_lines(shown)]
+    lines += [
+        f"{run.backend}: {counted(run.unconverged, 'fit')} did not converge."
+        for run in results.finished()
+        if run.unconverged
+    ]
+    return [*lines, _setting_line(results)]
+
+
+def shown_run(results: Results) -> Run:
+    """Return the run that speaks for the results: the one whose model is saved, if any is."""
+    runs = results.finished(results.main_split)
+    return next((run for run in runs if run.backend == results.model_backend), baseline_of(runs))
+
+
+def answer_line(run: Run) -> str:
+    assert run.best and run.test
+    vectors = (
+        "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
+    )
+    return (
+        f"{run.backend} chose C = {parameter(run.best.log2_c)}, gamma = "
+        f"{parameter(run.best.log2_gamma)}{vectors}. Test accuracy {percent(run.test.accuracy)} "
+        f"(majority guess {percent(run.test.majority_accuracy)}), AUC {area(run.test.auc)}, "
+        f"EER {percent(run.test.eer)}."
+    )
+
+
+def _speed_lines(results: Results, runs: list[Run]) -> list[str]:
+    baseline = baseline_of(runs)
+    return [_speed_line(results, run, baseline) for run in runs if run is not baseline]
+
+
+def _speed_line(results: Results, run: Run, other: Run) -> str:
+    gain = speed_up(results, run, other)
+    if not isinstance(gain, SpeedUp):
+        return f"The speed-up of {run.backend} over {other.backend} is {gain}."
+    return (
+        f"{run.backend} searched {gain} as fast as {other.backend}: "
+        f"{digits(median_seconds(run))} s against {digits(median_seconds(other))} s."
+    )
+
+
+def _edge_lines(run: Run) -> list[str]:
+    edges = edges_reached(run.stages, run.stages[-1].best)
+    if not edges:
+        return []
+    return [
+        f"The winner lies on the edge of the range searched, at the {' and the '.join(edges)}; "
+        "a wider --log2c or --log2g may find a better one."
+    ]
+
+
+def _setting_line(results: Results) -> str:
+    (seed, rows), execution = results.main_split, results.execution
+    runs = results.finished(results.main_split)
+    work = f", {counted(runs[0].cells, 'cell')} by {results.settings.folds} folds" if runs else ""
+    cards = dict.fromkeys(run.environment["gpu"] for run in runs if "gpu" in run.environment)
+    hardware = "; ".join(
+        [f"{counted(execution.jobs, 'job')} on {results.machine['processor']}", *cards]
+    )
+    return f"{results.data.name}, seed {seed}, {rows:,} training rows{work}. {hardware}."
