@@ -3,6 +3,45 @@
 The public interface is the command line and the names in `__all__`. Submodules are internal.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from krkgpu.errors import BackendError, InputError
 from krkgpu.version import __version__
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from krkgpu.api.benchmarking import benchmark
+    from krkgpu.api.functions import equal_error_rate, load_krk, roc_auc, roc_curve
+    from krkgpu.api.pipeline import load
+    from krkgpu.api.search_cv import SVCSearchCV
+
+__all__ = [
+    "BackendError",
+    "InputError",
+    "SVCSearchCV",
+    "__version__",
+    "benchmark",
+    "equal_error_rate",
+    "load",
+    "load_krk",
+    "roc_auc",
+    "roc_curve",
+]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "SVCSearchCV": "search_cv",
+    "benchmark": "benchmarking",
+    "load": "pipeline",
+    **dict.fromkeys(("equal_error_rate", "load_krk", "roc_auc", "roc_curve"), "functions"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'krkgpu' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"krkgpu.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,7 @@
 """The errors that a user can act on. Each message names the cause and, if it can, the cure."""
 
+from collections.abc import Collection
+
 
 class InputError(ValueError):
     """A file, an option or an argument cannot be used. The command line exits with 2."""
@@ -19,3 +21,12 @@ def describe(error: BaseException) -> str:
     if isinstance(error, InputError | BackendError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def require(condition: bool, option: str, rule: str, value: object) -> None:
+    if not condition:
+        raise InputError(f"{option} must be {rule}, not {value}")
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    require(value in choices, option, f"one of {', '.join(choices)}", repr(value))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from krkgpu.arrays import Array, ArrayModule, Floats
+from krkgpu.data.frames import dense
 from krkgpu.distances import DistancesTo, centre_of
 
 # Kernel entries formed at once: few enough for a processor's cache, or enough to fill a GPU.
@@ -30,16 +31,16 @@ class Expansion:
         return cls(x[support], coefficients[support].astype(np.float64), offset, gamma)
 
     def scores(self, x: Floats, xp: ArrayModule = np) -> Array:
-        """Score rows in blocks, so that memory does not grow with their number."""
-        scores = xp.full(len(x), self.offset)
+        """Score rows, dense or sparse, in blocks, so that memory does not grow with them."""
+        scores = xp.full(x.shape[0], self.offset)
         if len(self.vectors) == 0:
             return scores
         distances = DistancesTo(xp.asarray(self.vectors), xp.asarray(centre_of(self.vectors)))
         coefficients = xp.asarray(self.coefficients)
         block = _HOST_BLOCK if xp is np else _DEVICE_BLOCK
         step = max(_MIN_BLOCK_ROWS, block // max(self.vectors.shape))
-        for start in range(0, len(x), step):
-            exponents = -self.gamma * distances(xp.asarray(x[start : start + step]))
+        for start in range(0, x.shape[0], step):
+            exponents = -self.gamma * distances(xp.asarray(dense(x[start : start + step])))
             scores[start : start + step] += (
                 xp.exp(xp.maximum(exponents, _MIN_EXPONENT)) @ coefficients
             )

@@ -11,6 +11,7 @@ from krkgpu.backends.protocol import Cell
 from krkgpu.tally import CellResult
 
 FINE_POINTS = 11
+TIE_DECIMALS = 12
 _DECIMALS = 10  # Exponents are rounded to these, so that -9.2 is stored as -9.2.
 
 Key = TypeVar("Key", bound=tuple[float, float])
@@ -73,7 +74,7 @@ def pick_winner(merits: Mapping[Key, float]) -> Key:
 
     Means that differ only by the rounding of their sums are tied.
     """
-    return min(merits, key=lambda point: (-round(merits[point], 12), point))
+    return min(merits, key=lambda point: (-round(merits[point], TIE_DECIMALS), point))
 
 
 @dataclass(frozen=True)

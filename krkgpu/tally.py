@@ -2,6 +2,8 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 from krkgpu.arrays import ArrayModule, to_host
@@ -35,6 +37,12 @@ class Tally:
         self._labels = [xp.asarray(problem.y[fold.held_out]) for fold in problem.folds]
         self._scorer, self._xp = SCORERS.get(scoring), xp
         self._waiting: dict[Cell, dict[int, tuple[int, float, bool]]] = defaultdict(dict)
+
+    def count(self, fits: Generator[Fits, None, None]) -> Iterator[tuple[Fits, list[CellResult]]]:
+        """Yield each part with the cells that it finishes. An error cancels the backend's work."""
+        with closing(fits):
+            for part in fits:
+                yield part, self.add(part)
 
     def add(self, fits: Fits) -> list[CellResult]:
         if not self._xp.isfinite(fits.scores).all():

@@ -1,6 +1,27 @@
 """Showing text that came from a user."""
 
+import re
+from collections.abc import Sequence
+
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?|[-+]")
+
 
 def printable(text: str) -> str:
     """Spell out line breaks and control characters, which a label or a file name may hold."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def inert(text: str) -> str:
+    """Return a CSV field that a spreadsheet will not run as a formula."""
+    text = printable(text)
+    is_formula = text.lstrip().startswith(tuple("=+-@")) and not _PLAIN_NUMBER.fullmatch(text)
+    return "'" + text if is_formula else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 20) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

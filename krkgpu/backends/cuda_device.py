@@ -1,9 +1,12 @@
 """What the GPU backends share: finding the card, naming it and waiting for it."""
 
 import importlib
+import re
+from pathlib import Path
 
 from krkgpu.backends.budget import device_budget
 from krkgpu.backends.protocol import Backend, Resources
+from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.errors import BackendUnavailableError, describe
 
 OUT_OF_MEMORY_CURE = "free the card, or use a smaller --memory or --train-size"
@@ -16,8 +19,7 @@ class CudaBackend(Backend):
             self.xp = importlib.import_module("cupy")
         except Exception as error:
             raise BackendUnavailableError(
-                f"CuPy cannot be imported ({describe(error)}); on a machine with an NVIDIA GPU, "
-                'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
+                f"CuPy cannot be imported ({describe(error)}); {GPU_EXTRAS}"
             ) from error
         # cupy.is_available() would hide the reason, and says nothing of the compiler.
         try:
@@ -45,16 +47,20 @@ class CudaBackend(Backend):
     def synchronize(self) -> None:
         self._device.synchronize()
 
+    def free_device_bytes(self) -> int:
+        # A Device object remembers the one that it replaces, so each caller needs its own.
+        return int(self.xp.cuda.Device(self.resources.device).mem_info[0])
+
     def budget(self) -> int:
         self.xp.get_default_memory_pool().free_all_blocks()
-        return device_budget(self.resources, free=self._device.mem_info[0])
+        return device_budget(self.resources, self.free_device_bytes())
 
     def environment(self) -> dict[str, str]:
         runtime = self.xp.cuda.runtime
         card = runtime.getDeviceProperties(self.resources.device)
         return {
             "gpu": f"{card['name'].decode()}, {card['totalGlobalMem'] / 1e9:.0f} GB",
-            "cuda of driver": _version(runtime.driverGetVersion()),
+            "driver": f"{_driver_release()}for CUDA {_version(runtime.driverGetVersion())}",
             "cuda runtime": _version(runtime.runtimeGetVersion()),
             "cupy": self.xp.__version__,
         }
@@ -62,3 +68,10 @@ class CudaBackend(Backend):
 
 def _version(number: int) -> str:
     return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _driver_release() -> str:
+    """CUDA does not tell the driver's own number; Linux does."""
+    path = Path("/proc/driver/nvidia/version")
+    found = re.search(r" (\d{3,}\.[\d.]+) ", path.read_text("utf-8")) if path.exists() else None
+    return f"{found[1]}, " if found else ""

@@ -12,6 +12,7 @@ from krkgpu.backends.budget import cache_mib
 from krkgpu.backends.cuda_device import OUT_OF_MEMORY_CURE, CudaBackend
 from krkgpu.backends.one_by_one import SvcBackend
 from krkgpu.backends.protocol import Fitter, Problem, Resources
+from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.errors import BackendUnavailableError, describe
 
 
@@ -25,8 +26,7 @@ class Cuml(CudaBackend, SvcBackend):
             self._svc = importlib.import_module("cuml.svm").SVC
         except Exception as error:
             raise BackendUnavailableError(
-                f"cuML cannot be imported ({describe(error)}); on Linux or WSL 2, "
-                'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
+                f"cuML cannot be imported ({describe(error)}); on Linux or WSL 2, {GPU_EXTRAS}"
             ) from error
 
     @property
@@ -58,3 +58,9 @@ class Cuml(CudaBackend, SvcBackend):
 
     def environment(self) -> dict[str, str]:
         return {**super().environment(), "cuml": self._cuml.__version__}
+
+
+class CumlFloat32(Cuml):
+    """`cuml-f32`: as most of cuML's users run it."""
+
+    dtype = np.float32

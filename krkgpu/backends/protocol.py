@@ -105,6 +105,10 @@ class Backend(ABC):
     def synchronize(self) -> None:  # noqa: B027 - a processor has nothing to wait for.
         """Wait until the device has done all that it was given."""
 
+    def free_device_bytes(self) -> int | None:
+        """Return the free memory of the device, if there is one. Any thread may ask."""
+        return None
+
     def environment(self) -> dict[str, str]:
         """Return the device and the library versions that the machine's description lacks."""
         return {}

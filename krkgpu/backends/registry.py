@@ -1,12 +1,15 @@
 """The backends by name. Nothing heavy is imported until one is created."""
 
+import importlib.util
 import pkgutil
 from dataclasses import dataclass
 
 from krkgpu.backends.protocol import Backend, Resources
-from krkgpu.errors import InputError
+from krkgpu.errors import BackendUnavailableError, InputError
 
 BASELINE = "sklearn"
+REFEREE = "batch-cpu"
+GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
 
 
 @dataclass(frozen=True)
@@ -14,19 +17,23 @@ class Entry:
     constructor: str
     ours: bool = False  # Our own solvers must meet the certificate; others are only reported.
     gpu: bool = False
+    by_default: bool = True
+
+    @property
+    def refereed(self) -> bool:
+        """Whether its winner is solved again on the REFEREE: the card may be new to this code."""
+        return self.ours and self.gpu
 
 
 # Fastest first.
 BACKENDS = {
+    "batch-gpu": Entry("krkgpu.backends.batch_gpu:BatchGpu", ours=True, gpu=True),
     "batch-cpu": Entry("krkgpu.backends.batch_cpu:BatchCpu", ours=True),
     "cuml": Entry("krkgpu.backends.cuml_svc:Cuml", gpu=True),
+    "cuml-f32": Entry("krkgpu.backends.cuml_svc:CumlFloat32", gpu=True, by_default=False),
     "sklearn": Entry("krkgpu.backends.sklearn_svc:Sklearn"),
 }
-DEFAULT_ORDER = tuple(BACKENDS)
-
-
-def is_ours(name: str) -> bool:
-    return name in BACKENDS and BACKENDS[name].ours
+DEFAULT_ORDER = tuple(name for name, each in BACKENDS.items() if each.by_default)
 
 
 def entry(name: str) -> Entry:
@@ -41,7 +48,14 @@ def entry(name: str) -> Entry:
     )
 
 
+def require_installed(name: str) -> None:
+    """Rule out a backend without importing anything, where that can be done."""
+    if entry(name).gpu and importlib.util.find_spec("cupy") is None:
+        raise BackendUnavailableError(f"CuPy is not installed; with an NVIDIA GPU, {GPU_EXTRAS}")
+
+
 def create(name: str, resources: Resources) -> Backend:
+    require_installed(name)
     constructor = pkgutil.resolve_name(entry(name).constructor)
     backend: Backend = constructor(resources) if name in BACKENDS else constructor(resources, name)
     return backend

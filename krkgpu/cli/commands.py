@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from krkgpu.cli.options import Options, argument, expand_options, option
+from krkgpu.cli.declaring import argument, expand_options, option
+from krkgpu.cli.options import Board, Columns, Device, FileForm, Machine, Places, Search
 from krkgpu.version import __version__
 
 app = typer.Typer(
@@ -32,68 +33,128 @@ def krkgpu(
 @app.command()
 @expand_options
 def run(
-    options: Options,
+    places: Places,
+    search: Search,
+    machine: Machine,
+    columns: Columns,
+    form: FileForm,
     backend: Annotated[
         str, option("A backend's name. Default: auto, the fastest usable one.", metavar="NAME")
     ] = "auto",
 ) -> int:
     """Search, refit and evaluate on one backend."""
-    from krkgpu.cli.searching import search
+    from krkgpu.cli.parsing import parse_execution, parse_reading
+    from krkgpu.cli.searching import conduct
 
-    return search(options, command="run", backends=[] if backend == "auto" else [backend])
+    execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
+    return conduct(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()
 @expand_options
 def bench(
-    options: Options,
+    places: Places,
+    search: Search,
+    machine: Machine,
+    columns: Columns,
+    form: FileForm,
     backends: Annotated[
         str | None, option("In this order. Default: all usable ones, fastest first.", metavar="A,B")
     ] = None,
 ) -> int:
     """Do the same on several backends, with parity and timing."""
-    from krkgpu.cli.parsing import parse_names
-    from krkgpu.cli.searching import search
+    from krkgpu.cli.parsing import parse_execution, parse_list, parse_reading
+    from krkgpu.cli.searching import conduct
 
-    return search(options, command="bench", backends=parse_names("--backends", backends))
+    names = [] if backends is None else parse_list("--backends", backends)
+    execution = parse_execution(machine, "bench", names)
+    return conduct(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()
+def report(
+    folder: Folder,
+    format: Annotated[
+        str, option("text (default), md, csv, latex or html.", metavar="NAME")
+    ] = "text",
+) -> None:
+    """Print the report of stored results, and redraw any missing plot."""
+    from krkgpu.cli.reporting import print_report
+
+    print_report(folder, format)
+
+
+@app.command()
+def compare(
+    old: Annotated[Path, argument("The earlier results.", "OLD")],
+    new: Annotated[Path, argument("The later results.", "NEW")],
+    max_slowdown: Annotated[
+        float | None, option("Fail if new time / old time is above this.", metavar="RATIO")
+    ] = None,
+) -> int:
+    """Set two stored benchmarks side by side."""
+    from krkgpu.cli.reporting import print_changes
+
+    return print_changes(old, new, max_slowdown)
+
+
+@app.command()
+@expand_options
 def evaluate(
     folder: Folder,
+    form: FileForm,
     data: Annotated[
         Path | None, argument("Labelled rows. Default: the saved ones.", "[DATA]")
     ] = None,
 ) -> None:
     """Show the metrics of a saved model."""
+    from krkgpu.cli.parsing import parse_reading
     from krkgpu.cli.using import evaluate_model
 
-    evaluate_model(folder, data)
+    evaluate_model(folder, data, parse_reading(form, Columns()))
+
+
+@app.command()
+@expand_options
+def predict(
+    folder: Folder,
+    data: Annotated[Path, argument("Rows, with or without their labels.", "DATA")],
+    form: FileForm,
+) -> None:
+    """Write a line of label,score for each row."""
+    from krkgpu.cli.parsing import parse_reading
+    from krkgpu.cli.using import predict_rows
+
+    predict_rows(folder, data, parse_reading(form, Columns()))
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path | None, option("Where to write. Default: DIR.", metavar="FOLDER")] = None,
+    force: Annotated[bool, option("Replace files that hold something else.", "--force")] = False,
+) -> None:
+    """Write the model and the scaled test rows for LIBSVM."""
+    from krkgpu.cli.writing import export_model
+
+    export_model(folder, out or folder, force)
 
 
 @app.command()
 def data(
     out: Annotated[Path, option("The file to write.", metavar="FILE")],
+    board: Board = None,
     force: Annotated[bool, option("Replace a file that holds something else.", "--force")] = False,
 ) -> None:
     """Write the KRK table, generated from the rules of chess."""
-    from krkgpu.data.krk import krk_text
-    from krkgpu.errors import InputError
-    from krkgpu.files import write_text
+    from krkgpu.cli.writing import write_table
 
-    text = krk_text()
-    if out.exists() and not out.is_file():
-        raise InputError(f"{out} is not a plain file; --out needs a file name")
-    if out.exists() and not force and out.read_bytes() not in (b"", text.encode()):
-        raise InputError(f"{out} holds something else; use another --out, or --force to replace it")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_text(out, text)
-    print(f"Wrote {len(text.splitlines()):,} rows to {out}")
+    write_table(out, board, force)
 
 
 @app.command()
-def doctor() -> None:
+def doctor(device: Device = 0) -> None:
     """List each backend as usable or not, with the reason and the cure."""
-    from krkgpu.cli.doctor import examine
+    from krkgpu.cli.doctor import examine_backends
 
-    examine(device=0)
+    examine_backends(device)

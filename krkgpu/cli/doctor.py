@@ -1,22 +1,18 @@
 """What `doctor` does."""
 
 from krkgpu.backends.registry import BACKENDS
-from krkgpu.harness.lineup import Contender
+from krkgpu.harness.lineup import examine
 from krkgpu.harness.settings import Execution
 from krkgpu.machine import describe_machine
 from krkgpu.report.document import Document, Table
 from krkgpu.report.formats import as_text
 
 
-def examine(device: int) -> None:
+def examine_backends(device: int) -> None:
     execution, facts = Execution(device=device), describe_machine()
     rows, notes, usable = [], [], []
     for name in BACKENDS:
-        contender = Contender(name, execution, "accuracy")
-        try:
-            contender.prepare(self_test=True)
-        finally:
-            contender.stop()
+        contender = examine(name, execution)
         facts |= contender.environment
         if contender.obstacle:
             rows.append([name, "not usable"])

@@ -1,5 +1,6 @@
 """The entry point: every error becomes one line and an exit status."""
 
+import errno
 import io
 import logging
 import os
@@ -15,6 +16,7 @@ from krkgpu.errors import BackendError, InputError, describe
 from krkgpu.text import printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class _Notices(logging.Handler):
@@ -29,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("krkgpu")
     log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
     try:
         status = app(arguments, prog_name="krkgpu", standalone_mode=False)
         sys.stdout.flush()
@@ -44,9 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except OSError as error:
-        return _fail(
-            f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT
-        )
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return _fail(message, FAILED if error.errno in _DISK_FAULTS else BAD_INPUT)
     except Exception as error:
         # Typer's usage errors have no public base class that all its versions share.
         if not hasattr(error, "format_message"):

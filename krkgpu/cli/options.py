@@ -1,73 +1,118 @@
-"""The options that `run` and `bench` share, as typed."""
+"""The options that several commands share, as typed."""
 
-import dataclasses
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-
-def option(help: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
-
-
-def argument(help: str, metavar: str) -> Any:
-    return typer.Argument(help=help, metavar=metavar, show_default=False)
-
+from krkgpu.cli.declaring import argument, option
 
 _AXIS = "BEGIN,END,STEP"
 
+Board = Annotated[
+    int | None, option("Play the endgame on N x N squares: 4, 6, ... 16.", metavar="N")
+]
+Device = Annotated[int, option("Which GPU, counted from 0. Default: 0.", metavar="N")]
+
 
 @dataclass(frozen=True)
-class Options:
+class Places:
     data: Annotated[Path | None, argument("A data file. Default: the KRK table.", "[DATA]")] = None
+    test: Annotated[
+        Path | None, option("Test on this file, and train on all of DATA.", metavar="FILE")
+    ] = None
+    board: Board = None
     out: Annotated[
         Path | None, option("Where to write. Default: a new folder under results/.", metavar="DIR")
     ] = None
     force: Annotated[bool, option("Replace the results in --out.", "--force")] = False
+    resume: Annotated[bool, option("Do only what is left of the run in --out.", "--resume")] = False
+
+
+@dataclass(frozen=True)
+class Search:
     quick: Annotated[bool, option("Short for --train-size 1000 --no-refine.", "--quick")] = False
-    test: Annotated[
-        Path | None, option("Test on this file, and train on all of DATA.", metavar="FILE")
-    ] = None
     seed: Annotated[int | None, option("The seed of the split. Default: 0.", metavar="N")] = None
+    seeds: Annotated[str | None, option("Several seeds: 0-19 or 1,5,8.", metavar="LIST")] = None
     train_size: Annotated[
-        int | None, option("Rows that train. Default: 5000, or 80% of a smaller file.", metavar="N")
+        str | None,
+        option("Rows that train, or their fraction. Default: 5000, or 80% of fewer.", metavar="N"),
     ] = None
+    train_sizes: Annotated[str | None, option("Several sizes: 500,1000.", metavar="LIST")] = None
+    stratify: Annotated[bool, option("Keep the class shares in the split.", "--stratify")] = False
     folds: Annotated[int, option("Cross-validation folds. Default: 5.", metavar="N")] = 5
+    features: Annotated[
+        str, option("raw (default), or distances to add those between the pieces.", metavar="NAME")
+    ] = "raw"
     scale: Annotated[str, option("zscore (default), minmax or none.", metavar="NAME")] = "zscore"
     log2c: Annotated[str | None, option("Exponents of C. Default: -5,15,2.", metavar=_AXIS)] = None
-    log2g: Annotated[str | None, option("Exponents of gamma. Default: -15,3,2.", metavar=_AXIS)] = (
-        None
-    )
+    log2g: Annotated[str | None, option("Of gamma. Default: -15,3,2.", metavar=_AXIS)] = None
     c: Annotated[float | None, option("Try this C alone, with --gamma.", "--C", metavar="X")] = None
     gamma: Annotated[float | None, option("Try this gamma alone, with --C.", metavar="X")] = None
     refine: Annotated[
         bool | None,
         option("Search a fine grid around the winner (default).", "--refine/--no-refine"),
     ] = None
+    scoring: Annotated[
+        str,
+        option(
+            "What picks the winner: accuracy (default), balanced_accuracy, f1, roc_auc or "
+            "average_precision.",
+            metavar="NAME",
+        ),
+    ] = "accuracy"
+    class_weight: Annotated[
+        str, option("balanced to weigh the classes alike, or none (default).", metavar="NAME")
+    ] = "none"
     tol: Annotated[float, option("The stopping tolerance. Default: 0.001.", metavar="X")] = 1e-3
+
+
+@dataclass(frozen=True)
+class Machine:
     jobs: Annotated[int | None, option("Threads. Default: all usable cores.", metavar="N")] = None
+    memory: Annotated[
+        str | None,
+        option("Working memory, such as 2GB. Default: half of what is free.", metavar="SIZE"),
+    ] = None
+    device: Device = 0
+    scheduler: Annotated[
+        str | None, option("Search on this Dask cluster; local starts one.", metavar="ADDRESS")
+    ] = None
+    repeats: Annotated[int, option("Time each backend N times, in turns.", metavar="N")] = 1
+    timeout: Annotated[
+        float | None, option("Give up a search that takes longer, and go on.", metavar="SECONDS")
+    ] = None
+    certify: Annotated[bool, option("Check every fit, untimed.", "--certify")] = False
 
 
-def expand_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Show Typer each dataclass parameter of a command as its fields, so that they are shared."""
-    parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        n: p.annotation for n, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
-    }
-    flat = [p for n, p in parameters.items() if n not in groups]
-    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+@dataclass(frozen=True)
+class Columns:
+    label: Annotated[
+        str | None,
+        option("The label column: a name, or a position from 1. Default: last.", metavar="COLUMN"),
+    ] = None
+    positive: Annotated[
+        str | None, option("The class to detect. Default: the greater of two.", metavar="LABEL")
+    ] = None
+    drop: Annotated[
+        list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, option("Read a column as categories. May be repeated.", metavar="COLUMN")
+    ] = None
 
-    def call(**values: Any) -> int:
-        for name, group in groups.items():
-            values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
-        return command(**values)
 
-    call.__name__, call.__doc__ = command.__name__, command.__doc__
-    call.__annotations__ = {p.name: p.annotation for p in flat}
-    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
-    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    return call
+@dataclass(frozen=True)
+class FileForm:
+    format: Annotated[
+        str | None, option("csv, tsv, libsvm or arff. Default: by the contents.", metavar="NAME")
+    ] = None
+    header: Annotated[
+        bool | None, option("Whether the first row has names.", "--header/--no-header")
+    ] = None
+    delimiter: Annotated[str | None, option("A character, tab or space.", metavar="CHAR")] = None
+    decimal: Annotated[str | None, option("The decimal mark: . or ,", metavar="CHAR")] = None
+    encoding: Annotated[str | None, option("Default: utf-8.", metavar="NAME")] = None
+    skip_rows: Annotated[int, option("Lines to pass over at the top.", metavar="N")] = 0
+    missing: Annotated[
+        str | None, option("Missing values: refuse (default), drop or mean.", metavar="RULE")
+    ] = None

@@ -1,39 +1,98 @@
 """From options as typed to settings."""
 
 import math
+import re
+from dataclasses import asdict
 
-from krkgpu.cli.options import Options
-from krkgpu.errors import InputError
-from krkgpu.harness.settings import Settings, require
-from krkgpu.limits import MAX_CELLS
+from krkgpu.cli.options import Columns, FileForm, Machine, Search
+from krkgpu.data.options import ReadOptions
+from krkgpu.errors import InputError, require
+from krkgpu.harness.settings import Execution, Settings
+from krkgpu.limits import MAX_CELLS, MAX_SEEDS
+from krkgpu.machine import usable_cores
 from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, exponents
 
 QUICK_TRAIN_SIZE = 1000
+_DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def parse_settings(options: Options) -> Settings:
+def parse_settings(options: Search) -> Settings:
     log2_c, log2_gamma = _grid(options)
     return Settings(
-        seeds=[options.seed or 0],
-        train_sizes=[] if options.train_size is None else [options.train_size],
+        seeds=_seeds(options),
+        stratify=options.stratify,
         folds=options.folds,
+        features=options.features,
         scale=options.scale,
         log2_c=log2_c,
         log2_gamma=log2_gamma,
         refine=not options.quick if options.refine is None else options.refine,
         tol=options.tol,
+        scoring=options.scoring,
+        class_weight=None if options.class_weight == "none" else options.class_weight,
     )
 
 
-def parse_names(option: str, text: str | None) -> list[str]:
-    if text is None:
-        return []
-    names = [name.strip() for name in text.split(",") if name.strip()]
-    require(bool(names), option, "a list with commas between", repr(text))
-    return names
+def parse_sizes(options: Search) -> list[float | None]:
+    """Return counts as int and fractions as float; None stands for the default."""
+    if options.train_sizes is None:
+        return [None if options.train_size is None else _size("--train-size", options.train_size)]
+    if options.train_size is not None:
+        raise InputError("give --train-size or --train-sizes, not both")
+    return [
+        _size("--train-sizes", text) for text in parse_list("--train-sizes", options.train_sizes)
+    ]
 
 
-def _grid(options: Options) -> tuple[list[float], list[float]]:
+def parse_execution(options: Machine, command: str, backends: list[str]) -> Execution:
+    jobs = usable_cores() if options.jobs is None else options.jobs
+    memory = None if options.memory is None else _bytes(options.memory)
+    return Execution(command, backends, **{**asdict(options), "jobs": jobs, "memory": memory})
+
+
+def parse_reading(form: FileForm, columns: Columns) -> ReadOptions:
+    given = {**asdict(form), **asdict(columns)}
+    given["delimiter"] = _DELIMITER_WORDS.get(form.delimiter or "", form.delimiter)
+    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+
+
+def parse_list(option: str, text: str) -> list[str]:
+    items = [item.strip() for item in text.split(",") if item.strip()]
+    require(bool(items), option, "a list with commas between", repr(text))
+    return items
+
+
+def _size(option: str, text: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{option} must be a number of rows or a fraction, not {text!r}") from None
+
+
+def _bytes(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not match:
+        raise InputError(f"--memory must be a size such as 2GB or 512MiB, not {text!r}")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+
+def _seeds(options: Search) -> list[int]:
+    if options.seeds is None:
+        return [options.seed or 0]
+    if options.seed is not None:
+        raise InputError("give --seed or --seeds, not both")
+    seeds: list[int] = []
+    for item in parse_list("--seeds", options.seeds):
+        match = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", item)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        rule = f"up to {MAX_SEEDS:,} numbers or rising ranges, such as 0-19,42"
+        require(0 < len(span) <= MAX_SEEDS - len(seeds), "--seeds", rule, repr(options.seeds))
+        seeds += span
+    return list(dict.fromkeys(seeds))
+
+
+def _grid(options: Search) -> tuple[list[float], list[float]]:
     if options.c is None and options.gamma is None:
         return (
             _axis("--log2c", options.log2c, COARSE_LOG2_C),

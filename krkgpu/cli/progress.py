@@ -4,12 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from krkgpu.harness.observer import Observer
 from krkgpu.harness.results import OK, Run
+from krkgpu.report.formats import wrapped
 from krkgpu.report.numbers import digits
 from krkgpu.report.verdict import answer_line
 from krkgpu.text import printable
@@ -20,6 +22,13 @@ _SECONDS_BETWEEN_LOG_LINES = 15.0
 class Terminal(Observer):
     def __init__(self, early_answers: bool) -> None:
         self._console, self._early_answers = Console(stderr=True), early_answers
+        self.folder: Path | None = None
+
+    def understood(self, lines: list[str]) -> None:
+        print("\n".join(map(wrapped, lines)), flush=True)
+
+    def began(self, folder: Path) -> None:
+        self.folder = folder
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -43,8 +52,8 @@ class Terminal(Observer):
         if not self._early_answers:
             return
         if run.status == OK:
-            took = digits(run.seconds["search"][0])
-            line = f"[seed {run.seed}, {run.train_size:,} rows, {took} s] {answer_line(run)}"
+            took = f"{digits(run.seconds['search'][0])} s" + ", resumed" * run.resumed
+            line = f"[seed {run.seed}, {run.train_size:,} rows, {took}] {answer_line(run)}"
             print(printable(line), flush=True)
         else:
             print(printable(f"{run.backend} dropped out: {run.reason}"), file=sys.stderr)

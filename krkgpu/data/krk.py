@@ -1,57 +1,73 @@
-"""The King-Rook vs. King table of Michael Bain and Arthur van Hoff, generated or read."""
+"""The King-Rook vs. King table of Michael Bain and Arthur van Hoff, on a board of any even size."""
 
-import re
 import string
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
 from krkgpu.arrays import Ints
 from krkgpu.data.chess import DRAW, solve_endgame
 from krkgpu.data.dataset import Dataset
-from krkgpu.errors import InputError
+from krkgpu.data.labels import choose_classes
+from krkgpu.data.schema import CHESS_FILE, Classes, Column, Schema
+from krkgpu.errors import require
 
+USUAL_BOARD = 8
+DRAW_LABEL = "draw"
 DEPTH_WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
     *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen"),
 )
-_ROW = re.compile(r"([a-h]),([1-8])," * 3 + f"(draw|{'|'.join(DEPTH_WORDS)})")
+_DEPTHS = [*DEPTH_WORDS, *map(str, range(64))]  # Well past the longest win on the largest board.
 
 
-def krk_table() -> tuple[Ints, list[str]]:
-    """Return the six coordinates, counted from 1, and the labels, in the public table's order."""
-    positions, depth = solve_endgame()
+def krk_table(board: int = USUAL_BOARD) -> tuple[Ints, Ints]:
+    """Return the six coordinates, counted from 1, and the depths, in the public table's order."""
+    require(board in range(4, 17, 2), "--board", "an even number from 4 to 16", board)
+    positions, depth = solve_endgame(board)
     order = np.lexsort((*positions[::-1], depth))
-    labels = ["draw" if moves == DRAW else DEPTH_WORDS[moves] for moves in depth[order].tolist()]
-    return positions.T[order].astype(np.int64) + 1, labels
+    return positions.T[order].astype(np.int64) + 1, depth[order]
 
 
-def krk_text() -> str:
+def label_of(depth: int) -> str:
+    if depth == DRAW:
+        return DRAW_LABEL
+    return DEPTH_WORDS[depth] if depth < len(DEPTH_WORDS) else str(depth)
+
+
+def krk_text(board: int = USUAL_BOARD) -> str:
     """Return the table as the lines of krkopt.data."""
-    rows, labels = krk_table()
+    rows, depths = krk_table(board)
     letter = "?" + string.ascii_lowercase
     return "".join(
-        f"{letter[a]},{b},{letter[c]},{d},{letter[e]},{f},{label}\n"
-        for (a, b, c, d, e, f), label in zip(rows.tolist(), labels, strict=True)
+        f"{letter[a]},{b},{letter[c]},{d},{letter[e]},{f},{label_of(depth)}\n"
+        for (a, b, c, d, e, f), depth in zip(rows.tolist(), depths.tolist(), strict=True)
     )
 
 
-def load_dataset(path: Path | None) -> Dataset:
-    """Read a krkopt.data file, or generate the table."""
-    rows, labels = krk_table() if path is None else _read(path)
-    name = "KRK" if path is None else path.name
-    return Dataset(name, rows.astype(np.float64), np.array(labels) == "draw", ("not draw", "draw"))
+def has_krk_labels(labels: Collection[str]) -> bool:
+    depths = {label.casefold() for label in labels} - {DRAW_LABEL}
+    return 0 < len(depths) < len(labels) and depths <= set(_DEPTHS)
 
 
-def _read(path: Path) -> tuple[Ints, list[str]]:
-    rows, labels = [], []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if match := _ROW.fullmatch(line.strip()):
-            *fields, label = match.groups()
-            rows.append([int(v) if v.isdigit() else ord(v) - ord("a") + 1 for v in fields])
-            labels.append(label)
-        elif line.strip():
-            raise InputError(f"{path}, line {number}: not a KRK row such as a,1,b,3,c,2,draw")
-    if not rows:
-        raise InputError(f"{path} has no rows")
-    return np.array(rows), labels
+def classes_of_krk(where: str, counts: dict[str, int], positive: str | None) -> Classes:
+    if (positive or DRAW_LABEL).casefold() != DRAW_LABEL:
+        return choose_classes(where, counts, positive)
+    return Classes(f"not {DRAW_LABEL}", DRAW_LABEL, _DEPTHS)
+
+
+def krk_dataset(board: int = USUAL_BOARD, positive: str | None = None) -> Dataset:
+    rows, depths = krk_table(board)
+    counts = Counter(depths.tolist())
+    classes = classes_of_krk("the KRK table", {label_of(d): n for d, n in counts.items()}, positive)
+    y = np.isin(depths, [depth for depth in counts if label_of(depth) == classes.positive])
+    columns = [
+        column
+        for piece in ("white_king", "white_rook", "black_king")
+        for column in (Column(f"{piece}_file", CHESS_FILE), Column(f"{piece}_rank"))
+    ]
+    schema = Schema(columns, classes, "depth", len(columns), named=True, is_krk=True)
+    name = "KRK" if board == USUAL_BOARD else f"KRK {board}x{board}"
+    notes = ["Generated from the rules of chess."]
+    return Dataset(name, rows.astype(np.float64), y, schema, notes)

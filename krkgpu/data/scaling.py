@@ -11,22 +11,27 @@ SCALINGS = ("zscore", "minmax", "none")
 
 @dataclass(frozen=True)
 class Scaling:
+    # The least value goes first, which is exact for whole numbers. So a column counted from 0
+    # gives the same result, to the last bit, as one counted from 1.
+    origin: Floats
     centre: Floats
     spread: Floats
 
     def apply(self, x: Floats) -> Floats:
-        return (x - self.centre) / self.spread
+        scaled = x - self.origin
+        scaled -= self.centre
+        scaled /= self.spread
+        return scaled
 
 
 def fit_scaling(x: Floats, method: str) -> Scaling:
     """Return z-scores (divisor n - 1), a map onto [-1, 1], or no change."""
     if method == "none":
-        return Scaling(np.zeros(x.shape[1]), np.ones(x.shape[1]))
-    low, high = x.min(axis=0), x.max(axis=0)
+        return Scaling(np.zeros(x.shape[1]), np.zeros(x.shape[1]), np.ones(x.shape[1]))
+    origin = x.min(axis=0)
+    shifted = np.ascontiguousarray(x - origin)  # A constant column is now exactly zero.
     if method == "minmax":
-        centre, spread = (low + high) / 2, (high - low) / 2
+        centre = spread = shifted.max(axis=0) / 2
     else:
-        centre, spread = x.mean(axis=0), x.std(axis=0, ddof=1)
-    # Rounding can give a constant column a tiny deviation, so the extremes decide.
-    constant = (low == high) | (spread == 0)
-    return Scaling(np.where(constant, low, centre), np.where(constant, 1.0, spread))
+        centre, spread = shifted.mean(axis=0), shifted.std(axis=0, ddof=1)
+    return Scaling(origin, centre, np.where(spread == 0, 1.0, spread))

@@ -1,34 +1,23 @@
 """One backend's work on one split: search, refit and evaluation, once for each repeat."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+import numpy as np
 
 from krkgpu.backends.protocol import Cell
 from krkgpu.certificate import Certificate
 from krkgpu.errors import BackendError, BackendUnavailableError
+from krkgpu.harness.course import Course
+from krkgpu.harness.journal import Place
 from krkgpu.harness.lineup import Contender
-from krkgpu.harness.observer import Observer
-from krkgpu.harness.parity import EVERY_CELL, count_differences
+from krkgpu.harness.parity import EVERY_CELL, count_differences, cross_check
 from krkgpu.harness.results import FAILED, OK, SKIPPED, TIMED_OUT, Certification, Run
-from krkgpu.harness.settings import Execution, Settings
+from krkgpu.harness.stage import Searched, search_stage
 from krkgpu.harness.station import Assessment
-from krkgpu.harness.trial import Trial
 from krkgpu.harness.worker import TimedOutError
-from krkgpu.search import Grid, Stage, fill_stage
+from krkgpu.search import Grid, Stage
 from krkgpu.tally import CellResult
-
-
-@dataclass
-class Course:
-    """What all backends share on one split."""
-
-    trial: Trial
-    settings: Settings
-    execution: Execution
-    observer: Observer
-    fine_grid: Grid | None = None  # The first to finish the coarse stage fixes it for all.
 
 
 class Attempt:
@@ -43,67 +32,63 @@ class Attempt:
     def ok(self) -> bool:
         return self.run.status == OK
 
-    def take_turn(self) -> None:
+    def take_turn(self, repeat: int) -> None:
         """Do one repeat. The first gives the answer; the others add samples of the time."""
-        first = not self.run.stages
         with self._failures_recorded():
-            if first:
+            if repeat == 0:
                 self._load()
-            keep = first and self._course.execution.certify
-            stages = self._search(keep)
-            assessment = self._contender.worker.call("assess", stages[-1].best.cell)
+            searched = self._search(repeat)
+            stages, worker = [part.stage for part in searched], self._contender.worker
+            assessment = worker.call("assess", stages[-1].best.cell, repeat == 0)
             for phase, seconds in assessment.seconds.items():
                 self._add_sample(phase, seconds)
-            self.run.peak_host_bytes = self._contender.worker.peak_bytes
-            if first:
+            self.run.peak_host_bytes = worker.peak_bytes
+            self.run.peak_device_bytes = worker.call("peak_device_bytes")
+            if repeat == 0:
                 self._record_answer(stages, assessment)
-                self._certify(assessment, self._contender.worker.call("certify_search"))
+                self._record_certificates(assessment, searched)
+                self._cross_check()
             else:
                 self._require_same_answer(stages)
-        if first or not self.ok:
+        if repeat == 0 or not self.ok:
             self._course.observer.answered(self.run)
 
     def assessment(self, cell: Cell) -> Assessment | None:
         """Return the refit at a cell, making it if need be; None if the backend fails at that."""
         if self.ok and cell not in self._assessments:
             with self._failures_recorded():
-                self._assessments[cell] = self._contender.worker.call("assess", cell)
+                self._assessments[cell] = self._contender.worker.call("assess", cell, False)
         return self._assessments.get(cell)
 
     def _load(self) -> None:
         trial, worker = self._course.trial, self._contender.worker
-        test_x = trial.scaling.apply(trial.test_x)
-        worker.call("load", trial.problem, self._course.settings.scoring, test_x, trial.test_y)
+        scoring = self._course.settings.scoring
+        worker.call("load", trial.problem, scoring, trial.test_inputs, trial.test_y)
         worker.peak_bytes = 0
         self.run.environment = self._contender.environment
         for phase, seconds in self._contender.cold_seconds.items():
             self._add_sample(phase, seconds)
 
-    def _search(self, keep: bool) -> list[Stage]:
-        course, timeout = self._course, self._course.execution.timeout
-        deadline = time.monotonic() + timeout if timeout else None
-        stages = [self._stage(course.settings.coarse_grid, keep, deadline)]
+    def _search(self, repeat: int) -> list[Searched]:
+        course, searched = self._course, list[Searched]()
+
+        def search(grid: Grid) -> Stage:
+            timeout, spent = course.execution.timeout, sum(part.seconds for part in searched)
+            place = Place(self.run.backend, *self.run.split, repeat, grid.name)
+            time_left = None if timeout is None else timeout - spent
+            searched.append(search_stage(self._contender.worker, course, place, grid, time_left))
+            self._add_sample(grid.name, searched[-1].seconds)
+            self.run.resumed |= searched[-1].resumed
+            return searched[-1].stage
+
+        coarse = search(course.settings.coarse_grid)
         if course.settings.has_fine_stage:
-            best = stages[0].best
-            course.fine_grid = course.fine_grid or stages[0].refined(best.log2_c, best.log2_gamma)
-            stages.append(self._stage(course.fine_grid, keep, deadline))
+            best = coarse.best
+            course.fine_grid = course.fine_grid or coarse.refined(best.log2_c, best.log2_gamma)
+            search(course.fine_grid)
         self._contender.worker.call("end_search")
-        self._add_sample("search", sum(self.run.seconds[stage.name][-1] for stage in stages))
-        return stages
-
-    def _stage(self, grid: Grid, keep: bool, deadline: float | None) -> Stage:
-        results: dict[Cell, CellResult] = {}
-        cells, label = grid.cells, f"{self.run.backend}, {grid.name} stage"
-        with self._course.observer.progress(label, len(cells)) as advance:
-
-            def collect(finished: list[CellResult]) -> None:
-                results.update((result.cell, result) for result in finished)
-                advance(len(finished))
-
-            worker = self._contender.worker
-            seconds = worker.call("search", cells, keep, deadline=deadline, on_cells=collect)
-        self._add_sample(grid.name, seconds)
-        return fill_stage(grid, results, scored=self._course.settings.scoring != "accuracy")
+        self._add_sample("search", sum(part.seconds for part in searched))
+        return searched
 
     def _add_sample(self, phase: str, seconds: float) -> None:
         self.run.seconds.setdefault(phase, []).append(seconds)
@@ -117,22 +102,34 @@ class Attempt:
         if assessment.expansion:
             run.support_vectors = len(assessment.expansion.vectors)
 
-    def _certify(self, assessment: Assessment, by_cell: dict[Cell, list[Certificate]]) -> None:
+    def _record_certificates(self, assessment: Assessment, searched: list[Searched]) -> None:
         if assessment.certificate is None:
             return
-        every = [assessment.certificate, *(c for folds in by_cell.values() for c in folds)]
-        worst = {cell: max(c.violation for c in folds) for cell, folds in by_cell.items()}
-        self.run.max_kkt_violation = max(c.violation for c in every)
+        every = [assessment.certificate]
+        every += [c for part in searched for folds in part.certificates.values() for c in folds]
+        self.run.max_kkt_violation = _worst(every)
         self.run.certificate = Certification(
             fits=len(every),
             max_infeasibility=max(c.infeasibility for c in every),
             inexact_fits=sum(not c.meets(self._course.settings.tol) for c in every),
             violations={
-                stage.name: [[worst[cell] for cell in line] for line in stage.lines]
-                for stage in self.run.stages
-                if worst
+                part.stage.name: [
+                    [_worst(part.certificates[cell]) for cell in line] for line in part.stage.lines
+                ]
+                for part in searched
+                if part.certificates
             },
         )
+
+    def _cross_check(self) -> None:
+        if referee := self._contender.referee:
+            trial, best, again = self._course.trial, self.run.stages[-1].best, list[CellResult]()
+            referee.worker.call("load", trial.problem, "accuracy", None, None)
+            referee.worker.call("search", [best.cell], False, on_cells=again.extend)
+            referee.worker.call("end_search")
+            self.run.cross_check = cross_check(
+                best.correct, sum(again[0].correct), trial.train_size
+            )
 
     def _require_same_answer(self, stages: list[Stage]) -> None:
         difference = max(count_differences(stages, self.run.stages))
@@ -158,3 +155,7 @@ class Attempt:
             status, reason = TIMED_OUT, f"the search took over {self._course.execution.timeout:g} s"
         self.run = Run(self.run.backend, *self.run.split, status, reason)
         self._assessments.clear()
+
+
+def _worst(certificates: list[Certificate]) -> float:
+    return float(np.max([certificate.violation for certificate in certificates]))

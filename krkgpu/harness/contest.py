@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from krkgpu.harness.attempt import Attempt, Course
+from krkgpu.harness.attempt import Attempt
+from krkgpu.harness.course import Course
 from krkgpu.harness.lineup import Contender
 from krkgpu.harness.parity import curve_checks, prediction_check, search_checks
 from krkgpu.harness.results import Comparison, Run, baseline_of
@@ -18,12 +19,13 @@ class Outcome:
 
 def hold_contest(contenders: list[Contender], course: Course) -> Outcome:
     attempts = [Attempt(contender, course) for contender in contenders]
-    for _ in range(course.execution.repeats):  # Interleaved, so that a slow spell hits all alike.
+    for repeat in range(course.execution.repeats):  # In turns, so a slow spell hits all alike.
         for attempt in attempts:
             if attempt.ok:
-                attempt.take_turn()
+                attempt.take_turn(repeat)
     comparisons = _compare([attempt for attempt in attempts if attempt.ok])
     doubted = {comparison.backend for comparison in comparisons if comparison.failed_checks}
+    doubted |= {attempt.run.backend for attempt in attempts if attempt.run.fails_cross_check}
     models = (_model(a, course) for a in attempts if a.run.backend not in doubted)
     return Outcome([a.run for a in attempts], comparisons, next(filter(None, models), None))
 
@@ -57,4 +59,11 @@ def _model(attempt: Attempt, course: Course) -> Model | None:
     refit = attempt.assessment(best.cell) if best else None
     if refit is None or refit.expansion is None:
         return None
-    return Model(trial.scaling, refit.expansion, refit.cell.c, trial.classes, attempt.run.backend)
+    return Model(
+        trial.schema,
+        trial.features,
+        trial.scaling,
+        refit.expansion,
+        refit.cell.c,
+        attempt.run.backend,
+    )

@@ -1,13 +1,15 @@
 """What, in a set of results, makes a command exit with 1."""
 
-from krkgpu.backends.registry import is_ours
+import math
+
+from krkgpu.backends.registry import REFEREE, entry
 from krkgpu.certificate import TOLERANCE_MARGIN
 from krkgpu.harness.results import FAILED, SKIPPED, Results, Run
 
 
 def misses_certificate(run: Run) -> bool:
     """Other libraries' figures are reported but fail nothing: some cache the kernel in float32."""
-    return is_ours(run.backend) and run.certificate is not None and run.certificate.inexact_fits > 0
+    return entry(run.backend).ours and bool(run.certificate and run.certificate.inexact_fits)
 
 
 def failures(results: Results) -> list[str]:
@@ -24,10 +26,16 @@ def failures(results: Results) -> list[str]:
             lines.append(f"{name} failed: {run.reason}")
         elif run.status == SKIPPED and run.backend in results.execution.backends:
             lines.append(f"{run.backend} was asked for but cannot run here: {run.reason}")
+        elif run.cross_check and run.fails_cross_check:
+            lines.append(
+                f"{name} differs from {REFEREE} by {run.cross_check.value:g} rows in its winner's "
+                f"cell, and the limit is {run.cross_check.limit:g}; do not trust it on this card, "
+                f"but use `krkgpu run --backend {REFEREE}` with the same options"
+            )
         elif misses_certificate(run):
             lines.append(
                 f"{name} fails the certificate: its largest KKT violation is "
-                f"{run.max_kkt_violation:.2g} and the limit {limit:.2g}"
+                f"{run.max_kkt_violation or math.nan:.2g} and the limit {limit:.2g}"
             )
     lines += [
         f"{who(c.backend, c.seed, c.train_size)} fails parity with {c.baseline}: "

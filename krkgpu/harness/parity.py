@@ -51,6 +51,11 @@ def search_checks(stages: list[Stage], baseline: list[Stage], rows: int) -> list
     ]
 
 
+def cross_check(correct: int, again: int, rows: int) -> Check:
+    """Compare the counts of the winner's cell, solved twice."""
+    return Check.at_most("winner's cell", abs(correct - again), EVERY_CELL.of(rows), "rows")
+
+
 def prediction_check(predictions: Mask, baseline: Mask) -> Check:
     differing = np.count_nonzero(predictions != baseline)
     return Check.at_most("test rows", int(differing), TEST_ROWS.of(len(baseline)), "rows")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from krkgpu.backends.registry import BASELINE
+from krkgpu.data.options import ReadOptions
 from krkgpu.evaluation import Curves, Evaluation
 from krkgpu.harness.settings import Execution, Settings
 from krkgpu.search import Best, Stage
@@ -69,7 +70,9 @@ class Run:
     roc: Curves | None = None
     max_kkt_violation: float | None = None
     certificate: Certification | None = None
+    cross_check: Check | None = None  # Of the winner's cell, solved again on the CPU.
     seconds: dict[str, list[float]] = field(default_factory=dict)
+    resumed: bool = False  # Whether the search times are sums over an interrupted run.
     peak_host_bytes: int | None = None
     peak_device_bytes: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
@@ -77,6 +80,14 @@ class Run:
     @property
     def split(self) -> tuple[int, int]:
         return self.seed, self.train_size
+
+    @property
+    def cluster(self) -> str | None:
+        return self.environment.get("cluster")
+
+    @property
+    def fails_cross_check(self) -> bool:
+        return self.cross_check is not None and not self.cross_check.passed
 
     @property
     def cells(self) -> int:
@@ -110,6 +121,7 @@ class Results:
     created: str
     data: DataSummary
     test_data: DataSummary | None
+    reading: ReadOptions
     settings: Settings
     execution: Execution
     machine: dict[str, str]
@@ -129,3 +141,9 @@ class Results:
     @property
     def comparisons(self) -> list[Comparison]:
         return self.parity.comparisons if self.parity else []
+
+    def fails_parity(self, run: Run) -> bool:
+        return any(
+            c.failed_checks and (c.backend, c.seed, c.train_size) == (run.backend, *run.split)
+            for c in self.comparisons
+        )

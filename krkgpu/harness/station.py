@@ -1,19 +1,20 @@
 """A backend and the measuring around it, as they run inside the backend's own process."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 
 from krkgpu.arrays import Floats, Mask, to_host
 from krkgpu.backends import registry
 from krkgpu.backends.protocol import Backend, Cell, Fits, Fitter, Problem, Resources
 from krkgpu.certificate import Certificate
+from krkgpu.cluster.backend import OnCluster
 from krkgpu.errors import BackendError
 from krkgpu.evaluation import Curves, Evaluation, evaluate
 from krkgpu.expansion import Expansion
 from krkgpu.harness import probe
 from krkgpu.harness.audit import certify_fits, certify_refit
 from krkgpu.harness.clock import timed
+from krkgpu.harness.device_watch import DeviceWatch
 from krkgpu.metrics import is_positive
 from krkgpu.tally import CellResult, Tally
 
@@ -40,24 +41,34 @@ class Station:
         self._fitter: Fitter | None = None
         self._kept: list[Fits] = []
 
-    def start(self, name: str, resources: Resources) -> dict[str, str]:
+    def start(self, name: str, resources: Resources, scheduler: str | None) -> None:
         self._name = name
-        self.backend: Backend = registry.create(name, resources)
-        return self.backend.environment()
+        self.backend: Backend = (
+            OnCluster(resources, name, scheduler) if scheduler else registry.create(name, resources)
+        )
+        self._watch = DeviceWatch(self.backend)
 
-    def warm_up(self, scoring: str) -> None:
+    def warm_up(self, scoring: str) -> dict[str, str]:
         """Go once through all that will be timed, so that compilation is not."""
         problem, cell = probe.small_problem(), Cell(1.0, 1.0)
+        if isinstance(self.backend, OnCluster):
+            self.backend.meet_workers(problem, cell)
         self.load(problem, scoring, problem.x, problem.y)
         self.search([cell], keep=False, quiet=True)
         self.end_search()
-        self.assess(cell)
+        self.assess(cell, certify=False)
+        return self.backend.environment()
 
     def self_test(self) -> None:
-        probe.self_test(self.backend, exact=registry.is_ours(self._name))
+        probe.self_test(self.backend, exact=registry.entry(self._name).ours)
+
+    def close(self) -> None:
+        if isinstance(self.backend, OnCluster):
+            self.backend.close()
 
     def load(self, problem: Problem, scoring: str, test_x: Floats, test_y: Mask) -> None:
         self._problem, self._scoring, self._test = problem, scoring, (test_x, test_y)
+        self._watch.reset()
 
     def search(self, cells: Sequence[Cell], keep: bool, quiet: bool = False) -> float:
         """Cross-validate one stage and return its time. The first stage pays for the transfers."""
@@ -65,14 +76,18 @@ class Station:
         def work() -> None:
             self._fitter = self._fitter or self.backend.open(self._problem)
             tally = Tally(self._problem, self._scoring, self.backend.xp)
-            with closing(self._fitter.cross_validate(cells, keep)) as parts:
-                for part in parts:
-                    if (finished := tally.add(part)) and not quiet:
-                        self._emit(finished)
-                    if keep:
-                        self._kept.append(part)
+            for part, finished in tally.count(self._fitter.cross_validate(cells, keep)):
+                if finished and not quiet:
+                    self._emit(finished)
+                if keep:
+                    self._kept.append(part)
 
-        return timed(self.backend, work)[1]
+        seconds = timed(self.backend, work)[1]
+        self._watch.peak()
+        return seconds
+
+    def peak_device_bytes(self) -> int | None:
+        return self._watch.peak()
 
     def end_search(self) -> None:
         """Forget the kernel rows and all else, so that the next search starts from nothing."""
@@ -82,7 +97,7 @@ class Station:
         kept, self._kept = self._kept, []
         return certify_fits(self._problem, kept)
 
-    def assess(self, cell: Cell) -> Assessment:
+    def assess(self, cell: Cell, certify: bool) -> Assessment:
         backend, problem, (x, y) = self.backend, self._problem, self._test
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
         scores, score_seconds = timed(backend, lambda: refit.score(x))
@@ -100,6 +115,6 @@ class Station:
             to_host(is_positive(scores)),
             refit.converged,
             expansion,
-            certify_refit(problem, cell, refit),
+            certify_refit(problem, cell, refit) if certify else None,
             {"refit": refit_seconds, "evaluate": score_seconds + seconds},
         )

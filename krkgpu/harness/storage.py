@@ -1,60 +1,19 @@
-"""Dataclasses to strict JSON and back."""
+"""results.json."""
 
-import dataclasses
 import json
-import math
-import types
-import typing
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
 
 from krkgpu.errors import InputError, describe
 from krkgpu.files import write_text
-from krkgpu.harness.results import FORMAT, Results
+from krkgpu.harness.results import FORMAT, OK, Results
+from krkgpu.plain import from_plain, require_known_format, to_plain
 
 RESULTS_FILE = "results.json"
-T = TypeVar("T")
-_field_types = cache(typing.get_type_hints)
-
-
-def to_plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: to_plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [to_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def from_plain(kind: type[T], value: Any) -> T:
-    """Rebuild a value by its annotations. Unknown fields are ignored; absent ones take defaults."""
-    return typing.cast(T, _rebuild(kind, value))
-
-
-def _rebuild(kind: Any, value: Any) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:  # Always `X | None`.
-        return None if value is None else _rebuild(arguments[0], value)
-    if origin is list:
-        return [_rebuild(arguments[0], item) for item in _rebuild(list, value)]
-    if origin is dict:
-        return {key: _rebuild(arguments[1], item) for key, item in _rebuild(dict, value).items()}
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints, fields = _field_types(kind), _rebuild(dict, value)
-        return kind(**{k: _rebuild(hints[k], v) for k, v in fields.items() if k in hints})
-    if kind is float and (value is None or isinstance(value, int)):
-        return math.nan if value is None else float(value)
-    if not isinstance(value, kind):
-        raise TypeError(f"expected {kind.__name__}, found {value!r:.40}")
-    return value
 
 
 def save_results(folder: Path, results: Results) -> None:
-    write_text(
-        folder / RESULTS_FILE, json.dumps(to_plain(results), indent=1, allow_nan=False) + "\n"
-    )
+    text = json.dumps(to_plain(results), indent=1, allow_nan=False)
+    write_text(folder / RESULTS_FILE, text + "\n")
 
 
 def load_results(folder: Path) -> Results:
@@ -63,10 +22,19 @@ def load_results(folder: Path) -> Results:
         raise InputError(f"{path} does not exist; name a folder that a finished run has written")
     try:
         plain = json.loads(path.read_bytes())
-        if plain["format"] <= FORMAT:
-            return from_plain(Results, plain)
-    except (ValueError, TypeError, KeyError) as error:
+        require_known_format(path, plain["format"], FORMAT)
+        results = from_plain(Results, plain)
+        _require_whole(results)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, IndexError) as error:
         raise InputError(f"{path} is damaged ({describe(error)})") from error
-    raise InputError(
-        f"{path} has format {plain['format']}, and this krkgpu reads up to {FORMAT}; upgrade krkgpu"
-    )
+    return results
+
+
+def _require_whole(results: Results) -> None:
+    if not results.runs:
+        raise ValueError("it has no runs")
+    for run in results.runs:
+        if run.status == OK and not (run.test and run.stages[-1].best and run.seconds["search"]):
+            raise ValueError(f"the run of {run.backend} is incomplete")

@@ -17,3 +17,11 @@ class Document:
     title: str
     verdict: list[str]
     tables: list[Table]
+    appendix: list[Table] = field(default_factory=list)  # These follow the plots.
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    file_name: str
+    png: bytes

@@ -2,10 +2,10 @@
 
 import io
 import warnings
-from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
+from krkgpu.report.document import Picture
 from krkgpu.text import printable
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; with dashes, so that
@@ -13,13 +13,6 @@ from krkgpu.text import printable
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _DPI = 110
-
-
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    file_name: str
-    png: bytes
 
 
 def line_style(index: int) -> dict[str, str]:

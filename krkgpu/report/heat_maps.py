@@ -9,7 +9,8 @@ from matplotlib.patches import Rectangle
 
 from krkgpu.arrays import Floats
 from krkgpu.harness.results import Run
-from krkgpu.report.figure import Picture, literal, picture
+from krkgpu.report.document import Picture
+from krkgpu.report.figure import literal, picture
 from krkgpu.search import Grid, Stage
 
 _MOST_LABELS = 14  # Along an axis; past it, cells show no figures and ticks are thinned.

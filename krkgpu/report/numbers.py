@@ -31,7 +31,3 @@ def parameter(log2: float) -> str:
 
 def megabytes(size: int | None) -> str:
     return ABSENT if size is None else f"{size / 1e6:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,7 +5,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from krkgpu.harness.results import Results
-from krkgpu.report.figure import Picture, line_style, literal, picture
+from krkgpu.report.document import Picture
+from krkgpu.report.figure import line_style, literal, picture
 from krkgpu.report.numbers import area, percent
 
 _ZOOM_IN_EERS, _LEAST_ZOOM, _MOST_ZOOM = 4.0, 0.01, 0.6

@@ -38,19 +38,18 @@ def ratio_interval(slow: list[float], fast: list[float]) -> tuple[float, float] 
 
 def objection(results: Results, run: Run) -> str | None:
     """Return why a run's time may not be set against another's, if there is a reason."""
-    for comparison in results.comparisons:
-        same = (comparison.backend, comparison.seed, comparison.train_size) == (
-            run.backend,
-            *run.split,
-        )
-        if same and comparison.failed_checks:
-            return "parity failed"
-    return "certificate failed" if misses_certificate(run) else None
+    if results.fails_parity(run) or run.fails_cross_check:
+        return "parity failed"
+    if misses_certificate(run):
+        return "certificate failed"
+    return "resumed" if run.resumed else None
 
 
 def speed_up(results: Results, run: Run, other: Run) -> SpeedUp | str:
     """Return how many times faster `run` searched than `other`, or why that is withheld."""
     if reason := objection(results, run) or objection(results, other):
         return f"withheld: {reason}"
+    if run.cluster != other.cluster:
+        return "withheld: not the same cluster"
     ratio = median_seconds(other) / median_seconds(run)
     return SpeedUp(ratio, ratio_interval(other.seconds["search"], run.seconds["search"]))

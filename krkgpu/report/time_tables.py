@@ -21,14 +21,17 @@ def times(results: Results) -> Table:
         note = f"Warm wall time: the median and the range of {repeats} interleaved samples."
     if repeats > 1 and results.parity:
         note += " Speed-ups have a 95% interval from four samples on."
-    return run_table(results, "Time", headers, rows, [note, *absences(results)], text_columns=1)
+    notes = [note, *absences(results)]
+    if any(run.resumed for run in results.runs):
+        notes.append("A resumed time is a sum over an interrupted run, and gives no speed-up.")
+    return run_table(results, "Time", headers, rows, notes, text_columns=1)
 
 
 def _time_cells(results: Results, run: Run, width: int) -> list[str]:
     if run.status != OK:
         return [run.status.replace("_", " "), *[""] * (width - 1)]
     seconds, samples = median_seconds(run), run.seconds["search"]
-    cells = [run.status, digits(seconds)]
+    cells = ["resumed" if run.resumed else run.status, digits(seconds)]
     if results.execution.repeats > 1:
         cells.append(f"{digits(min(samples))} to {digits(max(samples))}")
     cells.append(digits(run.cells * results.settings.folds / seconds))

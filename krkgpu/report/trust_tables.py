@@ -1,8 +1,13 @@
 """Tables of the evidence: parity between backends, and the certificate of each."""
 
-from krkgpu.backends.registry import is_ours
+import math
+
+import numpy as np
+
+from krkgpu.arrays import Ints
+from krkgpu.backends.registry import REFEREE, entry
 from krkgpu.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
-from krkgpu.harness.results import OK, Check, Results, Run
+from krkgpu.harness.results import OK, Check, Comparison, Results, Run
 from krkgpu.report.document import Table
 from krkgpu.report.labels import run_table
 from krkgpu.report.numbers import ABSENT, whole
@@ -12,6 +17,8 @@ _MEANINGS = {
     "all cells": "mean difference",
     "winner": "shortfall in the baseline's table",
     "test rows": "predictions that differ",
+    "test counts": "change in the confusion matrix",
+    "winner's cell": "solved again",
     "AUC": "difference",
     "EER": "difference",
 }
@@ -25,12 +32,13 @@ def check_cells(check: Check) -> list[str]:
 
 
 def parity(results: Results) -> Table:
-    rows = (
+    rows: list[tuple[Run | Comparison, list[str]]] = [
         (c, [c.baseline, *check_cells(check)]) for c in results.comparisons for check in c.checks
-    )
+    ]
+    rows += [(r, [REFEREE, *check_cells(r.cross_check)]) for r in results.runs if r.cross_check]
     headers = ["Against", "Check", "Figure", "Limit", "Result"]
     notes = ["Test rows, AUC and EER are compared with both refitted at the baseline's winner."]
-    return run_table(results, "Parity", headers, rows, notes, text_columns=2)
+    return run_table(results, "Parity", headers, rows, notes * bool(results.parity), text_columns=2)
 
 
 def certificates(results: Results) -> Table:
@@ -49,12 +57,36 @@ def _certificate_cells(run: Run) -> list[str]:
     found = run.certificate
     if found is None:
         return ["0", ABSENT, ABSENT, ABSENT, "not available"]
-    good, bad = ("pass", "FAIL") if is_ours(run.backend) else ("exact", "inexact")
+    good, bad = ("pass", "FAIL") if entry(run.backend).ours else ("exact", "inexact")
     return [
         *(whole(found.fits), whole(found.inexact_fits)),
-        *(f"{run.max_kkt_violation:.3g}", f"{found.max_infeasibility:.1e}"),
+        *(
+            f"{run.max_kkt_violation or (math.nan if found.inexact_fits else 0):.3g}",
+            f"{found.max_infeasibility:.1e}",
+        ),
         bad if found.inexact_fits else good,
     ]
+
+
+def inexact_cells(results: Results) -> Table:
+    """With --certify, say where in each stage a backend misses the tolerance."""
+    limit, rows = TOLERANCE_MARGIN * results.settings.tol, []
+    for run in results.finished():
+        for stage in run.stages:
+            table = (
+                run.certificate.violations.get(stage.name, [[0.0]]) if run.certificate else [[0.0]]
+            )
+            i, j = np.nonzero(~(np.array(table) <= limit))
+            if len(i):
+                spans = _span(stage.log2_c, i), _span(stage.log2_gamma, j)
+                counts = f"{len(i)} of {len(stage.cells)}"
+                rows.append((run, [stage.name, counts, *spans, f"{np.max(table):.3g}"]))
+    headers = ["Stage", "Cells", "log2 C", "log2 gamma", "Largest KKT violation"]
+    return run_table(results, "Where fits are inexact", headers, rows, text_columns=1)
+
+
+def _span(axis: list[float], places: Ints) -> str:
+    return " to ".join(dict.fromkeys(f"{axis[k]:g}" for k in (places.min(), places.max())))
 
 
 def absences(results: Results) -> list[str]:

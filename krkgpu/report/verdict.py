@@ -2,16 +2,21 @@
 
 from krkgpu.harness.failures import failures
 from krkgpu.harness.results import Results, Run, baseline_of
-from krkgpu.report.numbers import area, counted, digits, parameter, percent
+from krkgpu.report.gains import named_pairs
+from krkgpu.report.numbers import area, digits, parameter, percent
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.search import edges_reached
+from krkgpu.text import counted
 
 
 def verdict(results: Results) -> list[str]:
     runs = results.finished(results.main_split)
-    lines = [f"FAILED: {line}." for line in failures(results)]
+    failed = [f"FAILED: {line}." for line in failures(results)]
+    speeds = _speed_lines(results, runs) if runs else []
+    # What most readers came for is cuML against scikit-learn; after that, failures come first.
+    opening = int({"cuml", "sklearn"} <= {run.backend for run in runs})
+    lines = speeds[:opening] + failed + speeds[opening:]
     if runs:
-        lines += _speed_lines(results, runs)
         if results.parity and results.parity.passed:
             lines.append("Parity passed: the backends gave the same answer, within every limit.")
         shown = shown_run(results)
@@ -44,16 +49,20 @@ def answer_line(run: Run) -> str:
 
 
 def _speed_lines(results: Results, runs: list[Run]) -> list[str]:
-    baseline = baseline_of(runs)
-    return [_speed_line(results, run, baseline) for run in runs if run is not baseline]
+    baseline, pairs = baseline_of(runs), list(named_pairs(runs))
+    named = [run for run, other, _ in pairs if other is baseline] + [
+        other for run, other, _ in pairs if run is baseline
+    ]
+    pairs += [(run, baseline, "") for run in runs if run is not baseline and run not in named]
+    return [_speed_line(results, *pair) for pair in pairs]
 
 
-def _speed_line(results: Results, run: Run, other: Run) -> str:
+def _speed_line(results: Results, run: Run, other: Run, kind: str) -> str:
     gain = speed_up(results, run, other)
     if not isinstance(gain, SpeedUp):
         return f"The speed-up of {run.backend} over {other.backend} is {gain}."
     return (
-        f"{run.backend} searched {gain} as fast as {other.backend}: "
+        f"{run.backend} searched {gain} as fast as {other.backend}{f' ({kind})' * bool(kind)}: "
         f"{digits(median_seconds(run))} s against {digits(median_seconds(other))} s."
     )
 
@@ -73,7 +82,7 @@ def _setting_line(results: Results) -> str:
     runs = results.finished(results.main_split)
     work = f", {counted(runs[0].cells, 'cell')} by {results.settings.folds} folds" if runs else ""
     cards = dict.fromkeys(run.environment["gpu"] for run in runs if "gpu" in run.environment)
-    hardware = "; ".join(
-        [f"{counted(execution.jobs, 'job')} on {results.machine['processor']}", *cards]
-    )
+    clusters = dict.fromkeys(f"On a Dask cluster: {run.cluster}" for run in runs if run.cluster)
+    here = f"{counted(execution.jobs, 'job')} on {results.machine['processor']}"
+    hardware = "; ".join([*clusters] or [here, *cards])
     return f"{results.data.name}, seed {seed}, {rows:,} training rows{work}. {hardware}."

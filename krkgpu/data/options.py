@@ -1,0 +1,40 @@
+"""What a file leaves open."""
+
+from dataclasses import dataclass, field
+
+from krkgpu.errors import InputError, require, require_choice
+
+FORMATS = ("csv", "tsv", "libsvm", "arff")
+MISSING_RULES = ("refuse", "drop", "mean")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None leaves a question to the file's contents, or to the training file's answer."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    missing: str | None = None
+    label: str | None = None
+    positive: str | None = None
+    drop: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        require_choice("--format", self.format or "csv", FORMATS)
+        require_choice("--missing", self.missing or "refuse", MISSING_RULES)
+        require(self.decimal in (None, ".", ","), "--decimal", "'.' or ','", repr(self.decimal))
+        require(self.skip_rows >= 0, "--skip-rows", "0 or more", self.skip_rows)
+        if self.delimiter is not None:
+            usable = len(self.delimiter) == 1 and self.delimiter not in '"\r\n'
+            require(usable, "--delimiter", "one character, tab or space", repr(self.delimiter))
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"there is no --encoding {self.encoding}; usual ones are cp1252 and utf-16"
+            ) from None

@@ -1,0 +1,58 @@
+"""The results as CSV: one row for each run, with numbers that a spreadsheet can compute with."""
+
+import csv
+import dataclasses
+import io
+
+from krkgpu.evaluation import Evaluation
+from krkgpu.harness.results import OK, Results, Run, baseline_of
+from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
+from krkgpu.text import inert
+
+_COLUMNS = (
+    *(
+        "data",
+        "positive",
+        "backend",
+        "seed",
+        "train_size",
+        "status",
+        "reason",
+        "resumed",
+        "cluster",
+    ),
+    *("search_seconds", "samples", "baseline", "parity", "speed_up"),
+    *("C", "gamma", "cv_correct", "cv_score", "support_vectors"),
+    *(field.name for field in dataclasses.fields(Evaluation)),
+    *("max_kkt_violation", "peak_host_bytes", "peak_device_bytes"),
+)
+
+
+def as_csv(results: Results) -> str:
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for run in results.runs:
+        row = {"data": results.data.name, "positive": results.data.classes[1], **vars(run)}
+        row |= {"cluster": run.cluster, **(_answer(results, run) if run.status == OK else {})}
+        writer.writerow({k: inert(v) if isinstance(v, str) else v for k, v in row.items()})
+    return stream.getvalue()
+
+
+def _answer(results: Results, run: Run) -> dict[str, object]:
+    best, baseline = run.stages[-1].best, baseline_of(results.finished(run.split))
+    row: dict[str, object] = {
+        "search_seconds": median_seconds(run),
+        "samples": len(run.seconds["search"]),
+        "C": best.cell.c,
+        "gamma": best.cell.gamma,
+        "cv_correct": best.correct,
+        "cv_score": best.score,
+        **vars(run.test),
+    }
+    if run is not baseline:
+        gain = speed_up(results, run, baseline)
+        row["baseline"] = baseline.backend
+        row["parity"] = "failed" if results.fails_parity(run) else "passed"
+        row["speed_up"] = gain.ratio if isinstance(gain, SpeedUp) else gain
+    return row
