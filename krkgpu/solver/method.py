@@ -28,6 +28,13 @@ MIN_CURVATURE = 1e-12
 # exp() of anything lower is taken at this value, which keeps subnormal numbers out of the sums.
 MIN_EXPONENT = -300.0
 
+# Below this, exp() is under the rounding error of the diagonal, and a sparse row leaves it out.
+NEGLIGIBLE_EXPONENT = -37.0
+# A kernel row is stored sparse when no more than this share of it matters.
+SPARSE_SHARE = 0.35
+# From this many features on, distances come from one matrix product, memory allowing.
+MANY_FEATURES = 16
+
 # The rounding error that one unit of change in beta leaves in g.
 ROUNDING = 2.0**-53
 # g is recomputed when its estimated error passes this share of the tolerance.

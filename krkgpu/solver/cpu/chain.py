@@ -1,30 +1,14 @@
 """One gamma and one fold, solved for each C in ascending order."""
 
-import math
-
 from krkgpu.solver.cpu.factor import clear_face
-from krkgpu.solver.cpu.jit import entry_point, kernel
+from krkgpu.solver.cpu.jit import entry_point, kernel, reduction
 from krkgpu.solver.cpu.round import run_round
 from krkgpu.solver.cpu.rows import update_gradient
+from krkgpu.solver.cpu.selection import survey
 from krkgpu.solver.cpu.state import Chain, Face, KernelRows, WorkingSet
-from krkgpu.solver.cpu.vectors import copy
+from krkgpu.solver.cpu.vectors import copy, magnitude
 from krkgpu.solver.cpu.warm_start import warm_start
 from krkgpu.solver.method import DRIFT_SHARE, ROUNDING
-
-
-@kernel
-def survey(chain: Chain) -> tuple[float, float, int]:
-    """Return max(g[beta < hi]), min(g[beta > lo]) and the number of free rows."""
-    top, bottom, free = -math.inf, math.inf, 0
-    beta, g, lo, hi = chain.beta, chain.g, chain.lo, chain.hi
-    for i in range(len(g)):
-        can_rise, can_fall = beta[i] < hi[i], beta[i] > lo[i]
-        if can_rise & (g[i] > top):
-            top = g[i]
-        if can_fall & (g[i] < bottom):
-            bottom = g[i]
-        free += can_rise & can_fall
-    return top, bottom, free
 
 
 @kernel
@@ -34,24 +18,28 @@ def recompute_gradient(rows: KernelRows, chain: Chain, ws: WorkingSet) -> None:
         if chain.beta[i] != 0.0:
             ws.changed[count], ws.change[count] = i, chain.beta[i]
             count += 1
-    copy(chain.g, chain.y)
+    copy(chain.g, chain.y, len(chain.y))
     update_gradient(rows, chain.g, ws.changed[:count], ws.change[:count])
     chain.progress[0].drift = 0.0
 
 
+@reduction
+def free_sum(chain: Chain) -> float:
+    sums = 0.0
+    for i in range(len(chain.y)):
+        free = (chain.lo[i] < chain.beta[i]) & (chain.beta[i] < chain.hi[i])
+        sums += chain.g[i] * free
+    return sums
+
+
 @kernel
 def record_fit(chain: Chain, top: float, bottom: float, free: int) -> None:
-    state = chain.progress[0]
-    free_sum, total = 0.0, 0.0
-    for i in range(len(chain.y)):
-        total += abs(chain.beta[i])
-        if chain.lo[i] < chain.beta[i] < chain.hi[i]:
-            free_sum += chain.g[i]
-    offset = free_sum / free if free else (top + bottom) / 2
+    state, total = chain.progress[0], magnitude(chain.beta)
+    offset = free_sum(chain) / free if free else (top + bottom) / 2
     for k, i in enumerate(chain.held_out):
         chain.scores[state.step, k] = chain.y[i] - chain.g[i] + offset
     if len(chain.coefficients):
-        copy(chain.coefficients[state.step], chain.beta)
+        copy(chain.coefficients[state.step], chain.beta, len(chain.beta))
     chain.offsets[state.step] = offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
     chain.converged[state.step] = top - bottom < chain.tol and ROUNDING * total < chain.tol

@@ -24,6 +24,12 @@ def kernel(function: F) -> F:
     return cast(F, _compile(function, {"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True))
 
 
+def small(function: F) -> F:
+    """Compile a kernel into its callers, where a call would cost more than its work."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(F, _compile(function, {"contract"}, **options))
+
+
 def reduction(function: F) -> F:
     """Compile a kernel whose sums may be reordered, so that they vectorise."""
     flags = {"contract", "reassoc"}
@@ -64,5 +70,5 @@ class _Announcer(event.Listener):
 
 
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    sources = sorted([*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "method.py"])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

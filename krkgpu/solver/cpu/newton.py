@@ -8,15 +8,27 @@ from krkgpu.solver.cpu.factor import (
     solve_lower,
     solve_upper,
 )
-from krkgpu.solver.cpu.jit import kernel
+from krkgpu.solver.cpu.jit import kernel, small
+from krkgpu.solver.cpu.lanes import WIDTH, if_less, larger, largest, load, spread, store, tagged
 from krkgpu.solver.cpu.state import Face, KernelRows, WorkingSet
-from krkgpu.solver.cpu.vectors import copy, dot, mean, subtract_multiple
-from krkgpu.solver.cpu.working_set import block_row
+from krkgpu.solver.cpu.vectors import (
+    MEMBER_TAG,
+    copy,
+    fill,
+    place_of,
+    subtract_four,
+    subtract_multiple,
+    sum_of,
+    weighted_dot,
+)
+from krkgpu.solver.cpu.working_set import block_row, set_beta
+
+_NO_ROOM = 1e-200  # Keeps a division by the room finite.
 
 
-@kernel
+@small
 def is_free(ws: WorkingSet, p: int) -> bool:
-    return p >= 0 and ws.lo[p] < ws.beta[p] < ws.hi[p]
+    return p >= 0 and ws.rise_bar[p] + ws.fall_bar[p] == 0.0
 
 
 @kernel
@@ -36,71 +48,99 @@ def drop_bound_rows(ws: WorkingSet, face: Face) -> None:
 
 @kernel
 def append_free_rows(rows: KernelRows, ws: WorkingSet, m: int, face: Face) -> None:
+    for r in range(face.size[0]):
+        face.places[r] = ws.position[face.rows[r]]
     for p in range(m):
         if is_free(ws, p) and not face.contains[ws.members[p]]:
-            k_p = block_row(rows, ws, m, p)
-            for r in range(face.size[0]):
-                face.spare[r] = k_p[ws.position[face.rows[r]]]
-            append_row(face, ws.members[p], face.spare)
+            k_p, f = block_row(rows, ws, m, p), face.size[0]
+            for r in range(f):
+                face.direction[r] = k_p[face.places[r]]
+            fill(face.direction[f:], 0.0, WIDTH)
+            append_row(face, ws.members[p], face.direction)
+            face.places[f] = p
 
 
 @kernel
-def start_descent(ws: WorkingSet, m: int, face: Face) -> None:
+def start_descent(ws: WorkingSet, face: Face) -> None:
     f = face.size[0]
     for r in range(f):
-        face.ones[r], face.slope[r] = 1.0, ws.g[ws.position[face.rows[r]]]
-    subtract_multiple(face.slope[:f], mean(face.slope[:f]), face.ones[:f])
-    solve_lower(face, face.ones)
-    solve_lower(face, face.slope)
-    copy(face.beta[:m], ws.beta)
+        p = face.places[r]
+        face.ones[r], face.slope[r] = 1.0, ws.g[p]
+        face.beta[r], face.lo[r], face.hi[r] = ws.beta[p], ws.lo[p], ws.hi[p]
+    subtract_multiple(face.slope, sum_of(face.slope, f) / f, face.ones, f)
+    solve_lower(face.u, face.inverse_d, f, face.ones)
+    solve_lower(face.u, face.inverse_d, f, face.slope)
 
 
-@kernel
+@small
 def find_direction(face: Face, free: int) -> None:
     """Solve K_FF d = g_F - b for the d and b with sum(d) = 0."""
-    f = face.size[0]
-    ones, slope, direction = face.ones[:f], face.slope[:f], face.direction[:f]
-    subtract_multiple(slope, dot(ones, slope) / dot(ones, ones), ones)
-    solve_upper(face, slope, direction)
-    excess = mean(direction) * f / free  # What rounding has left of sum(d), for each row.
-    for r in range(f):
-        direction[r] -= excess if face.rows[r] >= 0 else 0.0
+    f, ones, slope, direction = face.size[0], face.ones, face.slope, face.direction
+    offset = weighted_dot(ones, slope, face.d, f) / weighted_dot(ones, ones, face.d, f)
+    subtract_multiple(slope, offset, ones, f)
+    solve_upper(face.u, f, slope, direction)
+    excess = sum_of(direction, f) / free  # What rounding has left of sum(d), for each row.
+    for r in range(0, f, WIDTH):
+        store(direction, r, if_less(0.0, load(face.d, r), load(direction, r) - excess, 0.0))
 
 
-@kernel
-def step_to_bound(ws: WorkingSet, face: Face) -> int:
+@small
+def first_to_block(face: Face) -> int:
+    """Return the line that reaches its bound first along the direction."""
+    most = spread(0.0)
+    for r in range(0, face.size[0], WIDTH):
+        d, beta = load(face.direction, r), load(face.beta, r)
+        room = if_less(0.0, d, load(face.hi, r) - beta, beta - load(face.lo, r))
+        most = larger(tagged(larger(d, 0.0 - d) / larger(room, _NO_ROOM), r, MEMBER_TAG), most)
+    return place_of(largest(most), MEMBER_TAG)
+
+
+@small
+def step_to_bound(face: Face) -> int:
     """Go along the direction as far as the bounds allow. Return the line that blocks, or -1."""
-    f, length, blocking = face.size[0], 1.0, -1
-    for r in range(f):
-        if face.rows[r] >= 0:
-            p, d = ws.position[face.rows[r]], face.direction[r]
-            room = (ws.hi[p] if d > 0 else ws.lo[p]) - face.beta[p]
-            if abs(room) < length * abs(d):
-                length, blocking = room / d, r
-    for r in range(f):
-        if face.rows[r] >= 0:
-            p, d = ws.position[face.rows[r]], face.direction[r]
-            face.beta[p] = min(max(face.beta[p] + length * d, ws.lo[p]), ws.hi[p])
-            if r == blocking:
-                face.beta[p] = ws.hi[p] if d > 0 else ws.lo[p]
-            face.slope[r] *= 1.0 - length
-    return blocking
+    line = first_to_block(face)
+    bound = face.hi[line] if face.direction[line] > 0 else face.lo[line]
+    blocked = abs(bound - face.beta[line]) < abs(face.direction[line])
+    length = (bound - face.beta[line]) / face.direction[line] if blocked else 1.0
+    for r in range(0, face.size[0], WIDTH):
+        beta = larger(load(face.beta, r) + length * load(face.direction, r), load(face.lo, r))
+        store(face.beta, r, if_less(beta, load(face.hi, r), beta, load(face.hi, r)))
+        store(face.slope, r, (1.0 - length) * load(face.slope, r))
+    if not blocked:
+        return -1
+    face.beta[line] = bound
+    return line
 
 
 @kernel
-def accept_if_better(rows: KernelRows, ws: WorkingSet, m: int, face: Face) -> bool:
+def gradient_after(rows: KernelRows, ws: WorkingSet, m: int, face: Face) -> None:
+    """Compute the working set's gradient at the end of the descent."""
+    f, at, moved = face.size[0], face.places, face.direction
+    for r in range(f):
+        moved[r] = face.beta[r] - ws.beta[at[r]]
+    copy(face.g, ws.g, m)
+    for r in range(0, f - 3, 4):
+        a, b = block_row(rows, ws, m, at[r]), block_row(rows, ws, m, at[r + 1])
+        c, d = block_row(rows, ws, m, at[r + 2]), block_row(rows, ws, m, at[r + 3])
+        subtract_four(
+            face.g, (moved[r], moved[r + 1], moved[r + 2], moved[r + 3]), (a, b, c, d), 0, m
+        )
+    for r in range(f - f % 4, f):
+        subtract_multiple(face.g, moved[r], block_row(rows, ws, m, at[r]), m)
+
+
+@kernel
+def accept_if_better(ws: WorkingSet, m: int, face: Face) -> bool:
     """Move the working set to the end of the descent, unless rounding has made that worse."""
-    copy(face.g[:m], ws.g)
-    for p in range(m):
-        if face.beta[p] != ws.beta[p]:
-            subtract_multiple(face.g[:m], face.beta[p] - ws.beta[p], block_row(rows, ws, m, p))
     gain = 0.0
-    for p in range(m):
-        gain += (face.beta[p] - ws.beta[p]) * (face.g[p] + ws.g[p])
+    for r in range(face.size[0]):
+        p = face.places[r]
+        gain += (face.beta[r] - ws.beta[p]) * (face.g[p] + ws.g[p])
     if not gain >= 0.0:
         return False
-    copy(ws.beta[:m], face.beta)
-    copy(ws.g[:m], face.g)
+    for r in range(face.size[0]):
+        set_beta(ws, face.places[r], face.beta[r])
+    copy(ws.g, face.g, m)
     return True
 
 
@@ -111,12 +151,13 @@ def newton_descent(rows: KernelRows, ws: WorkingSet, m: int, face: Face) -> None
     append_free_rows(rows, ws, m, face)
     if face.size[0] < 2:
         return
-    start_descent(ws, m, face)
+    start_descent(ws, face)
     for free in range(face.size[0], 1, -1):
         find_direction(face, free)
-        blocking = step_to_bound(ws, face)
+        blocking = step_to_bound(face)
         if blocking < 0:
             break
         drop_line(face, blocking)
-    if not accept_if_better(rows, ws, m, face):
+    gradient_after(rows, ws, m, face)
+    if not accept_if_better(ws, m, face):
         clear_face(face)

@@ -2,9 +2,10 @@
 
 from krkgpu.solver.cpu.jit import kernel
 from krkgpu.solver.cpu.newton import newton_descent
+from krkgpu.solver.cpu.selection import choose_members
 from krkgpu.solver.cpu.smo import smo_burst
 from krkgpu.solver.cpu.state import Chain, Face, KernelRows, WorkingSet
-from krkgpu.solver.cpu.working_set import add_free_rows, add_violators, load, store, sweep_dust
+from krkgpu.solver.cpu.working_set import load_members, store_members, sweep_dust
 from krkgpu.solver.method import (
     INNER_SHARE,
     MAX_BURSTS,
@@ -12,19 +13,7 @@ from krkgpu.solver.method import (
     MIN_VIOLATORS,
     PARTIAL_INNER_SHARE,
     SMALL_FACE,
-    WORKING_SET,
 )
-
-
-@kernel
-def choose_members(chain: Chain, ws: WorkingSet, whole: bool, middle: float) -> int:
-    """Fill the working set with every free row, if `whole`, and with violators. Return its size."""
-    m = add_free_rows(chain, ws) if whole else 0
-    size = max(WORKING_SET, m + max(MIN_VIOLATORS, m // 2))
-    each_side = (min(size, len(ws.members)) - m) // 2
-    for side in (1.0, -1.0):
-        m = add_violators(chain, ws, m, each_side, side, middle)
-    return m
 
 
 @kernel
@@ -48,7 +37,7 @@ def run_round(
     whole = (state.wide or free <= SMALL_FACE) and free + MIN_VIOLATORS <= len(ws.members)
     middle = (top + bottom) / 2
     m = choose_members(chain, ws, whole, middle)
-    load(chain, ws, m, middle)
+    load_members(rows, chain, ws, m, middle)
     share = INNER_SHARE if whole else PARTIAL_INNER_SHARE
     tolerance = max(chain.tol / 2, share * (top - bottom))
     if whole or (not smo_burst(rows, ws, m, 4 * m, tolerance) and state.wide):
@@ -56,4 +45,4 @@ def run_round(
     if not whole:
         state.partial_work += m * (len(chain.y) + 4.0 * m)
     sweep_dust(ws, m, chain.tol)
-    return store(rows, chain, ws, m)
+    return store_members(rows, chain, ws, m)

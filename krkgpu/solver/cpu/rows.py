@@ -1,91 +1,104 @@
-"""Rows of the RBF kernel matrix: computed when first needed, and kept while there is room."""
+"""Rows of the kernel matrix: computed when first needed, and kept while there is room.
 
-import math
+At a large gamma most entries are lost in the rounding of any sum that they enter. A row of mostly
+such entries is stored sparse: the others' values, and then their indices.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from krkgpu.arrays import Floats, Ints
-from krkgpu.solver.cpu.jit import kernel
-from krkgpu.solver.cpu.state import ROWS_AT_ONCE, KernelRows
-from krkgpu.solver.cpu.vectors import subtract_multiple
-from krkgpu.solver.method import MIN_EXPONENT
+from krkgpu.solver.cpu.jit import inlined, kernel, small
+from krkgpu.solver.cpu.lanes import WIDTH
+from krkgpu.solver.cpu.rbf import exponentials, square_between, squares_by_feature
+from krkgpu.solver.cpu.state import ROWS_AT_ONCE, KernelRows, ring_margin
+from krkgpu.solver.cpu.vectors import copy, subtract_four, subtract_multiple, whole_lanes
+from krkgpu.solver.method import NEGLIGIBLE_EXPONENT, SPARSE_SHARE
 
-_LOG2_E = 1 / math.log(2)
-# ln 2 in two parts. The first has 32 significant bits, so its product with k is exact.
-_LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
-_LN2_LOW = 1.9082149292705877e-10
-# Adding this rounds to a whole number, which then stands in the low bits.
-_ROUNDER = 1.5 * 2**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_SAMPLE_STEP = 16
+_ring_margin = small(ring_margin)
 
 
-@kernel
-def exp_of_negative(x: float) -> float:
-    """Return exp(x) for x <= 0, within one unit in the last place, in a form that vectorises."""
-    x = x if x > MIN_EXPONENT else MIN_EXPONENT
-    shifted = x * _LOG2_E + _ROUNDER
-    k = shifted - _ROUNDER
-    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * r + coefficient
-    two_to_the_k = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return series * two_to_the_k
+@inlined
+def sparse_indices(rows: KernelRows, start: int, count: int) -> NDArray[np.uint32]:
+    return rows.ring_indices[2 * (start + whole_lanes(count)) :]
 
 
 @kernel
-def compute_row(rows: KernelRows, i: int, out: Floats) -> None:
-    for k in range(len(out)):
-        out[k] = 0.0
-    for feature in range(len(rows.columns)):
-        column = rows.columns[feature]
-        own = column[i]
-        for k in range(len(out)):
-            out[k] += (column[k] - own) * (column[k] - own)
-    gamma = rows.gamma[0]
-    for k in range(len(out)):
-        out[k] = exp_of_negative(-gamma * out[k])
+def keep_near(rows: KernelRows) -> int:
+    """If few entries matter, move their distances to the front. Return how many the row has."""
+    squares, near, reach = rows.squares, rows.near, -NEGLIGIBLE_EXPONENT / rows.gamma[0]
+    n, count = len(squares), 0
+    for k in range(0, n, _SAMPLE_STEP):
+        count += squares[k] < reach
+    if count * _SAMPLE_STEP > SPARSE_SHARE * n:
+        return n
+    count = 0
+    for k in range(n):
+        near[np.uint64(count)] = k
+        count += squares[k] < reach
+    if 2 * (count + WIDTH) > n:  # The sample has misled.
+        return n
+    for k in range(count):
+        squares[k] = squares[near[k]]
+    return count
 
 
 @kernel
-def claim_slot(rows: KernelRows) -> int:
-    """Empty and return the slot that was filled longest ago, passing over those still in use."""
-    while True:
-        slot = rows.next_slot[0]
-        rows.next_slot[0] = (slot + 1) % len(rows.store)
-        in_use = False
-        for used in rows.last_used:
-            in_use |= used == slot
-        if not in_use:
-            if rows.row_in[slot] >= 0:
-                rows.slot_of[rows.row_in[slot]] = -1
-            return slot
+def compute_row(rows: KernelRows, i: int) -> None:
+    n, points = len(rows.squares), rows.points
+    if len(points.by_feature):
+        squares_by_feature(points.by_feature, i, rows.squares, n)
+    elif len(points.squares):
+        copy(rows.squares, points.squares[i], n)
+    else:
+        for j in range(n):
+            rows.squares[j] = square_between(points.by_row[i], points.by_row[j])
+    count, start = keep_near(rows), rows.written[0] % len(rows.ring)
+    if start + n > len(rows.ring):
+        rows.written[0], start = rows.written[0] + len(rows.ring) - start, 0
+    exponentials(rows.squares, rows.gamma[0], rows.ring[start:], count)
+    rows.written_at[i], rows.entries[i] = rows.written[0], count
+    rows.written[0] += whole_lanes(count)
+    if count < n:
+        indices = sparse_indices(rows, start, count)
+        for k in range(count):
+            indices[k] = rows.near[k]
+        rows.written[0] += whole_lanes((count + 1) // 2)
 
 
-@kernel
+@small
 def fetch_row(rows: KernelRows, i: int) -> int:
-    """Return the slot that holds row i. It stays valid until ROWS_AT_ONCE more are fetched."""
-    slot = rows.slot_of[i]
-    if slot < 0:
-        slot = claim_slot(rows)
-        rows.slot_of[i], rows.row_in[slot] = slot, i
-        compute_row(rows, i, rows.store[slot])
-    for age in range(ROWS_AT_ONCE - 1, 0, -1):
-        rows.last_used[age] = rows.last_used[age - 1]
-    rows.last_used[0] = slot
-    return slot
+    """Return where row i starts in the ring. It stays there while ROWS_AT_ONCE more are fetched."""
+    age = rows.written[0] - rows.written_at[i]
+    if age > len(rows.ring) - _ring_margin(len(rows.squares)):
+        compute_row(rows, i)
+    return rows.written_at[i] % len(rows.ring)
+
+
+@small
+def subtract_sparse(rows: KernelRows, g: Floats, factor: float, start: int, count: int) -> None:
+    values, indices = rows.ring[start:], sparse_indices(rows, start, count)
+    for k in range(count):
+        g[indices[k]] -= factor * values[k]
 
 
 @kernel
 def update_gradient(rows: KernelRows, g: Floats, changed: Ints, change: Floats) -> None:
-    """Subtract change[k] times kernel row changed[k] from g, four rows in each pass over g."""
-    whole = len(changed) - len(changed) % ROWS_AT_ONCE
-    for first in range(0, whole, ROWS_AT_ONCE):
-        row0, change0 = rows.store[fetch_row(rows, changed[first])], change[first]
-        row1, change1 = rows.store[fetch_row(rows, changed[first + 1])], change[first + 1]
-        row2, change2 = rows.store[fetch_row(rows, changed[first + 2])], change[first + 2]
-        row3, change3 = rows.store[fetch_row(rows, changed[first + 3])], change[first + 3]
-        for k in range(len(g)):
-            g[k] -= change0 * row0[k] + change1 * row1[k] + change2 * row2[k] + change3 * row3[k]
-    for last in range(whole, len(changed)):
-        subtract_multiple(g, change[last], rows.store[fetch_row(rows, changed[last])])
+    """Subtract change[k] times kernel row changed[k] from g. Both lists are overwritten."""
+    n, ring, waiting = len(g), rows.ring, 0
+    for k in range(len(changed)):
+        i, factor = changed[k], change[k]
+        start = fetch_row(rows, i)
+        if rows.entries[i] < n:
+            subtract_sparse(rows, g, factor, start, rows.entries[i])
+            continue
+        changed[waiting], change[waiting] = i, factor
+        waiting += 1
+        if waiting == ROWS_AT_ONCE:  # Whole rows go four to a pass over g.
+            a, b = ring[fetch_row(rows, changed[0]) :], ring[fetch_row(rows, changed[1]) :]
+            c, d = ring[fetch_row(rows, changed[2]) :], ring[fetch_row(rows, changed[3]) :]
+            subtract_four(g, (change[0], change[1], change[2], change[3]), (a, b, c, d), 0, n)
+            waiting = 0
+    for k in range(waiting):
+        subtract_multiple(g, change[k], ring[fetch_row(rows, changed[k]) :], n)

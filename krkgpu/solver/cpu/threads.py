@@ -6,12 +6,19 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from krkgpu.arrays import Floats
 from krkgpu.solver.cpu.chain import advance
-from krkgpu.solver.cpu.state import new_chain, new_face, new_kernel_rows, new_working_set
-from krkgpu.solver.memory import plan_memory
+from krkgpu.solver.cpu.lanes import padded
+from krkgpu.solver.cpu.points import arrange
+from krkgpu.solver.cpu.state import (
+    NEVER,
+    Points,
+    new_chain,
+    new_face,
+    new_kernel_rows,
+    new_working_set,
+)
+from krkgpu.solver.memory import MemoryPlan, plan_memory
 from krkgpu.solver.task import Solution, Task
 
 # Rounds between two looks at the cancel flag, times the number of rows.
@@ -21,11 +28,10 @@ _ROW_ROUNDS_PER_CALL = 100_000
 class Workspace:
     """One thread's kernel rows and scratch memory, used for one chain after another."""
 
-    def __init__(self, columns: Floats, slots: int, capacity: int) -> None:
-        n = columns.shape[1]
-        self.rows = new_kernel_rows(columns, slots)
-        self.working_set = new_working_set(n, capacity)
-        self.face = new_face(n, capacity)
+    def __init__(self, points: Points, n: int, plan: MemoryPlan) -> None:
+        self.rows = new_kernel_rows(points, n, plan.slots)
+        self.working_set = new_working_set(points, n, plan.capacity)
+        self.face = new_face(n, plan.capacity)
 
     @property
     def gamma(self) -> float:
@@ -33,9 +39,8 @@ class Workspace:
 
     def set_gamma(self, gamma: float) -> None:
         if gamma != self.gamma:
-            self.rows.gamma[0], self.rows.next_slot[0] = gamma, 0
-            for table in (self.rows.slot_of, self.rows.row_in, self.rows.last_used):
-                table.fill(-1)
+            self.rows.gamma[0], self.rows.written[0] = gamma, 0
+            self.rows.written_at.fill(NEVER)
 
 
 class Backlog:
@@ -66,8 +71,8 @@ class CpuSolver:
 
     def __init__(self, x: Floats, y: Floats, tol: float, threads: int, memory: int) -> None:
         self._y, self._tol = y, tol
-        self._columns = np.array(x.T, np.float64, order="C")
-        self._plan = plan_memory(len(y), threads, memory)
+        self._plan = plan_memory(len(y), x.shape[1], threads, memory)
+        self._points = arrange(x, self._plan)
         self._workspaces: list[Workspace] = []
 
     def solve(
@@ -75,7 +80,7 @@ class CpuSolver:
     ) -> Generator[tuple[int, Solution], None, None]:
         threads = min(self._plan.threads, len(tasks))
         while len(self._workspaces) < threads:
-            self._workspaces.append(Workspace(self._columns, self._plan.slots, self._plan.capacity))
+            self._workspaces.append(Workspace(self._points, padded(len(self._y)), self._plan))
         backlog, cancelled = Backlog(tasks), threading.Event()
         finished: queue.SimpleQueue[tuple[int, Solution] | BaseException] = queue.SimpleQueue()
 
@@ -109,6 +114,6 @@ class CpuSolver:
         turns = 1 + _ROW_ROUNDS_PER_CALL // len(self._y)
         while not cancelled.is_set():
             if advance(space.rows, chain, space.working_set, space.face, turns):
-                kept = chain.coefficients if coefficients else None
+                kept = chain.coefficients[:, : len(self._y)] if coefficients else None
                 return Solution(chain.scores, kept, chain.offsets, chain.converged)
         return None

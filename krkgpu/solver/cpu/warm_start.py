@@ -1,27 +1,28 @@
 """Starting a fit from the solution at the previous C."""
 
-from krkgpu.solver.cpu.jit import kernel
+from krkgpu.solver.cpu.jit import kernel, reduction, small
 from krkgpu.solver.cpu.state import Chain
+from krkgpu.solver.cpu.vectors import magnitude
 from krkgpu.solver.method import ROUNDING
 
 
-@kernel
+@small
 def at_outer_bound(chain: Chain, i: int) -> bool:
-    return chain.beta[i] != 0.0 and chain.beta[i] == chain.lo[i] + chain.hi[i]
+    return (chain.beta[i] != 0.0) & (chain.beta[i] == chain.lo[i] + chain.hi[i])
 
 
-@kernel
+@reduction
 def choose_scale(chain: Chain, ratio: float) -> float:
     """Return the factor, from 1 to `ratio` = new C / old C, by which to multiply beta."""
-    bounded, free, linear, quadratic = 0, 0, 0.0, 0.0
+    bounded, support, linear, quadratic = 0, 0, 0.0, 0.0
     for i in range(len(chain.y)):
         bounded += at_outer_bound(chain, i)
-        free += chain.lo[i] < chain.beta[i] < chain.hi[i]
+        support += chain.beta[i] != 0.0
         linear += abs(chain.beta[i])
         quadratic += chain.beta[i] * (chain.y[i] - chain.g[i])
     if bounded == 0:  # The old solution is still optimal.
         return 1.0
-    if free <= bounded or chain.progress[0].wide or not quadratic > 0.0:
+    if support <= 2 * bounded or chain.progress[0].wide or not quadratic > 0.0:
         return ratio  # Keeps every row in its place, and so the face and its factor.
     return min(max(linear / quadratic, 1.0), ratio)  # The best point on the ray through beta.
 
@@ -31,15 +32,15 @@ def warm_start(chain: Chain) -> None:
     state = chain.progress[0]
     c = chain.c_values[state.step]
     ratio = c / chain.c_values[max(state.step - 1, 0)]
-    scale, total = choose_scale(chain, ratio), 0.0
+    scale = choose_scale(chain, ratio)
     for i in range(len(chain.y)):
         bound = c * chain.weight[i] * chain.y[i]
-        stays_bound = scale == ratio and at_outer_bound(chain, i)
-        chain.lo[i], chain.hi[i] = min(bound, 0.0), max(bound, 0.0)
-        if scale != 1.0:
-            scaled = min(max(scale * chain.beta[i], chain.lo[i]), chain.hi[i])
-            chain.beta[i] = bound if stays_bound else scaled
+        lo, hi = min(bound, 0.0), max(bound, 0.0)
+        stays_bound = (scale == ratio) & at_outer_bound(chain, i)
+        chain.beta[i] = bound if stays_bound else min(max(scale * chain.beta[i], lo), hi)
+        chain.lo[i], chain.hi[i] = lo, hi
+    if scale != 1.0:
+        for i in range(len(chain.y)):
             chain.g[i] = chain.y[i] - scale * (chain.y[i] - chain.g[i])
-            total += abs(chain.beta[i])
-    state.drift = scale * (state.drift + ROUNDING) + ROUNDING * total
+        state.drift = scale * (state.drift + ROUNDING) + ROUNDING * magnitude(chain.beta)
     state.rounds, state.partial_work = 0, 0.0

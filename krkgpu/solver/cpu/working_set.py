@@ -1,75 +1,64 @@
-"""Choosing the rows of a round, and moving their part of the problem in and out."""
+"""Moving the members' part of the problem into the working set, and back."""
 
 import numpy as np
 
 from krkgpu.arrays import Floats
-from krkgpu.solver.cpu.jit import inlined, kernel
-from krkgpu.solver.cpu.keys import NO_KEY, key_of, position_of
-from krkgpu.solver.cpu.rows import fetch_row, update_gradient
+from krkgpu.solver.cpu.jit import inlined, kernel, small
+from krkgpu.solver.cpu.rbf import exponentials, squares_by_feature
+from krkgpu.solver.cpu.rows import fetch_row, sparse_indices, update_gradient
 from krkgpu.solver.cpu.state import Chain, KernelRows, WorkingSet
+from krkgpu.solver.cpu.vectors import FAR, fill, whole_lanes
 from krkgpu.solver.method import DUST_OF_BETA, DUST_OF_TOL
 
-
-@kernel
-def add_member(ws: WorkingSet, m: int, i: int) -> int:
-    """Add row i to a set of m rows, unless it is there. Return the new size."""
-    if ws.position[i] >= 0:
-        return m
-    ws.position[i], ws.members[m] = m, i
-    return m + 1
+_FEW = 16  # A working set this many times smaller than the problem has few of a row's entries.
 
 
-@kernel
-def add_free_rows(chain: Chain, ws: WorkingSet) -> int:
-    m = 0
-    for i in range(len(chain.beta)):
-        if chain.lo[i] < chain.beta[i] < chain.hi[i]:
-            m = add_member(ws, m, i)
-    return m
+@small
+def set_beta(ws: WorkingSet, p: int, value: float) -> None:
+    ws.beta[p] = value
+    ws.rise_bar[p] = 0.0 if value < ws.hi[p] else FAR
+    ws.fall_bar[p] = 0.0 if value > ws.lo[p] else FAR
 
 
 @kernel
-def add_violators(
-    chain: Chain, ws: WorkingSet, m: int, count: int, side: float, middle: float
-) -> int:
-    """Add up to `count` rows that most want to rise (side 1) or to fall (side -1).
-
-    Row i belongs to bucket i % count, and each bucket gives its worst row. That takes one
-    vectorised pass, and the worst row of all is always among them.
-    """
-    keys = ws.bucket_keys[:count]
-    for bucket in range(count):
-        keys[bucket] = NO_KEY
-    bounds = chain.hi if side > 0 else chain.lo
-    for start in range(0, len(bounds), count):
-        end = start + count
-        g, beta, bound = chain.g[start:end], chain.beta[start:end], bounds[start:end]
-        position = ws.position[start:end]
-        for bucket in range(len(g)):
-            key = key_of(side * (g[bucket] - middle), start + bucket)
-            eligible = (beta[bucket] != bound[bucket]) & (position[bucket] < 0)
-            keys[bucket] = max(keys[bucket], key if eligible else NO_KEY)
-    for key in keys:
-        if key != NO_KEY:
-            m = add_member(ws, m, position_of(key))
-    return m
-
-
-@kernel
-def load(chain: Chain, ws: WorkingSet, m: int, middle: float) -> None:
+def load_members(rows: KernelRows, chain: Chain, ws: WorkingSet, m: int, middle: float) -> None:
     """Copy in the members' state. Only differences of g matter, so it is centred for precision."""
     for p in range(m):
         i = ws.members[p]
-        ws.beta[p], ws.g[p] = chain.beta[i], chain.g[i] - middle
-        ws.lo[p], ws.hi[p] = chain.lo[i], chain.hi[i]
+        ws.g[p], ws.lo[p], ws.hi[p] = chain.g[i] - middle, chain.lo[i], chain.hi[i]
+        set_beta(ws, p, chain.beta[i])
         ws.has_block_row[p] = False
+        for feature in range(len(ws.by_feature)):
+            ws.by_feature[feature, p] = rows.points.by_feature[feature, i]
+    for p in range(m, whole_lanes(m)):
+        ws.g[p], ws.lo[p], ws.hi[p] = 0.0, 0.0, 0.0
+        set_beta(ws, p, 0.0)
+
+
+@kernel
+def pick_from_row(rows: KernelRows, ws: WorkingSet, m: int, i: int, line: Floats) -> None:
+    start, count = fetch_row(rows, i), rows.entries[i]
+    values = rows.ring[start:]
+    if count == len(ws.position):
+        for q in range(m):
+            line[q] = values[np.uint64(ws.members[q])]
+        return
+    fill(line, 0.0, m)
+    indices = sparse_indices(rows, start, count)
+    for k in range(count):
+        if ws.position[indices[k]] >= 0:
+            line[ws.position[indices[k]]] = values[k]
 
 
 @kernel
 def fill_block_row(rows: KernelRows, ws: WorkingSet, m: int, p: int) -> None:
-    row, line = rows.store[fetch_row(rows, ws.members[p])], ws.block[p * m :]
-    for q in range(m):
-        line[q] = row[np.uint64(ws.members[q])]
+    """A few entries are computed afresh sooner than they are picked from all over a stored row."""
+    line = ws.block[p * whole_lanes(m) :]
+    if len(ws.by_feature) and m * _FEW < len(ws.position):
+        squares_by_feature(ws.by_feature, p, line, m)
+        exponentials(line, rows.gamma[0], line, m)
+    else:
+        pick_from_row(rows, ws, m, ws.members[p], line)
     ws.has_block_row[p] = True
 
 
@@ -78,7 +67,7 @@ def block_row(rows: KernelRows, ws: WorkingSet, m: int, p: int) -> Floats:
     """Return the kernel between member p and every member."""
     if not ws.has_block_row[p]:
         fill_block_row(rows, ws, m, p)
-    return ws.block[p * m : (p + 1) * m]
+    return ws.block[p * whole_lanes(m) :]
 
 
 @kernel
@@ -95,7 +84,7 @@ def sweep_dust(ws: WorkingSet, m: int, tol: float) -> None:
 
 
 @kernel
-def store(rows: KernelRows, chain: Chain, ws: WorkingSet, m: int) -> float:
+def store_members(rows: KernelRows, chain: Chain, ws: WorkingSet, m: int) -> float:
     """Copy the coefficients back, update g, and empty the set. Return how far they moved."""
     count, distance = 0, 0.0
     for p in range(m):
