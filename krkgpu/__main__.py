@@ -1,8 +1,6 @@
 """`python -m krkgpu`."""
 
-import sys
-
-from krkgpu.cli.main import main
+from krkgpu.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -9,8 +9,6 @@ from krkgpu.backends.protocol import Backend, Resources
 from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.errors import BackendUnavailableError, describe
 
-OUT_OF_MEMORY_CURE = "free the card, or use a smaller --memory or --train-size"
-
 
 class CudaBackend(Backend):
     def __init__(self, resources: Resources) -> None:
@@ -54,6 +52,10 @@ class CudaBackend(Backend):
     def budget(self) -> int:
         self.xp.get_default_memory_pool().free_all_blocks()
         return device_budget(self.resources, self.free_device_bytes())
+
+    def explain(self, error: Exception) -> str:
+        cure = "; free the card, or use a smaller --memory or --train-size"
+        return describe(error) + cure * isinstance(error, MemoryError)
 
     def environment(self) -> dict[str, str]:
         runtime = self.xp.cuda.runtime

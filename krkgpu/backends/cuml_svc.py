@@ -9,7 +9,7 @@ import numpy as np
 
 from krkgpu.arrays import Array
 from krkgpu.backends.budget import cache_mib
-from krkgpu.backends.cuda_device import OUT_OF_MEMORY_CURE, CudaBackend
+from krkgpu.backends.cuda_device import CudaBackend
 from krkgpu.backends.one_by_one import SvcBackend
 from krkgpu.backends.protocol import Fitter, Problem, Resources
 from krkgpu.backends.registry import GPU_EXTRAS
@@ -51,10 +51,6 @@ class Cuml(CudaBackend, SvcBackend):
 
     def as_array(self, values: Any) -> Array:
         return self.xp.asarray(values)  # cuML's global output type overrides ours.
-
-    def explain(self, error: Exception) -> str:
-        cure = f"; {OUT_OF_MEMORY_CURE}" if isinstance(error, MemoryError) else ""
-        return describe(error) + cure
 
     def environment(self) -> dict[str, str]:
         return {**super().environment(), "cuml": self._cuml.__version__}

@@ -9,7 +9,7 @@ import numpy as np
 
 from krkgpu.arrays import Array, Floats
 from krkgpu.backends.protocol import UNWEIGHTED, Backend, Cell, Fits, Fitter, Fold, Problem, Refit
-from krkgpu.errors import BackendError, describe
+from krkgpu.errors import BackendError
 
 
 class SvcBackend(Backend):
@@ -27,9 +27,6 @@ class SvcBackend(Backend):
     def as_array(self, values: Any) -> Array:
         """Turn what the library returns into an array of `xp`."""
         return values
-
-    def explain(self, error: Exception) -> str:
-        return describe(error)
 
     @property
     def threads(self) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from krkgpu.arrays import Array, ArrayModule, Floats, Mask
+from krkgpu.errors import describe
 
 ClassWeights: TypeAlias = tuple[float, float]  # What C is multiplied by: negative, positive.
 UNWEIGHTED: ClassWeights = (1.0, 1.0)
@@ -108,6 +109,10 @@ class Backend(ABC):
     def free_device_bytes(self) -> int | None:
         """Return the free memory of the device, if there is one. Any thread may ask."""
         return None
+
+    def explain(self, error: Exception) -> str:
+        """Return an error of this backend's as one line, with the cure if one is known."""
+        return describe(error)
 
     def environment(self) -> dict[str, str]:
         """Return the device and the library versions that the machine's description lacks."""

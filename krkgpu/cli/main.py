@@ -1,6 +1,7 @@
 """The entry point: every error becomes one line and an exit status."""
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -8,11 +9,13 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import FrameType
+from typing import NoReturn
 
 import typer
 
 from krkgpu.cli.commands import app
 from krkgpu.errors import BackendError, InputError, describe
+from krkgpu.garbage import collect_garbage_rarely
 from krkgpu.text import printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -22,6 +25,13 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def program() -> NoReturn:
+    collect_garbage_rarely()
+    status = main()
+    gc.freeze()  # Spares a last walk through every module.
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

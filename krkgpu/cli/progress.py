@@ -1,6 +1,7 @@
 """Progress on standard error, and each backend's answer as soon as it has one."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from krkgpu.harness.observer import Observer
 from krkgpu.harness.results import OK, Run
 from krkgpu.report.formats import wrapped
 from krkgpu.report.numbers import digits
+from krkgpu.report.publish import load_plotting
 from krkgpu.report.verdict import answer_line
 from krkgpu.text import printable
 
@@ -23,12 +25,20 @@ class Terminal(Observer):
     def __init__(self, early_answers: bool) -> None:
         self._console, self._early_answers = Console(stderr=True), early_answers
         self.folder: Path | None = None
+        # Matplotlib loads while this process waits for the backends to start.
+        self._loading = threading.Thread(target=load_plotting, daemon=True)
 
     def understood(self, lines: list[str]) -> None:
         print("\n".join(map(wrapped, lines)), flush=True)
+        self._loading.start()
 
     def began(self, folder: Path) -> None:
         self.folder = folder
+        self.finish_loading()  # Nothing may run beside a timed search.
+
+    def finish_loading(self) -> None:
+        if self._loading.is_alive():
+            self._loading.join()
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -41,6 +41,8 @@ def conduct(places: Places, search: Search, reading: ReadOptions, execution: Exe
             command = _resume_command(places, terminal.folder)
             print(f"\nThe finished work is saved. To do the rest:\n{command}", file=sys.stderr)
         raise
+    finally:
+        terminal.finish_loading()
     print("\n" + as_text(replace(compose(results), appendix=[])))
     print(printable(f"Results are in {folder}"), flush=True)
     return exit_status(failures(results))

@@ -10,7 +10,8 @@ import sys
 import threading
 from typing import Any, BinaryIO, NoReturn
 
-from krkgpu.errors import BackendError, InputError, describe
+from krkgpu.errors import BackendError, BackendUnavailableError, describe
+from krkgpu.garbage import collect_garbage_rarely
 
 _PR_SET_PDEATHSIG = 1
 
@@ -54,6 +55,7 @@ class ToParent(logging.Handler):
 def main() -> NoReturn:
     if sys.platform == "linux":  # Also ends a library that holds the GIL, where `listen` cannot.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    collect_garbage_rarely()
     requests, replies = take_channels()
     parent = ToParent(replies)
     log = logging.getLogger("krkgpu")
@@ -70,10 +72,10 @@ def main() -> NoReturn:
         method, arguments = inbox.get()
         try:
             parent.send("reply", getattr(station, method)(*arguments))
-        except (BackendError, InputError) as error:
-            parent.send("error", type(error)(describe(error)))
+        except BackendUnavailableError as error:
+            parent.send("error", BackendUnavailableError(describe(error)))
         except Exception as error:
-            parent.send("error", BackendError(describe(error)))
+            parent.send("error", BackendError(station.explain(error)))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from krkgpu.backends import registry
 from krkgpu.backends.protocol import Backend, Cell, Fits, Fitter, Problem, Resources
 from krkgpu.certificate import Certificate
 from krkgpu.cluster.backend import OnCluster
-from krkgpu.errors import BackendError
+from krkgpu.errors import BackendError, describe
 from krkgpu.evaluation import Curves, Evaluation, evaluate
 from krkgpu.expansion import Expansion
 from krkgpu.harness import probe
@@ -58,6 +58,9 @@ class Station:
         self.end_search()
         self.assess(cell, certify=False)
         return self.backend.environment()
+
+    def explain(self, error: Exception) -> str:
+        return self.backend.explain(error) if hasattr(self, "backend") else describe(error)
 
     def self_test(self) -> None:
         probe.self_test(self.backend, exact=registry.entry(self._name).ours)

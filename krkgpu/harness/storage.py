@@ -36,5 +36,6 @@ def _require_whole(results: Results) -> None:
     if not results.runs:
         raise ValueError("it has no runs")
     for run in results.runs:
-        if run.status == OK and not (run.test and run.stages[-1].best and run.seconds["search"]):
+        winners = [stage.best for stage in run.stages]  # Reads every cell.
+        if run.status == OK and not (winners and run.best and run.test and run.seconds["search"]):
             raise ValueError(f"the run of {run.backend} is incomplete")

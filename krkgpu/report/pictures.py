@@ -1,8 +1,11 @@
 """Which plots a report has, and in what order."""
 
+from matplotlib.figure import Figure
+
 from krkgpu.harness.results import Results
 from krkgpu.report.document import Picture
 from krkgpu.report.evidence_maps import difference_pictures, violation_pictures
+from krkgpu.report.figure import picture
 from krkgpu.report.growth_plot import growth_picture
 from krkgpu.report.heat_maps import stage_picture
 from krkgpu.report.roc_plot import roc_picture
@@ -20,3 +23,9 @@ def draw(results: Results) -> list[Picture]:
         *difference_pictures(results),
         *violation_pictures(results),
     ]
+
+
+def draw_nothing() -> None:
+    figure = Figure(figsize=(1, 1))
+    figure.subplots()
+    picture("", "", figure)

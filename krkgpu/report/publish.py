@@ -24,6 +24,13 @@ def render(results: Results, form: str) -> str:
     return (as_latex if form == "latex" else as_text)(compose(results))
 
 
+def load_plotting() -> None:
+    """Pay now for the import, the fonts and the PNG writer."""
+    from krkgpu.report import pictures
+
+    pictures.draw_nothing()
+
+
 def draw_pictures(results: Results) -> list[Picture]:
     from krkgpu.report import pictures  # Matplotlib takes a while to import.
 

@@ -1,0 +1,55 @@
+// One chain's view of device memory. state.py allocates it, and defines the names in capitals.
+
+// The kernel matrix of one gamma. Its first `stored` rows are in memory.
+struct KernelRows {
+    const double *by_feature, *matrix;
+    double gamma;
+    int n, features, stored;
+};
+
+// Every thread has its own copy of these, and all copies stay equal.
+struct Progress {
+    int step;             // Which value of C is being solved.
+    int rounds;           // Rounds spent on it; -1 before its warm start.
+    bool wide;            // Whether the working set grows to hold every free row.
+    double partial_work;  // Work spent on working sets that left free rows out.
+    double drift;         // An estimate of the rounding error in g.
+};
+
+struct Chain {
+    const double *y, *weight, *c_values;
+    double *beta, *g, *lo, *hi;
+    double tol;
+    int n, max_rounds;
+    Progress progress;
+};
+
+// The m rows that one round works on, and their part of the problem.
+struct WorkingSet {
+    int *members;
+    int *position;  // For each row of the problem its place in `members`, or -1.
+    int *violators, *changed;
+    double *beta, *g, *lo, *hi, *change;
+    int m, capacity;
+};
+
+// The free rows F and the factors of their kernel: U'DU = K_FF + RIDGE I. U is upper triangular
+// with ones on its diagonal, of which only the part above is stored. A hole's line is zero.
+struct Face {
+    int *rows;      // For each line its row of the problem, or -1 for a hole.
+    int *contains;  // For each row of the problem.
+    int *places;    // In the working set.
+    int *queue;
+    double *u, *d, *inverse_d;
+    double *ones, *slope;  // Solve U'Dz = 1, and U'Dz = g_F less a multiple of `ones`.
+    double *direction, *beta, *g, *given, *solved, *keep, *take;
+    int size, capacity;
+
+    __device__ double &at(int line, int column) const { return u[line * capacity + column]; }
+};
+
+// Returns one of this block's vectors, from an array of blocks by `vectors` by `length`.
+template <class T>
+__device__ T *vector_of(T *array, int vectors, int which, long long length) {
+    return array + ((long long)blockIdx.x * vectors + which) * length;
+}

@@ -1,0 +1,74 @@
+"""The layout of a chain's device memory. source.py gives these names to the CUDA code."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from krkgpu.arrays import ArrayModule
+from krkgpu.solver.task import Task
+
+THREADS = 256
+
+# Arrays of chains by vectors by length, with the names of their vectors.
+LAYOUT = {
+    "ROW_FLOATS": ("BETA", "G", "LO", "HI", "CHANGE"),
+    "ROW_INTS": ("POSITION", "CHANGED", "CONTAINS"),
+    "MEMBER_FLOATS": (
+        *("SET_BETA", "SET_G", "SET_LO", "SET_HI", "PIVOTS", "INVERSE_PIVOTS", "ONES", "SLOPE"),
+        *("DIRECTION", "FACE_BETA", "FACE_G", "GIVEN", "SOLVED", "KEEP", "TAKE"),
+    ),
+    "MEMBER_INTS": ("MEMBERS", "VIOLATORS", "FACE_ROWS", "PLACES", "QUEUE"),
+    "PROGRESS": ("STEP", "ROUNDS", "WIDE", "PARTIAL_WORK", "DRIFT", "FACE_SIZE"),
+}
+STEP, ROUNDS = (LAYOUT["PROGRESS"].index(name) for name in ("STEP", "ROUNDS"))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The lengths that all chains of a launch share. Shorter chains are padded."""
+
+    n: int
+    capacity: int
+    steps: int
+    scored: int
+    coefficients: int  # n, or 0 when they are not wanted.
+
+    @classmethod
+    def of(cls, tasks: list[Task], capacity: int, coefficients: bool) -> "Shape":
+        n, steps = len(tasks[0].weight), max(len(task.c_values) for task in tasks)
+        return cls(n, capacity, steps, max(len(task.held_out) for task in tasks), n * coefficients)
+
+    @property
+    def arrays(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        """The shape and type of each array that a chain writes, in the order of `advance`."""
+        counts = {name: len(vectors) for name, vectors in LAYOUT.items()}
+        return {
+            "row_floats": ((counts["ROW_FLOATS"], self.n), np.float64),
+            "row_ints": ((counts["ROW_INTS"], self.n), np.int32),
+            "member_floats": ((counts["MEMBER_FLOATS"], self.capacity), np.float64),
+            "member_ints": ((counts["MEMBER_INTS"], self.capacity), np.int32),
+            "factors": ((self.capacity, self.capacity), np.float64),
+            "progress": ((counts["PROGRESS"],), np.float64),
+            "scores": ((self.steps, self.scored), np.float64),
+            "coefficients": ((self.steps, self.coefficients), np.float64),
+            "offsets": ((self.steps,), np.float64),
+            "converged": ((self.steps,), np.int32),
+        }
+
+    @property
+    def chain_bytes(self) -> int:
+        """The arrays above, the inputs, and a copy of the results as they are handed over."""
+        written = sum(int(np.prod(s)) * np.dtype(kind).itemsize for s, kind in self.arrays.values())
+        results = self.steps * (self.scored + self.coefficients + 1)
+        return written + 8 * (self.n + self.steps + self.scored + 2 + results)
+
+    def allocate(self, xp: ArrayModule, chains: int) -> dict[str, Any]:
+        arrays = {name: xp.empty((chains, *s), kind) for name, (s, kind) in self.arrays.items()}
+        progress = np.zeros(arrays["progress"].shape)
+        progress[:, ROUNDS] = -1
+        arrays["progress"] = xp.asarray(progress)
+        # `ones` and `slope` turn with the factor even before a descent has set them.
+        arrays["member_floats"][...] = 0.0
+        arrays["converged"][...] = 0
+        return arrays
