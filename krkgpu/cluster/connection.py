@@ -3,11 +3,11 @@
 import logging
 from typing import Any
 
-from krkgpu.errors import BackendUnavailableError, describe
+from krkgpu.errors import InputError, describe
 
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
-_CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
+_CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
 
 
 def connect(scheduler: str, jobs: int) -> Any:
@@ -15,7 +15,7 @@ def connect(scheduler: str, jobs: int) -> Any:
     try:
         import distributed
     except ImportError as error:
-        raise BackendUnavailableError(
+        raise InputError(
             '--scheduler needs Dask; pip install ".[dask]" in the krkgpu checkout'
         ) from error
     try:
@@ -31,7 +31,7 @@ def connect(scheduler: str, jobs: int) -> Any:
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except (OSError, ValueError) as error:
-        raise BackendUnavailableError(
+        raise InputError(
             f"no Dask cluster with a worker answers at {scheduler} ({describe(error)}); check the "
             "address, or use --scheduler local"
         ) from error

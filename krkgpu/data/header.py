@@ -46,13 +46,13 @@ def starts_with_header_like(table: Table, schema: Schema) -> bool:
     first = [cleaned(cell).casefold() for cell in table.first_row()]
     if schema.named and {column.name.casefold() for column in schema.columns} <= set(first):
         return True
-    numbers = sum(column.kind == NUMBER for column in schema.columns)
-    has_no_number = not any(looks_numeric(cell) for cell in first)
-    if (
-        numbers
-        and has_no_number
-        and sum(not is_missing(cell) for cell in first) >= len(schema.columns)
-    ):
+    values = {text.casefold() for column in schema.columns for text in column.categories}
+    values |= {name.casefold() for name in schema.classes.names}
+    # pandas leaves the first name empty.
+    all_words = not any(
+        looks_numeric(c) or c in values or (k and is_missing(c)) for k, c in enumerate(first)
+    )
+    if all_words and any(column.kind == NUMBER for column in schema.columns):
         return True
     counts_columns = len(first) > 2 and first == positions(len(first), 0)
     return counts_columns and starts_with_header(table)

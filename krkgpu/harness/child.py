@@ -10,7 +10,7 @@ import sys
 import threading
 from typing import Any, BinaryIO, NoReturn
 
-from krkgpu.errors import BackendError, BackendUnavailableError, describe
+from krkgpu.errors import BackendError, BackendUnavailableError, InputError, describe
 from krkgpu.garbage import collect_garbage_rarely
 
 _PR_SET_PDEATHSIG = 1
@@ -75,7 +75,9 @@ def main() -> NoReturn:
         except BackendUnavailableError as error:
             parent.send("error", BackendUnavailableError(describe(error)))
         except Exception as error:
-            parent.send("error", BackendError(station.explain(error)))
+            # A cluster that cannot be reached is no fault of this backend, and would stop all.
+            is_input = isinstance(error, InputError) and method == "start"
+            parent.send("error", (InputError if is_input else BackendError)(station.explain(error)))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,92 @@
+import contextlib
+import io
+import logging
+import signal
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from krkgpu.cli.main import main
+from tests.support import FAKES, SMALL
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def words(self):
+        """Standard output, whatever its line breaks and column widths."""
+        return " ".join(self.out.split())
+
+    def refusal(self):
+        """Return the one line with which bad input was refused."""
+        errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
+        assert (self.status, len(errors)) == (2, 1), self
+        assert self.err.endswith(errors[0] + "\n") and "Traceback" not in self.err
+        return errors[0]
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = main([str(argument) for argument in arguments])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        logging.getLogger("krkgpu").handlers.clear()
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing takes longer than a small search."""
+    monkeypatch.setattr("krkgpu.report.publish.draw_pictures", lambda results: [])
+
+
+@pytest.fixture(scope="session")
+def benchmark_folder(cli, tmp_path_factory):
+    """A finished benchmark of two backends, not to be changed, and what it printed."""
+    folder = tmp_path_factory.mktemp("bench")
+    arguments = ["--backends", "batch-cpu,sklearn", *SMALL, "--refine", "--folds", "2"]
+    outcome = cli("bench", *arguments, "--out", folder)
+    assert outcome.status == 0, outcome
+    return folder, outcome
+
+
+@pytest.fixture
+def fake_cupy(monkeypatch):
+    """Make the stand-ins for CuPy and cuML the ones that this process and its children import."""
+
+    def take_gpu_modules():
+        names = [name for name in sys.modules if name.split(".")[0] in ("cupy", "cuml")]
+        return {name: sys.modules.pop(name) for name in names}
+
+    real = take_gpu_modules()
+    monkeypatch.syspath_prepend(FAKES)
+    import cupy
+
+    yield cupy
+    take_gpu_modules()
+    sys.modules.update(real)

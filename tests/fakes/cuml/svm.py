@@ -1,0 +1,72 @@
+"""cuml.svm.SVC with its real signature, attributes and silences, solved by scikit-learn."""
+
+import warnings
+
+import cupy
+import numpy as np
+import sklearn.svm
+from cupy._array import unwrap, wrap
+from cupy.cuda import has_fault
+from sklearn.exceptions import NotFittedError
+
+import cuml
+
+fits = []  # The parameters and the input type of each fit.
+
+
+class SVC:
+    def __init__(
+        self,
+        *,
+        C=1.0,
+        kernel="rbf",
+        degree=3,
+        gamma="scale",
+        coef0=0.0,
+        tol=1e-3,
+        cache_size=1024.0,
+        max_iter=-1,
+        nochange_steps=1000,
+        verbose=False,
+        output_type=None,
+        random_state=None,
+        class_weight=None,
+        decision_function_shape="ovo",
+    ):
+        self._parameters = dict(C=C, kernel=kernel, gamma=gamma, tol=tol, class_weight=class_weight)  # noqa: C408
+        self._cache_size, self._output_type, self._solved = cache_size, output_type, None
+
+    def fit(self, X, y):
+        assert isinstance(X, cupy.ndarray), "a host array would be copied in every fit"
+        assert X.dtype == np.float64 or has_fault("allow-float32"), "cuML would use float32"
+        fits.append({**self._parameters, "cache_size": self._cache_size, "dtype": X.dtype})
+        for error in (MemoryError, RuntimeError):
+            if has_fault(f"cuml-fit-{error.__name__}") and len(X) != 320 and len(X) != 400:
+                raise error("std::bad_alloc" if error is MemoryError else "SMO error: NaN found")
+        cupy.cuda.require_room(int(self._cache_size * 2**20))
+        stalls = has_fault("cuml-stalls")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            svc = sklearn.svm.SVC(**self._parameters, max_iter=3 if stalls else -1)
+            self._solved = svc.fit(unwrap(X), unwrap(y))
+        if stalls:
+            print("[error] SMO error: Stopping due to unchanged diff")
+        order, self._dtype = np.argsort(svc.support_), X.dtype
+        self.classes_, self.n_support_, self.fit_status_ = svc.classes_, len(order), 0
+        self.n_iter_ = svc.n_iter_.astype(np.int32)
+        self.support_ = self._output(svc.support_[order].astype(np.int32))
+        self.dual_coef_ = self._output(svc.dual_coef_[:, order].astype(X.dtype))
+        self.intercept_ = self._output(svc.intercept_.astype(X.dtype))
+        return self
+
+    def decision_function(self, X):
+        if self._solved is None:
+            raise NotFittedError
+        return self._output(self._solved.decision_function(unwrap(X)).astype(self._dtype))
+
+    def predict(self, X):
+        return self._output(self.classes_[(self._solved.decision_function(unwrap(X)) >= 0) * 1])
+
+    def _output(self, values):
+        wanted = cuml.global_output_type or self._output_type or "cupy"
+        return wrap(values) if wanted == "cupy" else values

@@ -1,0 +1,104 @@
+"""The driver, the devices and the memory pool of the fake CuPy."""
+
+import os
+import types
+import weakref
+
+DEVICES = 2
+current_device = 0
+allocator = "cupy"
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CompileException(Exception):
+    pass
+
+
+def has_fault(name):
+    return name in os.environ.get("FAKE_GPU", "").split(",")
+
+
+def require_driver():
+    if has_fault("no-driver"):
+        raise CUDARuntimeError("cudaErrorInsufficientDriver: CUDA driver version is insufficient")
+
+
+def card_bytes():
+    return int(os.environ.get("FAKE_GPU_BYTES", 2 * 10**9))
+
+
+class _Pool:
+    used = peak = 0
+
+    def free_all_blocks(self):
+        pass
+
+    def release(self, size):
+        self.used -= size
+
+
+_pool = _Pool()
+
+
+def get_default_memory_pool():
+    return _pool
+
+
+def require_room(size):
+    if _pool.used + size > card_bytes() or (has_fault("out-of-memory") and size > 10**5):
+        raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+
+
+def account_for(host):
+    require_room(host.nbytes)
+    _pool.used += host.nbytes
+    _pool.peak = max(_pool.peak, _pool.used)
+    weakref.finalize(host, _pool.release, host.nbytes)
+
+
+class Device:
+    def __init__(self, number=None):
+        self.id = current_device if number is None else number
+
+    def use(self):
+        global current_device
+        current_device = self.id
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
+
+    def synchronize(self):
+        require_driver()
+
+    @property
+    def mem_info(self):
+        return card_bytes() - _pool.used, card_bytes()
+
+    @property
+    def attributes(self):
+        return {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 65536}
+
+
+def _device_count():
+    require_driver()
+    return DEVICES
+
+
+runtime = types.SimpleNamespace(
+    getDeviceCount=_device_count,
+    getDeviceProperties=lambda k: {"name": b"Fake card %d" % k, "totalGlobalMem": card_bytes()},
+    driverGetVersion=lambda: 13000,
+    runtimeGetVersion=lambda: 12090,
+    CUDARuntimeError=CUDARuntimeError,
+)
+compiler = types.SimpleNamespace(CompileException=CompileException)

@@ -1,0 +1,95 @@
+"""Classes with the interface of SVC, each wrong or awkward in one way."""
+
+import os
+import signal
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from sklearn.svm import SVC
+
+
+class Bare:
+    """Right, but takes no tol and exposes no support vectors."""
+
+    def __init__(self, C, gamma):
+        self._svc = SVC(C=C, gamma=gamma)
+
+    def fit(self, x, y):
+        self._svc.fit(x, y)
+
+    def decision_function(self, x):
+        return self._svc.decision_function(x)
+
+
+class Majority(Bare):
+    def fit(self, x, y):
+        self._score = 1.0 if y.mean() > 0.5 else -1.0
+
+    def decision_function(self, x):
+        return np.full(len(x), self._score)
+
+
+class Flipped(Bare):
+    def decision_function(self, x):
+        return -super().decision_function(x)
+
+
+class Hasty(Bare):
+    def fit(self, x, y):
+        warnings.simplefilter("ignore")
+        self._svc.set_params(max_iter=5).fit(x, y)
+
+
+def _is_search(x):
+    """Tell KRK rows from those of the warm-up."""
+    return x.shape[1] == 6
+
+
+class OutOfMemory(Bare):
+    fits = 0
+
+    def fit(self, x, y):
+        OutOfMemory.fits += _is_search(x)
+        if OutOfMemory.fits == 3:
+            raise MemoryError("no room")
+        super().fit(x, y)
+
+
+class Crashing(Bare):
+    def fit(self, x, y):
+        if _is_search(x):
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        super().fit(x, y)
+
+
+class NotANumber(Bare):
+    def decision_function(self, x):
+        return super().decision_function(x) * (np.nan if _is_search(x) else 1)
+
+
+class Endless(Bare):
+    """Never ends a fit of more than 300 KRK rows, and says so in the file MARKER."""
+
+    def fit(self, x, y):
+        if _is_search(x) and len(x) > 300:
+            if marker := os.environ.get("MARKER"):
+                Path(marker).write_text(str(os.getpid()), encoding="utf-8")
+            time.sleep(600)
+        super().fit(x, y)
+
+
+class Logged(Bare):
+    """Notes each fit, and the BLAS threads that it had, in the file MARKER."""
+
+    def fit(self, x, y):
+        import threading
+
+        import threadpoolctl
+
+        if _is_search(x):
+            threads = max(pool["num_threads"] for pool in threadpoolctl.threadpool_info())
+            with open(os.environ["MARKER"], "a", encoding="utf-8") as log:
+                print(threading.get_ident(), threads, self._svc.C, self._svc.gamma, file=log)
+        super().fit(x, y)

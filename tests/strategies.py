@@ -1,0 +1,33 @@
+"""Problems with duplicates, tiny classes, constant columns, and extreme C and gamma."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from krkgpu.backends.protocol import Cell, Fold, Problem
+
+
+@st.composite
+def awkward_problems(draw, most_rows=700):
+    random = np.random.RandomState(draw(st.integers(0, 10**6)))
+    rows = draw(st.sampled_from([4, 5, 17, 63, 130, 257, most_rows]))
+    x = random.normal(size=(rows, draw(st.sampled_from([1, 2, 5, 40]))))
+    x *= draw(st.sampled_from([1e-3, 1.0, 1.0, 30.0]))
+    if draw(st.booleans()):  # Duplicates, some of them with both labels.
+        x = x[random.randint(max(2, rows // draw(st.sampled_from([2, 30]))), size=rows)]
+    if draw(st.booleans()):
+        x[:, -1] = 7.0
+    merit = x[:, 0] / (x[:, 0].std() + 1e-9) + draw(st.sampled_from([0, 0.5, 9])) * random.normal(
+        size=rows
+    )
+    y = merit > np.quantile(merit, draw(st.sampled_from([0.5, 0.9, 1.0])))
+    y[:4] = True, True, False, False
+    weights = draw(st.sampled_from([(1.0, 1.0), (0.6, 9.0)]))
+    held_out = [np.arange(rows) % 2 == k for k in range(2)]
+    return Problem(x, y, [Fold(~held, held, weights) for held in held_out], 1e-3)
+
+
+awkward_cells = st.builds(
+    lambda cs, gamma: [Cell(2.0**c, 2.0**gamma) for c in cs],
+    st.lists(st.integers(-20, 20), min_size=1, max_size=4, unique=True),
+    st.integers(-25, 12),
+)

@@ -1,0 +1,110 @@
+"""Problems and helpers that several test modules use."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from krkgpu.backends import registry
+from krkgpu.backends.protocol import Cell, Fold, Problem, Resources
+from krkgpu.data.krk import krk_dataset
+from krkgpu.harness.audit import certify_fits
+from krkgpu.harness.settings import Settings
+from krkgpu.harness.trial import make_trial
+from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Grid, fill_stage
+from krkgpu.tally import Tally
+
+ROOT = Path(__file__).parents[1]
+FAKES = ROOT / "tests" / "fakes"
+COARSE = Grid("coarse", COARSE_LOG2_C, COARSE_LOG2_GAMMA)
+# A search that takes no time, on which a wrong backend still goes visibly wrong.
+SMALL = ["--train-size", "500", "--log2c=1,9,4", "--log2g=-5,-1,2", "--no-refine"]
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"../shared/{name} is absent; public data is not part of the repository")
+    return path
+
+
+def needs(available, what):
+    """Skip a test whose tool is missing, except in CI, which must have them all."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+krk = cache(krk_dataset)
+
+
+def trial_of(data, rows, seed=0, **settings):
+    return make_trial(data, None, Settings(**settings), seed, rows)
+
+
+def krk_problem(rows, seed=0):
+    return trial_of(krk(), rows, seed).problem
+
+
+def random_problem(rows, features=3, seed=0, folds=2, tol=1e-3):
+    random = np.random.RandomState(seed)
+    x = random.normal(size=(rows, features))
+    y = x[:, 0] * x[:, -1] + 0.3 * random.normal(size=rows) > 0.2
+    y[: 2 * folds] = np.arange(2 * folds) < folds
+    held_out = [np.arange(rows) % folds == k for k in range(folds)]
+    return Problem(x, y, [Fold(~held, held) for held in held_out], tol)
+
+
+def whole_problem(x, y, tol=1e-3):
+    """Every row trains and is scored."""
+    every = np.ones(len(y), bool)
+    return Problem(np.array(x, float), np.array(y, bool), [Fold(every, every)], tol)
+
+
+def backend(name, jobs=2, memory=None):
+    return registry.create(name, Resources(jobs, memory))
+
+
+def fit_all(solver, problem, cells):
+    return list(solver.open(problem).cross_validate(cells, coefficients=True))
+
+
+def counts(solver, problem, fits, grid):
+    tally = Tally(problem, "accuracy", solver.xp)
+    results = {result.cell: result for part in fits for result in tally.add(part)}
+    return fill_stage(grid, results, scored=False)
+
+
+def assert_certified(problem, fits):
+    assert all(all(part.converged) for part in fits)
+    certificates = certify_fits(problem, fits)
+    assert set(certificates) == {Cell(c, part.gamma) for part in fits for c in part.c_values}
+    missed = {
+        cell: c for cell, folds in certificates.items() for c in folds if not c.meets(problem.tol)
+    }
+    assert not missed
+
+
+def stored(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not strict JSON")
+
+    return json.loads((Path(folder) / "results.json").read_bytes(), parse_constant=refuse)
+
+
+def start_command(*arguments, **environment):
+    """Start krkgpu as a program of its own, which finds tests.plugins."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "krkgpu", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+    )

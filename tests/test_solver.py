@@ -1,0 +1,119 @@
+"""The batch solver on the CPU, judged by the certificate and by known values."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from krkgpu.backends.protocol import Cell
+from krkgpu.data.loading import load_training
+from krkgpu.data.options import ReadOptions
+from krkgpu.data.split import split_rows
+from krkgpu.evaluation import evaluate
+from krkgpu.solver.task import Task
+from tests.strategies import awkward_cells, awkward_problems
+from tests.support import (
+    COARSE,
+    assert_certified,
+    backend,
+    counts,
+    fit_all,
+    krk,
+    krk_problem,
+    random_problem,
+    shared,
+    trial_of,
+    whole_problem,
+)
+
+
+def scores(name, x, y, c, gamma):
+    [part] = fit_all(backend(name), whole_problem(x, y), [Cell(c, gamma)])
+    assert part.converged == [True]
+    return part.scores[0]
+
+
+@pytest.mark.parametrize("name", ["batch-cpu", "sklearn"])
+def test_known_values(name):
+    assert scores(name, [[-1], [1]], [0, 1], 1, 0.5)[1] == pytest.approx(0.864665, abs=1e-6)
+    assert scores(name, [[1], [-1]], [1, 0], 1, 0.5)[0] == pytest.approx(0.864665, abs=1e-6)
+    far = scores(name, [[10000], [10001]], [0, 1], 1, 1)
+    assert far == pytest.approx([-0.632121, 0.632121], abs=1e-6)
+
+
+def alternating():
+    x = np.arange(20.0)
+    return ((x - x.mean()) / x.std())[:, None], x % 2 == 1
+
+
+def test_alternating_labels_at_a_huge_c():
+    x, y = alternating()
+    assert ((scores("batch-cpu", x, y, 2.0**15, 4.0) >= 0) == y).sum() == 14
+
+
+def test_a_fit_stopped_early_is_not_converged(monkeypatch):
+    monkeypatch.setattr(Task, "max_rounds", 1)
+    fits = fit_all(backend("batch-cpu"), krk_problem(1000), [Cell(2.0**15, 2.0**-7)])
+    assert [part.converged for part in fits] == [[False]] * 5
+
+
+@settings(max_examples=400)
+@given(awkward_problems(), awkward_cells)
+def test_every_fit_meets_the_certificate(problem, cells):
+    assert_certified(problem, fit_all(backend("batch-cpu"), problem, cells))
+
+
+@pytest.mark.parametrize("tol", [1e-1, 1e-6, 1e-9])
+def test_other_tolerances_are_met(tol):
+    problem = random_problem(900, tol=tol)
+    cells = [Cell(c, gamma) for c in (0.1, 10.0, 100.0) for gamma in (0.01, 1.0, 100.0)]
+    assert_certified(problem, fit_all(backend("batch-cpu"), problem, cells))
+
+
+def test_a_tolerance_below_the_rounding_error_is_not_claimed():
+    fits = fit_all(backend("batch-cpu"), random_problem(60, tol=1e-12), [Cell(2.0**30, 1e-4)])
+    assert not any(part.converged[0] for part in fits)
+
+
+def test_results_depend_neither_on_threads_nor_on_grouping():
+    problem = krk_problem(900)
+    cells = [Cell(c, gamma) for c in (1.0, 64.0, 4096.0) for gamma in (2.0**-7, 0.5, 8.0)]
+
+    def by_chain(fits):
+        return {(part.gamma, part.fold): part.scores.tolist() for part in fits}
+
+    together = by_chain(fit_all(backend("batch-cpu", jobs=1), problem, cells))
+    assert by_chain(fit_all(backend("batch-cpu", jobs=7), problem, cells[::-1])) == together
+    for gamma, fold in together:
+        alone = replace(problem, folds=[problem.folds[fold]])
+        [part] = fit_all(backend("batch-cpu"), alone, [c for c in cells if c.gamma == gamma])
+        assert part.scores.tolist() == together[gamma, fold]
+
+
+def reference_data(name):
+    return krk() if name == "krk" else load_training(shared(f"data/{name}.csv"), ReadOptions())
+
+
+@pytest.mark.parametrize("name", ["krk", "phoneme", "mammography"])
+def test_full_size_references(name):
+    reference = json.loads(shared(f"reference/{name}-seed0.json").read_bytes())
+    data, rows = reference_data(name), reference["train_size"]
+    assert split_rows(len(data.y), rows, 0)[0][:5].tolist() == reference["first_training_rows"]
+    trial, solver, grid = trial_of(data, rows), backend("batch-cpu"), COARSE
+    for expected in reference["stages"]:
+        assert (grid.log2_c, grid.log2_gamma) == (
+            pytest.approx(expected["log2_c"]),
+            pytest.approx(expected["log2_gamma"]),
+        )
+        fits = fit_all(solver, trial.problem, grid.cells)
+        assert_certified(trial.problem, fits)
+        stage = counts(solver, trial.problem, fits, grid)
+        assert np.abs(np.subtract(stage.correct, expected["exact_correct"])).max() <= 3
+        if (name, grid.name) == ("krk", "coarse"):
+            assert (stage.best.log2_c, stage.best.log2_gamma) == (15, -9)
+        grid = grid.refined(stage.best.log2_c, stage.best.log2_gamma)
+    refit = solver.open(trial.problem).refit(stage.best.cell)
+    test, _ = evaluate(trial.test_y, refit.score(trial.test_inputs))
+    assert test.accuracy == pytest.approx(reference["test"]["exact"]["accuracy"], abs=0.001)
