@@ -97,6 +97,7 @@ def test_other_forms_give_the_clean_rows(content, options):
         (CLEAN + "4,5,c", r"3 labels: a \(2\), b \(2\), c \(1\).*--positive"),
         (CLEAN.replace(",b", ",a"), "one label"),
         ("id,x,y\n" + "".join(f"p{k},{k},{k % 2}\n" for k in range(20)), "like an ID.*--drop 'id'"),
+        ("x,note,y\n1,,a\n2,,b\n", "no values.*--drop 'note'"),
         ("a\nb\nc\n", "at least one feature"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),

@@ -4,6 +4,7 @@ import importlib.util
 import shutil
 
 import pytest
+from hypothesis import given, settings
 
 from krkgpu import SVCSearchCV
 from krkgpu.backends.protocol import Cell
@@ -13,6 +14,7 @@ from krkgpu.harness.settings import Execution
 from krkgpu.solver.gpu import launches
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
 from tests.gpu_cases import MIXED_CELLS, GpuCases, fingerprint
+from tests.strategies import awkward_cells, awkward_problems
 from tests.support import SMALL, backend, fit_all, krk_problem, needs, random_problem, stored
 
 
@@ -52,6 +54,16 @@ def in_both_orders(monkeypatch, problem, cells):
 def test_results_are_the_same_in_forward_and_reverse_order(monkeypatch):
     forward, reverse = in_both_orders(monkeypatch, random_problem(700, features=4), MIXED_CELLS)
     assert forward == reverse
+
+
+def test_awkward_problems_are_the_same_in_both_orders(monkeypatch):
+    @settings(max_examples=40)
+    @given(awkward_problems(most_rows=600), awkward_cells)
+    def check(problem, cells):
+        forward, reverse = in_both_orders(monkeypatch, problem, cells)
+        assert forward == reverse
+
+    check()
 
 
 @pytest.mark.parametrize("comment", ["All have read the pair.", "All have read that line."])

@@ -90,6 +90,7 @@ def test_a_sweep_goes_on_past_a_time_out(cli):
     ]
     assert [c["train_size"] for c in results["parity"]["comparisons"]] == [200, 250]
     assert "timed out at 500 rows" in outcome.words and "Exponent" in outcome.words
+    assert "s at 250 rows." in outcome.words and Path("out/differences.png").exists()
     assert Path("out/growth.png").exists() and load_results(Path("out")).main_split == (0, 500)
 
 

@@ -65,11 +65,13 @@ def _krk_column(table: Table, k: int, is_file: bool) -> Column:
 
 def _column(table: Table, k: int, forced: bool) -> Column:
     name, cells = table.names[k], table.columns[k]
+    where = f"{table.source}, column {table.title(k)}"
+    if all(is_missing(str(cell).strip()) for cell in cells):
+        raise InputError(f"{where} has no values; leave it out with --drop {table.title(k)}")
     if not forced and k not in table.declared_text and holds_numbers(cells):
         return Column(name)
     texts = texts_of(cells)
     categories = sorted(text for text in set(texts) if text and (forced or not is_missing(text)))
-    where = f"{table.source}, column {table.title(k)}"
     filled = np.count_nonzero([not is_missing(text) for text in texts])
     if not forced and len(categories) > max(filled / 2, _FEW_CATEGORIES):
         raise InputError(

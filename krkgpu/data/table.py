@@ -1,5 +1,6 @@
 """A file's cells, before any of them has been given a meaning."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -69,6 +70,6 @@ def positions(count: int, first: int = 1) -> list[str]:
 
 
 def cleaned(cell: str) -> str:
-    """Remove the spaces and the single quotes around a value."""
-    cell = cell.strip()
+    """Remove the spaces and the single quotes around a value, and spell accents one way."""
+    cell = unicodedata.normalize("NFC", cell.strip())
     return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell

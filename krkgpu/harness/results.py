@@ -135,6 +135,12 @@ class Results:
         runs = self.finished() or self.runs
         return max(runs, key=lambda run: run.train_size).split
 
+    @property
+    def compared_split(self) -> tuple[int, int]:
+        """The same among those that have a comparison. A time-out can leave the largest none."""
+        splits = [(comparison.seed, comparison.train_size) for comparison in self.comparisons]
+        return max(splits, key=lambda split: split[1], default=self.main_split)
+
     def finished(self, split: tuple[int, int] | None = None) -> list[Run]:
         return [run for run in self.runs if run.status == OK and split in (None, run.split)]
 

@@ -19,7 +19,7 @@ Panel = tuple[str, Stage, Floats]
 
 
 def difference_pictures(results: Results) -> list[Picture]:
-    runs = results.finished(results.main_split)
+    runs = results.finished(results.compared_split)
     baseline = baseline_of(runs)
     panels = [
         (
@@ -40,11 +40,17 @@ def difference_pictures(results: Results) -> list[Picture]:
     figure = _panels(
         panels, len(baseline.stages), label, "{:+.0f}", cmap="RdBu", vmin=-limit, vmax=limit
     )
-    return [picture("The cells in which the backends differ", "differences.png", figure)]
+    return [
+        picture(
+            f"The cells in which the backends differ, at {baseline.train_size:,} rows",
+            "differences.png",
+            figure,
+        )
+    ]
 
 
 def violation_pictures(results: Results) -> list[Picture]:
-    runs, limit = results.finished(results.main_split), TOLERANCE_MARGIN * results.settings.tol
+    runs, limit = results.finished(results.compared_split), TOLERANCE_MARGIN * results.settings.tol
     panels = []
     for run in runs:
         for stage in run.stages:
@@ -57,7 +63,13 @@ def violation_pictures(results: Results) -> list[Picture]:
     figure = _panels(
         panels, len(runs[0].stages), label, "{:.2g}", cmap="YlOrRd", norm=LogNorm(1, 100)
     )
-    return [picture("The cells in which a fit is inexact", "violations.png", figure)]
+    return [
+        picture(
+            f"The cells in which a fit is inexact, at {runs[0].train_size:,} rows",
+            "violations.png",
+            figure,
+        )
+    ]
 
 
 def _panels(panels: list[Panel], across: int, label: str, text: str, **colours: Any) -> Figure:
@@ -66,6 +78,8 @@ def _panels(panels: list[Panel], across: int, label: str, text: str, **colours: 
     grid = figure.subplots(down, across, squeeze=False)
     for axes, (title, stage, values) in zip(grid.flat, panels, strict=True):
         image = draw_grid(axes, stage, values, text, **colours)
+        if np.isnan(values).all():
+            axes.text(0.5, 0.5, "none", ha="center", color="0.5", transform=axes.transAxes)
         axes.set_title(f"{literal(title)}, {stage.name} stage", fontsize=11)
     figure.colorbar(image, ax=grid, label=label, aspect=20 * down, format="%g")
     return figure

@@ -1,6 +1,6 @@
 """Tables of time and memory."""
 
-from krkgpu.harness.results import OK, Results, Run, baseline_of
+from krkgpu.harness.results import OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.report.document import Table
 from krkgpu.report.labels import run_table
 from krkgpu.report.numbers import ABSENT, digits, megabytes
@@ -14,7 +14,8 @@ def times(results: Results) -> Table:
     repeats = results.execution.repeats
     headers = ["Status", "Search (s)", *["Range (s)"] * (repeats > 1), "Fits/s"]
     headers += ["Speed-up"] * bool(results.parity)
-    rows = [(run, _time_cells(results, run, len(headers))) for run in results.runs]
+    shown = [r for r in results.runs if r.status != SKIPPED or r.split == results.runs[0].split]
+    rows = [(run, _time_cells(results, run, len(headers))) for run in shown]
     if repeats == 1:
         note = "Warm wall time, from one sample, so its spread is unknown; see --repeats."
     else:

@@ -12,13 +12,18 @@ from krkgpu.text import counted
 def verdict(results: Results) -> list[str]:
     runs = results.finished(results.main_split)
     failed = [f"FAILED: {line}." for line in failures(results)]
-    speeds = _speed_lines(results, runs) if runs else []
+    compared = results.finished(results.compared_split)
+    where = "" if compared == runs else f" at {compared[0].train_size:,} rows"
+    speeds = [line + where + "." for line in _speed_lines(results, compared)] if runs else []
     # What most readers came for is cuML against scikit-learn; after that, failures come first.
-    opening = int({"cuml", "sklearn"} <= {run.backend for run in runs})
+    opening = int({"cuml", "sklearn"} <= {run.backend for run in compared})
     lines = speeds[:opening] + failed + speeds[opening:]
     if runs:
         if results.parity and results.parity.passed:
-            lines.append("Parity passed: the backends gave the same answer, within every limit.")
+            wherever = " wherever two finished" * bool(where)
+            lines.append(
+                f"Parity passed{wherever}: the backends gave the same answer, within every limit."
+            )
         shown = shown_run(results)
         lines += [answer_line(shown), *_edge_lines(shown)]
     lines += [
@@ -60,10 +65,10 @@ def _speed_lines(results: Results, runs: list[Run]) -> list[str]:
 def _speed_line(results: Results, run: Run, other: Run, kind: str) -> str:
     gain = speed_up(results, run, other)
     if not isinstance(gain, SpeedUp):
-        return f"The speed-up of {run.backend} over {other.backend} is {gain}."
+        return f"The speed-up of {run.backend} over {other.backend} is {gain}"
     return (
         f"{run.backend} searched {gain} as fast as {other.backend}{f' ({kind})' * bool(kind)}: "
-        f"{digits(median_seconds(run))} s against {digits(median_seconds(other))} s."
+        f"{digits(median_seconds(run))} s against {digits(median_seconds(other))} s"
     )
 
 

@@ -60,6 +60,7 @@ def compute_row(rows: KernelRows, i: int) -> None:
     exponentials(rows.squares, rows.gamma[0], rows.ring[start:], count)
     rows.written_at[i], rows.entries[i] = rows.written[0], count
     rows.written[0] += whole_lanes(count)
+    rows.work[0] += n
     if count < n:
         indices = sparse_indices(rows, start, count)
         for k in range(count):
@@ -90,6 +91,7 @@ def update_gradient(rows: KernelRows, g: Floats, changed: Ints, change: Floats) 
     for k in range(len(changed)):
         i, factor = changed[k], change[k]
         start = fetch_row(rows, i)
+        rows.work[1] += rows.entries[i]
         if rows.entries[i] < n:
             subtract_sparse(rows, g, factor, start, rows.entries[i])
             continue

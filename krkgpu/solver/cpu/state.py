@@ -35,6 +35,7 @@ class KernelRows(NamedTuple):
     written: Ints  # One element: how much has been put in the ring since gamma was set.
     written_at: Ints  # For each row, what `written` was when it was stored, or NEVER.
     entries: Ints  # For each row, how many it has; fewer than n make it sparse.
+    work: Ints  # For benchmarks: the entries of rows computed, and read into gradients.
     squares: Floats  # Scratch.
     near: NDArray[np.uint32]  # Scratch.
 
@@ -139,6 +140,7 @@ def new_kernel_rows(points: Points, n: int, slots: int) -> KernelRows:
         written=np.zeros(1, np.int64),
         written_at=np.full(n, NEVER),
         entries=np.zeros(n, np.int64),
+        work=np.zeros(2, np.int64),
         squares=zeros(n),
         near=np.zeros(n + 1, np.uint32),
     )

@@ -52,14 +52,18 @@ class Backlog:
         for index, task in enumerate(tasks):
             self._by_gamma[task.gamma].append(index)
 
-    def take(self, gamma: float) -> int | None:
-        """Return a task of this gamma, else of the one with most left; the largest is slowest."""
+    def take(self, gamma: float, from_top: bool) -> int | None:
+        """Return a task of this gamma, else of the largest or smallest of those with most left.
+
+        Large gammas are bound by memory and small ones by arithmetic, so threads that start from
+        opposite ends get less in each other's way.
+        """
         with self._lock:
             left = self._by_gamma
             if not left:
                 return None
             if gamma not in left:
-                gamma = max(left, key=lambda other: (len(left[other]), other))
+                gamma = max(left, key=lambda g: (len(left[g]), g if from_top else -g))
             index = left[gamma].pop(0)
             if not left[gamma]:
                 del left[gamma]
@@ -73,20 +77,20 @@ class CpuSolver:
         self._y, self._tol = y, tol
         self._plan = plan_memory(len(y), x.shape[1], threads, memory)
         self._points = arrange(x, self._plan)
-        self._workspaces: list[Workspace] = []
+        self.workspaces: list[Workspace] = []
 
     def solve(
         self, tasks: Sequence[Task], coefficients: bool
     ) -> Generator[tuple[int, Solution], None, None]:
         threads = min(self._plan.threads, len(tasks))
-        while len(self._workspaces) < threads:
-            self._workspaces.append(Workspace(self._points, padded(len(self._y)), self._plan))
+        while len(self.workspaces) < threads:
+            self.workspaces.append(Workspace(self._points, padded(len(self._y)), self._plan))
         backlog, cancelled = Backlog(tasks), threading.Event()
         finished: queue.SimpleQueue[tuple[int, Solution] | BaseException] = queue.SimpleQueue()
 
-        def work(space: Workspace) -> None:
+        def work(space: Workspace, from_top: bool) -> None:
             try:
-                while (index := backlog.take(space.gamma)) is not None:
+                while (index := backlog.take(space.gamma, from_top)) is not None:
                     solution = self._solve_one(space, tasks[index], coefficients, cancelled)
                     if solution is None:
                         return
@@ -96,8 +100,8 @@ class CpuSolver:
 
         with ThreadPoolExecutor(max(threads, 1)) as pool:
             try:
-                for space in self._workspaces[:threads]:
-                    pool.submit(work, space)
+                for number, space in enumerate(self.workspaces[:threads]):
+                    pool.submit(work, space, from_top=number % 2 == 0)
                 for _ in tasks:
                     outcome = finished.get()
                     if isinstance(outcome, BaseException):

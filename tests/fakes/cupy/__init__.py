@@ -32,6 +32,10 @@ for _name in (
     globals()[_name] = _on_device(getattr(np, _name))
 
 
+def is_available():
+    return not cuda.has_fault("no-driver")
+
+
 def empty(shape, dtype=np.float64):
     """Fill it with NaN or a huge integer, so that reading before writing shows."""
     cuda.require_driver()
