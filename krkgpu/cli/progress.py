@@ -34,11 +34,11 @@ class Terminal(Observer):
 
     def began(self, folder: Path) -> None:
         self.folder = folder
-        self.finish_loading()  # Nothing may run beside a timed search.
+        self.finish_loading(None)  # Nothing may run beside a timed search.
 
-    def finish_loading(self) -> None:
+    def finish_loading(self, seconds: float | None) -> None:
         if self._loading.is_alive():
-            self._loading.join()
+            self._loading.join(seconds)
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -42,7 +42,7 @@ def conduct(places: Places, search: Search, reading: ReadOptions, execution: Exe
             print(f"\nThe finished work is saved. To do the rest:\n{command}", file=sys.stderr)
         raise
     finally:
-        terminal.finish_loading()
+        terminal.finish_loading(seconds=1.5)  # Python should not exit in the middle of an import.
     print("\n" + as_text(replace(compose(results), appendix=[])))
     print(printable(f"Results are in {folder}"), flush=True)
     return exit_status(failures(results))
