@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from krkgpu.backends.protocol import Cell
 from krkgpu.data.loading import load_training
@@ -63,6 +64,15 @@ def test_a_fit_stopped_early_is_not_converged(monkeypatch):
 @given(awkward_problems(), awkward_cells)
 def test_every_fit_meets_the_certificate(problem, cells):
     assert_certified(problem, fit_all(backend("batch-cpu"), problem, cells))
+
+
+@settings(max_examples=150)
+@given(awkward_problems(most_rows=40), st.sampled_from([30, 50, 100]), st.integers(-3, 3))
+def test_no_wrong_fit_is_claimed_after_a_huge_jump_in_c(problem, log2_c, log2_gamma):
+    cells = [Cell(c, 2.0**log2_gamma) for c in (1.0, 2.0**log2_c)]
+    for part in fit_all(backend("batch-cpu"), problem, cells):
+        if all(part.converged):
+            assert_certified(problem, [part])
 
 
 @pytest.mark.parametrize("tol", [1e-1, 1e-6, 1e-9])

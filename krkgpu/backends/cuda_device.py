@@ -46,8 +46,8 @@ class CudaBackend(Backend):
         self._device.synchronize()
 
     def free_device_bytes(self) -> int:
-        # A Device object remembers the one that it replaces, so each caller needs its own.
-        return int(self.xp.cuda.Device(self.resources.device).mem_info[0])
+        self._device.use()  # A new thread starts on device 0, and would open a context there.
+        return int(self._device.mem_info[0])
 
     def budget(self) -> int:
         self.xp.get_default_memory_pool().free_all_blocks()

@@ -1,5 +1,6 @@
 """The peak of a card's memory. cuML frees its cache before a fit returns, so a thread samples."""
 
+import contextlib
 import threading
 import time
 
@@ -30,6 +31,8 @@ class DeviceWatch:
             return self._free_at_start - self._least_free
 
     def _watch(self) -> None:
-        while True:
-            time.sleep(_SAMPLE_SECONDS)
-            self.peak()
+        """Run for as long as the backend's process does."""
+        with contextlib.suppress(RuntimeError):  # The main thread reports a fault of the card.
+            while True:
+                time.sleep(_SAMPLE_SECONDS)
+                self.peak()

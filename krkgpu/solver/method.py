@@ -20,6 +20,12 @@ MIN_BURST = 16
 # Rounds after which a fit is reported as not converged; one more is allowed for each row.
 MAX_ROUNDS = 2000
 
+# A solution is scaled to the next C only up to this ratio. If the solver then shrinks it again,
+# the rounding of the larger numbers stays in sum(beta).
+MAX_SCALE = 4096.0
+# A fit with a larger sum(beta), against sum(|beta|), is reported as not converged.
+MAX_IMBALANCE = 1e-9
+
 # Added to the diagonal before factoring, and the floor of a squared pivot: duplicate rows and
 # small gammas make the face singular to working precision.
 RIDGE = 1e-11

@@ -6,9 +6,9 @@ from krkgpu.solver.cpu.round import run_round
 from krkgpu.solver.cpu.rows import update_gradient
 from krkgpu.solver.cpu.selection import survey
 from krkgpu.solver.cpu.state import Chain, Face, KernelRows, WorkingSet
-from krkgpu.solver.cpu.vectors import copy, magnitude
+from krkgpu.solver.cpu.vectors import copy, magnitude, sum_of
 from krkgpu.solver.cpu.warm_start import warm_start
-from krkgpu.solver.method import DRIFT_SHARE, ROUNDING
+from krkgpu.solver.method import DRIFT_SHARE, MAX_IMBALANCE, ROUNDING
 
 
 @kernel
@@ -42,7 +42,9 @@ def record_fit(chain: Chain, top: float, bottom: float, free: int) -> None:
         copy(chain.coefficients[state.step], chain.beta, len(chain.beta))
     chain.offsets[state.step] = offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    chain.converged[state.step] = top - bottom < chain.tol and ROUNDING * total < chain.tol
+    trusted = ROUNDING * total < chain.tol
+    balanced = abs(sum_of(chain.beta, len(chain.beta))) <= MAX_IMBALANCE * total
+    chain.converged[state.step] = trusted and balanced and top - bottom < chain.tol
     state.step, state.rounds = state.step + 1, -1
 
 

@@ -3,7 +3,7 @@
 from krkgpu.solver.cpu.jit import kernel, reduction, small
 from krkgpu.solver.cpu.state import Chain
 from krkgpu.solver.cpu.vectors import magnitude
-from krkgpu.solver.method import ROUNDING
+from krkgpu.solver.method import MAX_SCALE, ROUNDING
 
 
 @small
@@ -20,7 +20,7 @@ def choose_scale(chain: Chain, ratio: float) -> float:
         support += chain.beta[i] != 0.0
         linear += abs(chain.beta[i])
         quadratic += chain.beta[i] * (chain.y[i] - chain.g[i])
-    if bounded == 0:  # The old solution is still optimal.
+    if bounded == 0 or ratio > MAX_SCALE:  # With none bounded, the old solution is still optimal.
         return 1.0
     if support <= 2 * bounded or chain.progress[0].wide or not quadratic > 0.0:
         return ratio  # Keeps every row in its place, and so the face and its factor.

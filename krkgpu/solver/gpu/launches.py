@@ -46,10 +46,10 @@ class GpuSolver:
         shape = Shape.of(list(tasks), self._capacity, coefficients)
         fixed = self._by_feature.nbytes + self._y.nbytes
         for wave in plan_waves(tasks, shape.chain_bytes, fixed, self._memory):
+            # Else the pool would split the last wave's matrices, and could never give them back.
+            self._xp.get_default_memory_pool().free_all_blocks()
             for chain, solution in self._run(wave, [tasks[k] for k in wave.tasks], shape):
                 yield wave.tasks[chain], solution
-            if len(wave.tasks) < len(tasks):  # Blocks of another size would count against the next.
-                self._xp.get_default_memory_pool().free_all_blocks()
 
     def _send(self, values: Any, kind: Any) -> Array:
         """A kernel gets a bare pointer: it knows nothing of strides or of types."""

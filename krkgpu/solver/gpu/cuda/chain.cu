@@ -33,11 +33,13 @@ __device__ void record_fit(Chain &chain, const Survey &found, const Results &out
         out.scores[step * out.scored + k] = chain.y[i] - chain.g[i] + offset;
     }
     FOR_MINE(i, 0, out.coefficient_count) out.coefficients[step * chain.n + i] = chain.beta[i];
+    const Pair sums = beta_sums(chain);
     // With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    const bool trusted = ROUNDING * magnitude(chain) < chain.tol;
+    const bool trusted = ROUNDING * sums.first < chain.tol;
+    const bool balanced = fabs(sums.second) <= MAX_IMBALANCE * sums.first;
     if (threadIdx.x == 0) {
         out.offsets[step] = offset;
-        out.converged[step] = trusted && found.top - found.bottom < chain.tol;
+        out.converged[step] = trusted && balanced && found.top - found.bottom < chain.tol;
     }
     chain.progress.step += 1, chain.progress.rounds = -1;
 }

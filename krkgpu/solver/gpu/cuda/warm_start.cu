@@ -4,10 +4,11 @@ __device__ bool at_outer_bound(const Chain &chain, int i) {
     return chain.beta[i] != 0.0 && chain.beta[i] == chain.lo[i] + chain.hi[i];
 }
 
-__device__ double magnitude(const Chain &chain) {
-    double sum = 0.0;
-    FOR_MINE(i, 0, chain.n) sum += fabs(chain.beta[i]);
-    return block_sum(sum).first;
+// Returns sum(|beta|) and sum(beta).
+__device__ Pair beta_sums(const Chain &chain) {
+    double magnitude = 0.0, sum = 0.0;
+    FOR_MINE(i, 0, chain.n) magnitude += fabs(chain.beta[i]), sum += chain.beta[i];
+    return block_sum(magnitude, sum);
 }
 
 // Returns the factor, from 1 to `ratio` = new C / old C, by which to multiply beta.
@@ -18,7 +19,8 @@ __device__ double choose_scale(const Chain &chain, double ratio) {
         linear += fabs(chain.beta[i]), quadratic += chain.beta[i] * (chain.y[i] - chain.g[i]);
     }
     const Pair counts = block_sum(bounded, support), terms = block_sum(linear, quadratic);
-    if (counts.first == 0.0) return 1.0;  // The old solution is still optimal.
+    // With none bounded, the old solution is still optimal.
+    if (counts.first == 0.0 || ratio > MAX_SCALE) return 1.0;
     if (counts.second <= 2 * counts.first || chain.progress.wide || !(terms.second > 0.0))
         return ratio;  // Keeps every row in its place, and so the face and its factor.
     return smaller(larger(terms.first / terms.second, 1.0), ratio);  // The best point on the ray.
@@ -37,7 +39,7 @@ __device__ void warm_start(Chain &chain) {
         chain.lo[i] = lo, chain.hi[i] = hi;
         if (scale != 1.0) chain.g[i] = y - scale * (y - chain.g[i]);
     }
-    const double total = magnitude(chain);  // Its barriers end this function.
+    const double total = beta_sums(chain).first;  // Its barriers end this function.
     if (scale != 1.0) state.drift = scale * (state.drift + ROUNDING) + ROUNDING * total;
     state.rounds = 0, state.partial_work = 0.0;
 }
