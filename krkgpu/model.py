@@ -123,7 +123,7 @@ def _numbers(values: Any, *shape: int) -> Floats:
 @contextmanager
 def _archive(path: Path) -> Iterator[Any]:
     if not path.is_file():
-        raise InputError(f"{path} does not exist; name a folder that `krkgpu run` has written")
+        raise InputError(f"{path} does not exist; name a folder in which a run has saved a model")
     with path.open("rb") as stream:
         try:
             yield np.lib.npyio.NpzFile(stream, allow_pickle=False)

@@ -93,6 +93,7 @@ def test_one_model_in_a_new_folder_on_the_fastest_backend(cli, tmp_path, fake_cu
     assert outcome.status == 0 and folder.name in outcome.out
     assert "Using batch-cpu" in outcome.err and "batch-gpu is passed over: no usable" in outcome.err
     assert "C = 10, gamma = 0.3" in outcome.words
+    assert stored(folder)["runs"][0]["peak_host_bytes"] > 10**7
     assert stored(folder)["parity"] is None and stored(folder)["runs"][0]["train_size"] == 700
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -45,6 +46,7 @@ def assert_like_grid_search(y, cv, scoring, class_weight=None, backend="batch-cp
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-9)
     stock = SVC(**ours.best_params_, **shared).fit(X, y)
     assert ours.decision_function(X) == pytest.approx(stock.decision_function(X), abs=1e-3)
+    assert ours.score(X, y) == pytest.approx(get_scorer(scoring)(stock, X, y), abs=1e-3)
     assert ours.predict(X).tolist() == stock.predict(X).tolist()
     assert ours.best_estimator_.n_support_.tolist() == stock.n_support_.tolist()
 
@@ -67,8 +69,8 @@ def test_scikit_learns_own_checks():
 
 
 def test_it_works_where_estimators_do():
-    search, names = SVCSearchCV(**GRID, cv=3), np.array(["no", "yes"])[Y]
-    assert cross_val_score(make_pipeline(StandardScaler(), search), 50 * X, names, cv=2).min() > 0.7
+    search, names = SVCSearchCV(**GRID, cv=3, scoring="f1"), np.array(["no", "yes"])[Y]
+    assert cross_val_score(make_pipeline(StandardScaler(), search), 50 * X, names, cv=2).min() > 0.6
     scores = search.fit(X, names).decision_function(X)
     assert pickle.loads(pickle.dumps(search)).decision_function(X).tolist() == scores.tolist()
     thin = sparse.csr_matrix(X)

@@ -100,6 +100,7 @@ def test_killed_at_random_moments_it_resumes_to_the_same_result(
     assert "as fast as" not in outcome.words and not Path("out/journal.jsonl").exists()
     before = Path("out/results.json").read_bytes()
     assert "nothing is left to do" in cli(*LONG, "--out", "out", "--resume").err
+    assert "is finished" in cli(*LONG, "--out", "out", "--resume", "--certify").refusal()
     assert Path("out/results.json").read_bytes() == before
 
 

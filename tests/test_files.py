@@ -170,6 +170,39 @@ def test_a_test_file_is_matched_by_name_and_its_labels_are_checked():
             read_like(training, content)
 
 
+def unlabelled(training, content, **options):
+    return load_unlabelled(file(content), ReadOptions(**options), training.schema)[0]
+
+
+def test_gaps_shift_neither_columns_nor_rows(caplog):
+    training, nan = read(CLEAN), np.nan
+    for content, rows in (
+        (",2,a\n,4,b", [[nan, 2], [nan, 4]]),
+        ("1,\n3,", [[1, nan], [3, nan]]),
+        ("x,z\n1,2\n,\n\n3,4", [[1, 2], [nan, nan], [3, 4]]),
+    ):
+        np.testing.assert_equal(unlabelled(training, content, missing="mean"), rows)
+    assert (
+        len(unlabelled(training, "1,2\n,\n3,4")) == 2 and "1 empty row passed over" in caplog.text
+    )
+    assert read("a,1,\nb,2,\na,3,7\nb,4,", label="1", missing="mean").x.shape == (4, 2)
+
+
+def test_an_absent_dropped_column_is_not_taken_for_an_absent_label():
+    words, numbers = (read(f"id,x,z,y\n7,1,2,{a}\n9,3,4,{b}", drop=["id"]) for a, b in ("ab", "01"))
+    for content in ("7,5,6,a", "7,5,6", "5,6,a", "5,6"):
+        assert unlabelled(words, content).tolist() == [[5, 6]]
+    assert read_like(numbers, "5,6,1").x.tolist() == [[5, 6]]
+    with pytest.raises(InputError, match="either the label or the dropped column"):
+        unlabelled(numbers, "5,6,1")
+
+
+def test_one_number_in_two_spellings():
+    training = read("code;y\n1;0,0\n2;1,0\n1;0,0\n2;1,0", categorical=["code"], decimal=",")
+    test = read_like(training, "code,class\n2.0,1\n1.0,0", decimal=".")
+    assert (test.x.tolist(), test.y.tolist()) == ([[1], [0]], [True, False])
+
+
 def test_categories_and_means_come_from_the_training_rows():
     data = read("n,colour,y\n1,red,a\n3,blue,b\n2,red,a\n2,red,b\n99,green,a\n?,,b", missing="mean")
     features = fit_features(data.x[:4], data.schema, "raw")

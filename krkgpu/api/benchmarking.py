@@ -9,6 +9,7 @@ from typing import Any
 from krkgpu.data.frames import table_of
 from krkgpu.data.loading import training_rows
 from krkgpu.data.options import ReadOptions
+from krkgpu.errors import InputError
 from krkgpu.harness.experiment import Experiment
 from krkgpu.harness.failures import failures
 from krkgpu.harness.folder import Destination
@@ -29,6 +30,7 @@ def benchmark(
     force: bool = False,
     label: str | None = None,
     positive: object = None,
+    missing: str = "refuse",
     seed: int = 0,
     train_size: float | None = None,
     stratify: bool = False,
@@ -53,19 +55,23 @@ def benchmark(
     Returns the contents of results.json, and under "failures" a line for each reason that the
     command would have had to exit with 1.
     """
-    reading = ReadOptions(label=label, positive=None if positive is None else str(positive))
-    if isinstance(data, tuple):
+    reading = ReadOptions(
+        missing=missing, label=label, positive=None if positive is None else str(positive)
+    )
+    if isinstance(data, tuple | list) and len(data) == 2:
         inputs = Inputs(training_rows(table_of(*data), reading), None, reading)
-    else:
+    elif data is None or isinstance(data, str | PathLike):
         inputs = load_inputs(None if data is None else Path(data), None, None, reading)
+    else:
+        raise InputError(f"data must be a file, a pair (X, y) or None, not a {type(data).__name__}")
     settings = Settings(
         seeds=[int(seed)],
-        stratify=stratify,
+        stratify=bool(stratify),
         folds=int(folds),
         scale=scale,
         log2_c=[*map(float, log2_c)],
         log2_gamma=[*map(float, log2_gamma)],
-        refine=refine,
+        refine=bool(refine),
         tol=float(tol),
         scoring=scoring,
         class_weight=class_weight,
@@ -73,9 +79,9 @@ def benchmark(
     names = backends.split(",") if isinstance(backends, str) else list(backends)
     execution = Execution(
         backends=names,
-        jobs=usable_cores() if jobs is None else jobs,
-        repeats=repeats,
-        certify=certify,
+        jobs=usable_cores() if jobs is None else int(jobs),
+        repeats=int(repeats),
+        certify=bool(certify),
     )
     experiment = Experiment(inputs, [train_size], settings, execution)
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,7 +21,7 @@ def load(folder: str | PathLike[str]) -> Pipeline:
     """Return the model that `run` or `bench` saved, as a fitted Pipeline.
 
     It takes the original columns, as an array or a data frame. `classes_` is the negative and
-    then the positive class: numbers where the labels were numbers, else their text.
+    then the positive class: numbers or booleans where both labels are, else their text.
     """
     model = load_model(Path(folder))
     svm = RbfClassifier(model.c, model.expansion.gamma)
@@ -59,6 +59,8 @@ class SavedColumns(TransformerMixin, BaseEstimator):
 
 
 def _classes(names: tuple[str, str]) -> Any:
+    if {name.casefold() for name in names} == {"true", "false"}:
+        return np.array([name.casefold() == "true" for name in names])
     numbers = [number for name in names if (number := number_of(name)) is not None]
     if len(numbers) < len(names):
         return np.array(names)

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from krkgpu.api.classifier import BinaryClassifier, RbfClassifier
@@ -22,7 +21,7 @@ from krkgpu.errors import BackendError, InputError, require, require_choice
 from krkgpu.expansion import Expansion
 from krkgpu.harness.parity import cross_check
 from krkgpu.limits import MAX_EXPONENT, check_grid_size
-from krkgpu.scoring import SCORINGS
+from krkgpu.scoring import SCORERS, SCORINGS
 from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Grid, pick_winner
 from krkgpu.tally import CellResult, Tally
 from krkgpu.text import counted
@@ -90,7 +89,16 @@ class SVCSearchCV(BinaryClassifier):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the figure of `scoring` on these rows, as GridSearchCV does."""
-        return float(get_scorer(self._scoring)(self, X, y))
+        if self._scoring == "accuracy":
+            return float(super().score(X, y))
+        scores, positive = self.decision_function(X), np.ravel(y) == self.classes_[1]
+        flipped = self._detects_first_class
+        return SCORERS[self._scoring](positive ^ flipped, -scores if flipped else scores)
+
+    @property
+    def _detects_first_class(self) -> bool:
+        """scikit-learn scores these two for the label 1, even where that is the lesser."""
+        return self._scoring in ("f1", "average_precision") and self.classes_.tolist()[0] == 1
 
     @property
     def _scoring(self) -> str:
@@ -102,8 +110,7 @@ class SVCSearchCV(BinaryClassifier):
 
     def _problem(self, x: Floats, y: Any, groups: Any) -> Problem:
         positive, rule = y == self.classes_[1], self._weight_rule(y)
-        if self._scoring in ("f1", "average_precision") and self.classes_.tolist()[0] == 1:
-            # scikit-learn scores these two for the label 1, even where that is the lesser.
+        if self._detects_first_class:
             positive, rule = ~positive, rule[::-1] if isinstance(rule, tuple) else rule
         splitter = check_cv(self.cv, y, classifier=True)
         splits = [(_mask(a, len(y)), _mask(b, len(y))) for a, b in splitter.split(x, y, groups)]

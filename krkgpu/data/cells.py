@@ -50,6 +50,13 @@ def texts_of(cells: Cells) -> list[str]:
     return [clean[cell] for cell in cells]
 
 
+def labels_of(cells: Cells, decimal: str | None) -> list[str]:
+    texts = texts_of(cells)
+    if decimal != ",":
+        return texts
+    return [text if number_of(text, ",") is None else text.replace(",", ".") for text in texts]
+
+
 def holds_numbers(cells: Cells) -> bool:
     """Return whether half of the cells, or of the different values, look like numbers."""
     if _plain_numbers(cells) is not None:
@@ -89,10 +96,20 @@ def read_files(table: Table, column: int, decimal: str) -> Floats:
 
 
 def read_categories(table: Table, column: int, categories: list[str]) -> Floats:
-    """Return each cell's place among the categories."""
-    codes = {category: float(code) for code, category in enumerate(categories)}
+    """Return each cell's place among the categories. The code 1 may be written as 1.0."""
+    codes: dict[str | float | None, float] = {name: code for code, name in enumerate(categories)}
+    codes |= {
+        number: code
+        for code, name in enumerate(categories)
+        if (number := number_of(name)) is not None
+    }
+
+    def code_of(text: str) -> float:
+        return codes.get(text, math.nan if is_missing(text) else codes.get(number_of(text), UNSEEN))
+
     texts = texts_of(table.columns[column])
-    return np.array([codes.get(text, math.nan if is_missing(text) else UNSEEN) for text in texts])
+    found = {text: code_of(text) for text in set(texts)}
+    return np.array([found[text] for text in texts], np.float64)
 
 
 def _convert(

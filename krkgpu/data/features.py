@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from krkgpu.arrays import Floats, Ints
-from krkgpu.data.schema import CATEGORY, Schema
+from krkgpu.data.schema import CATEGORY, NUMBER, Schema
 from krkgpu.errors import InputError
 from krkgpu.limits import check_data_size
 
@@ -45,8 +45,9 @@ class Features:
 
 def fit_features(x: Floats, schema: Schema, feature_set: str) -> Features:
     is_text = [column.kind == CATEGORY for column in schema.columns]
-    if feature_set == "distances" and (len(is_text) != len(_FIRST) or any(is_text)):
-        raise InputError("--features distances needs the six coordinates of a KRK table")
+    in_order = all(column.kind == NUMBER for column in schema.columns[1::2])
+    if feature_set == "distances" and (len(is_text) != len(_FIRST) or any(is_text) or not in_order):
+        raise InputError("--features distances needs the six coordinates of a KRK table, in order")
     codes = []
     for values, column, text in zip(x.T, schema.columns, is_text, strict=True):
         if np.isnan(values).all():

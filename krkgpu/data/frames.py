@@ -26,7 +26,10 @@ def table_of(x: Any, y: Any = None) -> Table:
     check_data_size("X", *values.shape)
     columns = [_cells(column) for column in values.T]
     named = len(names) == len(columns)
-    names = names if named else positions(len(columns))
+    names = names if named else [""] * len(columns)
+    # A column without a name is known by its position, as in a file.
+    pairs = zip(names, positions(len(columns)), strict=True)
+    names = [place if not name or name.startswith("Unnamed: ") else name for name, place in pairs]
     if y is not None:
         if np.shape(y) != (len(values),):
             raise InputError(f"y must have one label for each of the {len(values):,} rows of X")

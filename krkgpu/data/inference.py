@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from krkgpu.data.cells import file_of, holds_numbers, is_missing, number_of, texts_of
+from krkgpu.data.cells import file_of, holds_numbers, is_missing, labels_of, number_of, texts_of
 from krkgpu.data.krk import classes_of_krk, has_krk_labels
 from krkgpu.data.labels import choose_classes, count_labels
 from krkgpu.data.options import ReadOptions
@@ -30,7 +30,8 @@ def infer_schema(table: Table, options: ReadOptions) -> Schema:
         raise InputError(f"--label and --drop both name column {table.title(label)}")
     features = [k for k in kept if k != label]
     forced = {table.find("--categorical", name) for name in options.categorical}
-    counts = count_labels([text for text in texts_of(table.columns[label]) if not is_missing(text)])
+    labels = labels_of(table.columns[label], options.decimal)
+    counts = count_labels([text for text in labels if not is_missing(text)])
     is_krk = len(features) == 6 and has_krk_labels(counts)
     columns = [
         _krk_column(table, k, is_file=place % 2 == 0)
@@ -58,6 +59,7 @@ def infer_schema(table: Table, options: ReadOptions) -> Schema:
 def _krk_column(table: Table, k: int, is_file: bool) -> Column:
     """Files that are counted from 0 stay plain numbers, for then `a` could not be 1."""
     values = set(texts_of(table.columns[k]))
+    is_file |= not holds_numbers(table.columns[k])
     if is_file and all(number_of(text) != 0 for text in values) and any(map(file_of, values)):
         return Column(table.names[k], CHESS_FILE)
     return Column(table.names[k])

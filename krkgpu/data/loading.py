@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from krkgpu.arrays import Floats, Mask
-from krkgpu.data.cells import is_missing, texts_of
+from krkgpu.data.cells import is_missing, labels_of
 from krkgpu.data.dataset import Dataset
 from krkgpu.data.header import starts_with_header, starts_with_header_like
 from krkgpu.data.inference import infer_schema
@@ -29,13 +29,13 @@ def load_training(path: Path, options: ReadOptions) -> Dataset:
 
 def training_rows(table: Table, options: ReadOptions) -> Dataset:
     schema = infer_schema(table, options)
-    return _labelled(table, schema, options, *by_position(table, schema))
+    return _labelled(table, schema, options, *by_position(table, schema, labelled=True))
 
 
 def load_test(path: Path, options: ReadOptions, schema: Schema) -> Dataset:
     options = _inherited(options, schema)
     table = _open(path, options, schema)
-    return _labelled(table, schema, options, *match_columns(table, schema))
+    return _labelled(table, schema, options, *match_columns(table, schema, labelled=True))
 
 
 def load_unlabelled(path: Path, options: ReadOptions, schema: Schema) -> tuple[Floats, Mask]:
@@ -44,6 +44,10 @@ def load_unlabelled(path: Path, options: ReadOptions, schema: Schema) -> tuple[F
     table = _open(path, options, schema)
     places, _ = match_columns(table, schema)
     x = read_features(table, places, schema, options.decimal or ".")
+    if table.blank_lines and options.missing == "refuse":
+        log.warning(f"{table.source}: {counted(len(table.blank_lines), 'empty row')} passed over")
+    elif table.blank_lines:  # Where gaps are expected, these are rows with nothing but gaps.
+        x = np.insert(x, np.searchsorted(table.lines, table.blank_lines), np.nan, axis=0)
     dropped, notes = _apply_missing_rule(table, places, np.isnan(x), options.missing)
     for note in notes:
         log.warning(f"{table.source}: {note}")
@@ -79,7 +83,7 @@ def _labelled(
     if label is None:
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
     x = read_features(table, places, schema, options.decimal or ".")
-    labels = texts_of(table.columns[label])
+    labels = labels_of(table.columns[label], options.decimal)
     gaps = np.column_stack([np.isnan(x), [is_missing(text) for text in labels]])
     dropped, notes = _apply_missing_rule(table, [*places, label], gaps, options.missing, label)
     if dropped.all():

@@ -36,3 +36,8 @@ class Schema:
     encoding: str = "utf-8"
     decimal: str = "."
     missing: str = "refuse"
+
+    @property
+    def width(self) -> int:
+        """The columns of the training file, the label and the dropped ones included."""
+        return len(self.columns) + len(self.dropped) + 1

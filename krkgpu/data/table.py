@@ -25,6 +25,7 @@ class Table:
     named: bool = False  # Whether the names are the file's own, and not positions.
     declared_text: frozenset[int] = frozenset()  # Columns that the file itself calls categories.
     first_index: int | None = None  # Of a LIBSVM file.
+    blank_lines: Sequence[int] = ()  # Those that have delimiters and nothing else.
 
     def first_row(self) -> list[str]:
         return [str(column[0]) for column in self.columns]

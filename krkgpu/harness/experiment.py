@@ -8,6 +8,7 @@ from pathlib import Path
 
 from krkgpu.backends.registry import DEFAULT_ORDER, entry
 from krkgpu.data.split import count_training_rows
+from krkgpu.errors import InputError
 from krkgpu.harness.briefing import doubts, understanding
 from krkgpu.harness.contest import Outcome, hold_contest
 from krkgpu.harness.course import Course
@@ -65,6 +66,12 @@ class Experiment:
         if destination.folder and destination.has_finished_run():
             results = load_results(destination.folder)
             self._require_same(Question.of(results), destination.folder)
+            asked, ran = self._execution, {run.backend for run in results.runs}
+            if not set(asked.backends) <= ran or asked.certify > results.execution.certify:
+                raise InputError(
+                    f"the run in {destination.folder} is finished, with other backends or without "
+                    "--certify; use another --out, or --force to run it all again"
+                )
             log.info("%s holds the finished run; nothing is left to do.", destination.folder)
             return destination.folder, results
         with (

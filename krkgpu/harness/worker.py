@@ -80,6 +80,7 @@ class Worker:
             except queue.Empty:
                 continue
             if kind == "reply":
+                self._sample_memory(now=True)
                 return value
             if kind == "cells":
                 on_cells(value)
@@ -113,8 +114,8 @@ class Worker:
         with contextlib.suppress(psutil.Error):
             self._family[1:] = self._family[0].children(recursive=True)
 
-    def _sample_memory(self) -> None:
-        if time.monotonic() >= self._next_sample:
+    def _sample_memory(self, now: bool = False) -> None:
+        if now or time.monotonic() >= self._next_sample:
             self._next_sample = time.monotonic() + SAMPLE_SECONDS
             with contextlib.suppress(psutil.Error):
                 resident = sum(member.memory_info().rss for member in self._family)

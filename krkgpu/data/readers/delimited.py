@@ -10,45 +10,50 @@ from krkgpu.errors import InputError
 from krkgpu.limits import check_data_size
 from krkgpu.text import counted
 
-# The comma comes late, since it may be the decimal mark of a file with another delimiter.
-_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+# The first of those that do equally well is taken. A comma may be only a decimal mark.
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _SAMPLE_LINES = 50
 
 
-def read_delimited(source: str, lines: list[str], delimiter: str | None) -> Table:
+def read_delimited(
+    source: str, lines: list[str], delimiter: str | None, expected: int = 0
+) -> Table:
+    """`expected` is the training file's width. Within it, an empty column is one of gaps."""
     delimiter = delimiter or _find_delimiter(lines)
-    numbers, rows = list[int](), list[list[str]]()
+    numbers, rows, blank = list[int](), list[list[str]](), list[int]()
     for number, row in _rows(source, lines, delimiter):
         check_data_size(source, len(rows), len(row) - 1)
-        numbers.append(number)
-        rows.append(row)
+        if any(map(str.strip, row)):
+            numbers.append(number)
+            rows.append(row)
+        elif rows:
+            blank.append(number)
     if not rows:
         raise InputError(f"{source} has no rows")
     between = _DELIMITERS.get(delimiter, repr(delimiter))
     _refuse_title(source, numbers, rows)
-    width = Counter(map(_filled_width, rows)).most_common(1)[0][0]
-    width = max(width, _filled_width(rows[0]))
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    width = max(min(usual, expected), *(_filled_width(row) for row in rows if len(row) == usual))
     for number, row in zip(numbers, rows, strict=True):
-        if len(row) != width and not _filled_width(row) <= width < len(row):
+        if not _filled_width(row) <= width <= len(row):
             raise InputError(
                 f"{source}, line {number} has {counted(len(row), 'field')} between {between}, "
                 f"where the table has {width}; mend the line, or check --delimiter"
             )
     cells = itertools.islice(zip(*rows, strict=False), width)
-    columns: list[Cells] = [
-        column for column in cells if any(map(str.strip, column)) or len(rows) == 1
-    ]
-    return Table(source, f"text with {between}", columns, numbers, positions(len(columns)))
+    columns: list[Cells] = [c for c in cells if width <= expected or any(map(str.strip, c))]
+    names = positions(len(columns))
+    return Table(source, f"text with {between}", columns, numbers, names, blank_lines=blank)
 
 
 def _rows(source: str, lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row that is not empty, with the line on which it starts."""
+    """Yield each row that has text or a delimiter, with the line on which it starts."""
     if delimiter == " ":
         lines = (line.strip(" \n") + "\n" for line in lines)
     reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for row in reader:
-            if any(map(str.strip, row)):
+            if len(row) > 1 or any(map(str.strip, row)):
                 yield start, row
             start = reader.line_num + 1
     except csv.Error as error:

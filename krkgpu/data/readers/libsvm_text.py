@@ -29,7 +29,7 @@ def read_libsvm(source: str, lines: list[str], like: Schema | None) -> Table:
         end = matrix.shape[1]
     else:
         first = 1 if like.first_index is None else like.first_index
-        end = first + len(like.columns) + len(like.dropped)
+        end = first + like.width - 1
         if uses_zero and first == 1:
             raise InputError(f"{source} uses index 0, but the training file's indices start at 1")
         if beyond := np.count_nonzero(matrix.data[matrix.indices >= end]):

@@ -31,7 +31,8 @@ def read_table(path: Path, options: ReadOptions, like: Schema | None = None) -> 
         return read_arff(str(path), lines)
     if form == "libsvm":
         return read_libsvm(str(path), lines, like)
-    return read_delimited(str(path), lines, options.delimiter or ("\t" if form == "tsv" else None))
+    delimiter = options.delimiter or ("\t" if form == "tsv" else None)
+    return read_delimited(str(path), lines, delimiter, like.width if like else 0)
 
 
 def _read_lines(path: Path, encoding: str) -> list[str]:
