@@ -10,8 +10,6 @@ from krkgpu.solver.cpu.state import Chain, KernelRows, WorkingSet
 from krkgpu.solver.cpu.vectors import FAR, fill, whole_lanes
 from krkgpu.solver.method import DUST_OF_BETA, DUST_OF_TOL
 
-_FEW = 16  # A working set this many times smaller than the problem has few of a row's entries.
-
 
 @small
 def set_beta(ws: WorkingSet, p: int, value: float) -> None:
@@ -52,9 +50,9 @@ def pick_from_row(rows: KernelRows, ws: WorkingSet, m: int, i: int, line: Floats
 
 @kernel
 def fill_block_row(rows: KernelRows, ws: WorkingSet, m: int, p: int) -> None:
-    """A few entries are computed afresh sooner than they are picked from all over a stored row."""
+    """With few features, entries are computed sooner than they are picked from a stored row."""
     line = ws.block[p * whole_lanes(m) :]
-    if len(ws.by_feature) and m * _FEW < len(ws.position):
+    if len(ws.by_feature):
         squares_by_feature(ws.by_feature, p, line, m)
         exponentials(line, rows.gamma[0], line, m)
     else:
