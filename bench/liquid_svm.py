@@ -27,12 +27,12 @@ def main(path: str) -> None:
     x = np.array(
         [["_abcdefgh".find(v) if v.isalpha() else int(v) for v in row[:6]] for row in cells]
     )
-    y = np.where(cells[:, 6] == "draw", 1.0, -1.0)
+    y = np.where(cells[:, 6] == "draw", 1.0, 0.0)  # Its predict() needs 0 to be a label.
     train, test = np.split(np.random.RandomState(0).permutation(len(y)), [5000])
     x = (x - x[train].mean(axis=0)) / x[train].std(axis=0, ddof=1)
     start = time.perf_counter()
     for log2_c, log2_gamma in STAGES:
-        widths, c_values = 2 ** (-log2_gamma / 2), 2**log2_c
+        widths, c_values = (2 ** (-log2_gamma / 2)).tolist(), (2**log2_c).tolist()
         model = mcSVM(
             x[train], y[train], gammas=widths, c_values=c_values, folds=5, threads=os.cpu_count()
         )
