@@ -7,13 +7,13 @@ import timeit
 
 import numba
 import numpy as np
+from krkgpu.solver.cpu.rbf import exponentials, squares_by_feature
 from tabulate import tabulate
 
 from krkgpu.arrays import Floats
 from krkgpu.data.krk import krk_dataset
 from krkgpu.harness.settings import Settings
 from krkgpu.harness.trial import make_trial
-from krkgpu.solver.cpu.rbf import exponentials, squares_by_feature
 from krkgpu.solver.cpu.state import with_padding, zeros
 from krkgpu.solver.cpu.threads import CpuSolver
 from krkgpu.solver.cpu.vectors import subtract_four

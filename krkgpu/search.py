@@ -55,6 +55,12 @@ class Grid:
     def cells(self) -> list[Cell]:
         return [cell for line in self.lines for cell in line]
 
+    @property
+    def seed(self) -> Cell | None:
+        """The cell from which the others may start. Only a fine grid's are alike enough to gain."""
+        centre = self.log2_gamma[len(self.log2_gamma) // 2]
+        return Cell(2.0 ** self.log2_c[0], 2.0**centre) if self.name == "fine" else None
+
     def refined(self, log2_c: float, log2_gamma: float) -> "Grid":
         """Return the fine grid around one of this grid's points."""
         return Grid("fine", _around(self.log2_c, log2_c), _around(self.log2_gamma, log2_gamma))

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from bench.datasets import generated
 from krkgpu.arrays import to_host
 from krkgpu.backends.protocol import Cell
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.search import Grid
 from krkgpu.solver.gpu import launches
-from krkgpu.solver.task import Task
 from tests.strategies import awkward_cells, awkward_problems
 from tests.support import (
     COARSE,
@@ -20,10 +21,12 @@ from tests.support import (
     backend,
     counts,
     fit_all,
+    fit_with_face_limit,
     krk_problem,
     random_problem,
     shared,
     trial_of,
+    whole_problem,
 )
 
 MIXED_CELLS = [Cell(c, gamma) for c in (1.0, 512.0) for gamma in (2.0**-6, 0.5, 8.0)]
@@ -94,13 +97,29 @@ class GpuCases:
 
     def test_rows_computed_on_demand_give_the_same_bits(self):
         problem = random_problem(900)
-        # Both budgets give the smallest working set. Only the second holds a whole matrix.
+        # Only the second budget holds a whole matrix.
         assert fingerprint(problem, memory=4_500_000) == fingerprint(problem, memory=8_500_000)
 
-    def test_a_fit_stopped_early_is_not_converged(self, monkeypatch):
-        monkeypatch.setattr(Task, "max_rounds", 1)
-        fits = fit_all(backend("batch-gpu"), krk_problem(1000), [Cell(2.0**15, 2.0**-7)])
-        assert [part.converged for part in fits] == [[False]] * 5
+    def test_faces_past_the_limit_converge_too(self):
+        gpu = backend("batch-gpu")
+
+        @settings(max_examples=25)
+        @given(awkward_problems(most_rows=300), awkward_cells, st.sampled_from([2, 9, 40]))
+        def check(problem, cells, limit):
+            assert_certified(problem, fit_with_face_limit(gpu, problem, cells, limit))
+
+        check()
+
+    @pytest.mark.parametrize("memory", [None, 2_500_000])
+    @pytest.mark.parametrize(("name", "features", "c"), [("noise", 10, 512.0), ("xor", 8, 128.0)])
+    def test_noisy_data_converges_in_every_budget(self, name, features, c, memory):
+        problem = whole_problem(*generated(name, 700, features))
+        fits = fit_all(backend("batch-gpu", memory=memory), problem, [Cell(c, 1 / 8)])
+        assert_certified(problem, fits)
+
+    def test_a_tolerance_below_the_rounding_error_is_not_claimed(self):
+        fits = fit_all(backend("batch-gpu"), random_problem(60, tol=1e-12), [Cell(2.0**30, 1e-4)])
+        assert [part.converged for part in fits] == [[False]] * 2
 
     def test_the_refit_scores_on_the_device(self):
         problem, gpu = krk_problem(400), backend("batch-gpu")

@@ -75,6 +75,12 @@ def fit_all(solver, problem, cells):
     return list(solver.open(problem).cross_validate(cells, coefficients=True))
 
 
+def fit_with_face_limit(solver, problem, cells, limit):
+    fitter = solver.open(problem)
+    fitter.solver.face_limit, fitter.solver.first_room = limit, 8
+    return list(fitter.cross_validate(cells, coefficients=True))
+
+
 def counts(solver, problem, fits, grid):
     tally = Tally(problem, "accuracy", solver.xp)
     results = {result.cell: result for part in fits for result in tally.add(part)}

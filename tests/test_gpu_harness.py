@@ -71,7 +71,6 @@ def test_a_removed_barrier_is_caught(monkeypatch, comment):
     barrier = f"__syncthreads();  // {comment}"
     assert barrier in cuda_source()
     monkeypatch.setattr(launches, "cuda_source", lambda: cuda_source().replace(barrier, ""))
-    monkeypatch.setattr(launches.Task, "max_rounds", 3)
     try:
         forward, reverse = in_both_orders(monkeypatch, random_problem(200), [Cell(8.0, 0.5)])
     except RuntimeError as error:

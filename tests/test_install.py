@@ -62,7 +62,7 @@ def test_from_a_wheel_with_nowhere_to_cache(source, tmp_path, benchmark_folder):
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked / "home"))
     arguments = ["run", *SMALL, "--folds", 2, "--backend", "batch-cpu", "--out", "out"]
     done = run(sys.executable, "-m", "krkgpu", *arguments, PYTHONPATH=str(site), **nowhere)
-    assert b"Compiling" in done.stderr and not list(tmp_path.rglob("*.nbi"))
+    assert b"Compiling" in done.stderr and not list(tmp_path.rglob("solver-*.bin"))
     assert (
         stored("out")["runs"][0]["stages"][0] == stored(benchmark_folder[0])["runs"][0]["stages"][0]
     )

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from krkgpu.backends.protocol import Cell
+from bench.datasets import generated
+from krkgpu.backends import registry
+from krkgpu.backends.protocol import Cell, Resources
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.split import split_rows
 from krkgpu.evaluation import evaluate
-from krkgpu.solver.task import Task
+from krkgpu.solver.duplicates import Duplicates
 from tests.strategies import awkward_cells, awkward_problems
 from tests.support import (
     COARSE,
@@ -21,6 +23,7 @@ from tests.support import (
     backend,
     counts,
     fit_all,
+    fit_with_face_limit,
     krk,
     krk_problem,
     random_problem,
@@ -54,16 +57,64 @@ def test_alternating_labels_at_a_huge_c():
     assert ((scores("batch-cpu", x, y, 2.0**15, 4.0) >= 0) == y).sum() == 14
 
 
-def test_a_fit_stopped_early_is_not_converged(monkeypatch):
-    monkeypatch.setattr(Task, "max_rounds", 1)
-    fits = fit_all(backend("batch-cpu"), krk_problem(1000), [Cell(2.0**15, 2.0**-7)])
-    assert [part.converged for part in fits] == [[False]] * 5
-
-
 @settings(max_examples=400)
 @given(awkward_problems(), awkward_cells)
 def test_every_fit_meets_the_certificate(problem, cells):
     assert_certified(problem, fit_all(backend("batch-cpu"), problem, cells))
+
+
+@settings(max_examples=200)
+@given(awkward_problems(), awkward_cells, st.sampled_from([2, 9, 40, 200]))
+def test_faces_past_the_limit_converge_too(problem, cells, limit):
+    assert_certified(problem, fit_with_face_limit(backend("batch-cpu"), problem, cells, limit))
+
+
+@pytest.mark.parametrize("memory", [4 * 10**9, 6 * 10**7, 10**7])
+@pytest.mark.parametrize(
+    ("name", "rows", "features", "c"), [("noise", 4000, 10, 512.0), ("xor", 3000, 8, 128.0)]
+)
+def test_large_faces_converge_in_every_budget(name, rows, features, c, memory):
+    problem = whole_problem(*generated(name, rows, features))
+    fits = fit_all(backend("batch-cpu", memory=memory), problem, [Cell(c, 1 / 8)])
+    assert_certified(problem, fits)
+    beta = np.abs(fits[0].coefficients)
+    assert ((beta > 0) & (beta < c)).sum() > 1024
+
+
+@pytest.mark.parametrize("features", [6, 50])
+def test_bits_depend_on_the_limit_of_a_face_but_not_on_memory_or_threads(features):
+    """Little memory leaves rows and lines unstored, and restarts chains that outgrow their room."""
+    problem = replace(random_problem(1500, features, folds=3), y=generated("noise", 1500, 2)[1])
+    cells = [Cell(c, gamma / features) for c in (1.0, 300.0) for gamma in (0.7, 3.0, 40.0)]
+
+    def bits(jobs, memory):
+        solver = registry.create("batch-cpu", Resources(jobs, memory, face_memory=5 * 10**6))
+        fits = fit_all(solver, problem, cells)
+        return {(part.gamma, part.fold): part.coefficients.tobytes() for part in fits}
+
+    assert bits(1, 10**9) == bits(3, 8 * 10**6) == bits(1, 3 * 10**6) == bits(2, 3 * 10**7)
+
+
+def test_duplicates_are_solved_once_and_share_their_coefficient():
+    x, y = generated("onehot", 600, 2)
+    problem = whole_problem(x, y)
+    [part] = fit_all(backend("batch-cpu"), problem, [Cell(0.3, 0.5)])
+    assert_certified(problem, [part])
+    alpha = np.abs(part.coefficients[0])
+    assert len(Duplicates(x, y).distinct) == 32 and ((alpha > 0) & (alpha < 0.3)).sum() <= 32
+
+
+def test_a_fine_chain_is_the_same_whichever_others_are_solved_with_it():
+    problem, fine = krk_problem(600), COARSE.refined(9, -5)
+
+    def last_gamma(cells, seed):
+        fits = list(backend("batch-cpu").open(problem).cross_validate(cells, True, seed))
+        assert_certified(problem, fits)
+        return {f.fold: f.scores.tobytes() for f in fits if f.gamma == fine.cells[-1].gamma}
+
+    alone = [line[-1] for line in fine.lines]
+    assert last_gamma(fine.cells, fine.seed) == last_gamma(alone, fine.seed)
+    assert last_gamma(alone, None) != last_gamma(alone, fine.seed)
 
 
 @settings(max_examples=150)

@@ -72,7 +72,8 @@ class SVCSearchCV(BinaryClassifier):
             backend, problem, [*map(Cell._make, itertools.product(c_values, gammas))]
         )
         if self.refine and len(results) > 1:
-            results += self._search(backend, problem, _fine_cells(c_values, gammas, _best(results)))
+            fine = _fine_grid(c_values, gammas, _best(results))
+            results += self._search(backend, problem, fine.cells, fine.seed)
         self.cv_results_ = cv_results(results, time.perf_counter() - start)
         best = _best(results)
         self._cross_check(backend, problem, best)
@@ -123,10 +124,12 @@ class SVCSearchCV(BinaryClassifier):
                 )
         return weighted_problem(x, positive, splits, self.tol, rule)
 
-    def _search(self, name: str, problem: Problem, cells: Sequence[Cell]) -> list[CellResult]:
+    def _search(
+        self, name: str, problem: Problem, cells: Sequence[Cell], seed: Cell | None = None
+    ) -> list[CellResult]:
         backend = self._create(name)
         tally = Tally(problem, self._scoring, backend.xp)
-        fits = backend.open(problem).cross_validate(list(dict.fromkeys(cells)))
+        fits = backend.open(problem).cross_validate(list(dict.fromkeys(cells)), seed=seed)
         results = {result.cell: result for _, finished in tally.count(fits) for result in finished}
         return [results[cell] for cell in cells]
 
@@ -164,6 +167,6 @@ def _best(results: list[CellResult]) -> CellResult:
     return next(result for result in results if result.cell == winner)
 
 
-def _fine_cells(c_values: list[float], gammas: list[float], winner: CellResult) -> list[Cell]:
+def _fine_grid(c_values: list[float], gammas: list[float], winner: CellResult) -> Grid:
     coarse = Grid("coarse", *(sorted(set(map(math.log2, axis))) for axis in (c_values, gammas)))
-    return coarse.refined(math.log2(winner.c), math.log2(winner.gamma)).cells
+    return coarse.refined(math.log2(winner.c), math.log2(winner.gamma))

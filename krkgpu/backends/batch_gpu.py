@@ -1,6 +1,6 @@
 """`batch-gpu`: the batch solver on a card. It needs CuPy, but neither cuML nor nvcc."""
 
-import numpy as np
+from functools import partial
 
 from krkgpu.backends.batch import BatchFitter
 from krkgpu.backends.cuda_device import CudaBackend
@@ -8,6 +8,7 @@ from krkgpu.backends.protocol import Fitter, Problem, Resources
 from krkgpu.backends.registry import GPU_EXTRAS, REFEREE
 from krkgpu.errors import BackendUnavailableError, describe
 from krkgpu.solver.gpu.launches import GpuSolver, Kernels
+from krkgpu.solver.memory import face_limit, least_memory, require_memory
 
 
 class BatchGpu(CudaBackend):
@@ -22,6 +23,12 @@ class BatchGpu(CudaBackend):
             ) from error
 
     def open(self, problem: Problem) -> Fitter:
-        signs = np.where(problem.y, 1.0, -1.0)
-        solver = GpuSolver(self._kernels, problem.x, signs, problem.tol, self.budget())
+        memory, rows = self.budget(), len(problem.y)
+        require_memory(rows, memory)
+        # The card also holds the data, and its factor is a whole square.
+        spare = min(self.resources.face_memory or memory, self.usable_bytes()) - problem.x.nbytes
+        limit = face_limit(rows, (spare + least_memory(rows)) // 2)
+        solver = partial(
+            GpuSolver, kernels=self._kernels, tol=problem.tol, face_limit=limit, memory=memory
+        )
         return BatchFitter(problem, solver, self.xp)

@@ -12,10 +12,6 @@ def host_budget(resources: Resources) -> int:
     return resources.memory or int(HOST_SHARE * free_memory())
 
 
-def device_budget(resources: Resources, free: int) -> int:
-    return min(resources.memory or free, int(DEVICE_SHARE * free))
-
-
 def cache_mib(rows: int, bytes_per_entry: int, budget: int) -> float:
     """Return a library's cache size: the whole kernel matrix and its bookkeeping, if that fits."""
     return max(1.0, min(1.05 * bytes_per_entry * rows**2 + 2**20, budget) / 2**20)

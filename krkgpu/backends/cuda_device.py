@@ -4,7 +4,7 @@ import importlib
 import re
 from pathlib import Path
 
-from krkgpu.backends.budget import device_budget
+from krkgpu.backends.budget import DEVICE_SHARE
 from krkgpu.backends.protocol import Backend, Resources
 from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.errors import BackendUnavailableError, describe
@@ -49,9 +49,13 @@ class CudaBackend(Backend):
         self._device.use()  # A new thread starts on device 0, and would open a context there.
         return int(self._device.mem_info[0])
 
-    def budget(self) -> int:
+    def usable_bytes(self) -> int:
         self.xp.get_default_memory_pool().free_all_blocks()
-        return device_budget(self.resources, self.free_device_bytes())
+        return int(DEVICE_SHARE * self.free_device_bytes())
+
+    def budget(self) -> int:
+        usable = self.usable_bytes()
+        return min(self.resources.memory or usable, usable)
 
     def explain(self, error: Exception) -> str:
         cure = "; free the card, or use a smaller --memory or --train-size"

@@ -54,7 +54,7 @@ class OneByOneFitter:
         self._folds = [_FoldRows(backend, self._x, self._y, fold) for fold in problem.folds]
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False
+        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
     ) -> Generator[Fits, None, None]:
         # Large C is slowest. Going first, it leaves no thread with a long fit alone at the end.
         fits = [(cell, k) for cell in sorted(cells, reverse=True) for k in range(len(self._folds))]

@@ -78,15 +78,19 @@ class Resources:
     jobs: int
     memory: int | None = None  # Bytes; by default a share of what is free.
     device: int = 0
+    face_memory: int | None = None  # The budget that limits a face, where that is not `memory`.
 
 
 class Fitter(Protocol):
     """A backend at work on one problem."""
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False
+        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
     ) -> Generator[Fits, None, None]:
-        """Fit each cell on each fold, yielding in any order. Closing the generator cancels."""
+        """Fit each cell on each fold, yielding in any order. Closing the generator cancels.
+
+        A backend may start each fit from the same fold's at `seed`, whose C is no larger.
+        """
 
     def refit(self, cell: Cell) -> Refit: ...
 

@@ -7,6 +7,7 @@ import typer
 
 from krkgpu.cli.declaring import argument, expand_options, option
 from krkgpu.cli.options import Board, Columns, Device, FileForm, Machine, Places, Search
+from krkgpu.harness.launch import launched_early
 from krkgpu.version import __version__
 
 app = typer.Typer(
@@ -43,11 +44,12 @@ def run(
     ] = "auto",
 ) -> int:
     """Search, refit and evaluate on one backend."""
-    from krkgpu.cli.parsing import parse_execution, parse_reading
-    from krkgpu.cli.searching import conduct
+    with launched_early():
+        from krkgpu.cli.parsing import parse_execution, parse_reading
+        from krkgpu.cli.searching import conduct
 
-    execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
-    return conduct(places, search, parse_reading(form, columns), execution)
+        execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
+        return conduct(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()
@@ -63,12 +65,13 @@ def bench(
     ] = None,
 ) -> int:
     """Do the same on several backends, with parity and timing."""
-    from krkgpu.cli.parsing import parse_execution, parse_list, parse_reading
-    from krkgpu.cli.searching import conduct
+    with launched_early():
+        from krkgpu.cli.parsing import parse_execution, parse_list, parse_reading
+        from krkgpu.cli.searching import conduct
 
-    names = [] if backends is None else parse_list("--backends", backends)
-    execution = parse_execution(machine, "bench", names)
-    return conduct(places, search, parse_reading(form, columns), execution)
+        names = [] if backends is None else parse_list("--backends", backends)
+        execution = parse_execution(machine, "bench", names)
+        return conduct(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()

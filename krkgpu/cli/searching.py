@@ -17,6 +17,7 @@ from krkgpu.harness.experiment import Experiment
 from krkgpu.harness.failures import failures
 from krkgpu.harness.folder import Destination
 from krkgpu.harness.inputs import load_inputs
+from krkgpu.harness.results import Results
 from krkgpu.harness.settings import Execution
 from krkgpu.report.compose import compose
 from krkgpu.report.formats import as_text
@@ -35,7 +36,7 @@ def conduct(places: Places, search: Search, reading: ReadOptions, execution: Exe
     terminal = Terminal(early_answers=several)
     destination = Destination(places.out, places.force, places.resume)
     try:
-        folder, results = experiment.conduct(destination, terminal, publish)
+        folder, results = experiment.conduct(destination, terminal, _answer_then_draw)
     except (KeyboardInterrupt, OSError):
         if terminal.folder:
             command = _resume_command(places, terminal.folder)
@@ -43,9 +44,15 @@ def conduct(places: Places, search: Search, reading: ReadOptions, execution: Exe
         raise
     finally:
         terminal.finish_loading(seconds=1.5)  # Python should not exit in the middle of an import.
-    print("\n" + as_text(replace(compose(results), appendix=[])))
     print(printable(f"Results are in {folder}"), flush=True)
     return exit_status(failures(results))
+
+
+def _answer_then_draw(folder: Path, results: Results) -> None:
+    try:
+        print("\n" + as_text(replace(compose(results), appendix=[])), flush=True)
+    finally:  # Even if the reader of the output has gone.
+        publish(folder, results, only_missing=True)
 
 
 def _resume_command(places: Places, folder: Path) -> str:

@@ -66,7 +66,7 @@ class _ClusterFitter:
         self._cluster, self._problem, self._sent = cluster, problem, sent
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False
+        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
     ) -> Generator[Fits, None, None]:
         from distributed import as_completed
 
@@ -77,7 +77,8 @@ class _ClusterFitter:
         groups = [[cell for cell in cells if cell.gamma in gammas[k::count]] for k in range(count)]
         futures = [
             self._cluster.submit(
-                partial(tasks.cross_validate, cells=group, coefficients=coefficients), self._sent
+                partial(tasks.cross_validate, cells=group, coefficients=coefficients, seed=seed),
+                self._sent,
             )
             for group in groups
         ]

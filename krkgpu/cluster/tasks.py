@@ -21,7 +21,7 @@ def _backend(name: str, resources: Resources) -> Backend:
         memory = host_budget(resources)
         memory = min(memory, int(HOST_SHARE * (worker.memory_manager.memory_limit or 0)) or memory)
     share = memory and memory // worker.state.nthreads
-    return registry.create(name, Resources(1, share, resources.device))
+    return registry.create(name, replace(resources, jobs=1, memory=share))
 
 
 def _on_host(array: Array | None) -> Any:
@@ -39,7 +39,12 @@ def introduce(name: str, resources: Resources, sample: Problem, cell: Cell) -> d
 
 
 def cross_validate(
-    name: str, resources: Resources, problem: Problem, cells: Sequence[Cell], coefficients: bool
+    name: str,
+    resources: Resources,
+    problem: Problem,
+    cells: Sequence[Cell],
+    coefficients: bool,
+    seed: Cell | None,
 ) -> list[Fits]:
     return [
         replace(
@@ -48,7 +53,9 @@ def cross_validate(
             coefficients=_on_host(part.coefficients),
             offsets=_on_host(part.offsets),
         )
-        for part in _backend(name, resources).open(problem).cross_validate(cells, coefficients)
+        for part in _backend(name, resources)
+        .open(problem)
+        .cross_validate(cells, coefficients, seed)
     ]
 
 

@@ -26,7 +26,7 @@ def solve_endgame(board: int = 8) -> tuple[Positions, Ints]:
     positions = _all_positions(board)
     depth = np.full(board**6, DRAW, np.int8)
     white_wins = np.zeros(board**6, bool)  # With White to move.
-    lost = positions[:, _is_lost(positions, white_wins, board)]
+    lost = _only(positions, _is_lost(positions, white_wins, board))
     for moves in itertools.count():
         if lost.size == 0:
             break
@@ -34,15 +34,20 @@ def solve_endgame(board: int = 8) -> tuple[Positions, Ints]:
         won = _distinct(_before_white_move(lost, board), ~white_wins, board)
         white_wins[_number(won, board)] = True
         threatened = _distinct(_king_moves(won, BLACK_KING, board), depth == DRAW, board)
-        lost = threatened[:, _is_lost(threatened, white_wins, board)]
+        lost = _only(threatened, _is_lost(threatened, white_wins, board))
     return positions, depth[_number(positions, board)].astype(np.int64)
+
+
+def _only(p: Positions, wanted: Mask) -> Positions:
+    """Unlike p[:, wanted], this keeps each line contiguous, which makes all that follows faster."""
+    return np.compress(wanted, p, axis=1)
 
 
 def _all_positions(board: int) -> Positions:
     half = board // 2
     p = np.indices((half, half, board, board, board, board), np.int8).reshape(6, -1)
-    p = p[:, _is_legal(p, board)]
-    return p[:, np.all(p == _canonical(p, board), axis=0)]
+    p = _only(p, _is_legal(p, board))
+    return _only(p, np.all(p == _canonical(p, board), axis=0))
 
 
 def _canonical(p: Positions, board: int) -> Positions:
@@ -50,13 +55,11 @@ def _canonical(p: Positions, board: int) -> Positions:
 
     On the long diagonal it cannot decide the last mirror, so the black king does, then the rook.
     """
-    files, ranks = (
-        np.where(2 * axis[0] < board, axis, board - 1 - axis) for axis in (p[::2], p[1::2])
-    )
+    files, ranks = (a + (2 * a[0] >= board) * (board - 1 - 2 * a) for a in (p[::2], p[1::2]))
     white_king, rook, black_king = np.sign(ranks - files)
     above = 4 * white_king + 2 * black_king + rook > 0
-    mirrored = np.empty_like(p)
-    mirrored[::2], mirrored[1::2] = np.where(above, ranks, files), np.where(above, files, ranks)
+    mirrored, swap = np.empty_like(p), above * (ranks - files)
+    mirrored[::2], mirrored[1::2] = files + swap, ranks - swap
     return mirrored
 
 
@@ -67,8 +70,7 @@ def _number(p: Positions, board: int) -> Ints:
 
 def _distinct(groups: Iterator[Positions], wanted: Mask, board: int) -> Positions:
     seen = np.zeros_like(wanted)
-    for group in groups:
-        seen[_number(group, board)] = True
+    seen[_number(np.concatenate(list(groups), axis=1), board)] = True
     return np.array(np.unravel_index(np.flatnonzero(seen & wanted), (board,) * 6), np.int8)
 
 
@@ -108,14 +110,14 @@ def _is_lost(p: Positions, white_wins: Mask, board: int) -> Mask:
         allowed = _kings_can_stand(after, board) & ~_in_check(after)
         can_move |= allowed
         # A position with the rook captured is never among White's wins.
-        can_escape[allowed] |= ~white_wins[_number(after[:, allowed], board)]
+        can_escape[allowed] |= ~white_wins[_number(_only(after, allowed), board)]
     return ~can_escape & (can_move | _in_check(p))
 
 
 def _king_moves(p: Positions, king: int, board: int) -> Iterator[Positions]:
     for step in _KING_STEPS:
         after = _moved(p, king, step)
-        yield after[:, _is_legal(after, board)]
+        yield _only(after, _is_legal(after, board))
 
 
 def _rook_moves(p: Positions, board: int) -> Iterator[Positions]:
@@ -123,11 +125,11 @@ def _rook_moves(p: Positions, board: int) -> Iterator[Positions]:
         sliding = p
         while sliding.size:
             sliding = _moved(sliding, ROOK, step)
-            sliding = sliding[:, _is_legal(sliding, board)]
+            sliding = _only(sliding, _is_legal(sliding, board))
             yield sliding
 
 
 def _before_white_move(p: Positions, board: int) -> Iterator[Positions]:
     """Yield the positions that White can have moved from. These moves are their own reverse."""
     for before in itertools.chain(_king_moves(p, WHITE_KING, board), _rook_moves(p, board)):
-        yield before[:, ~_in_check(before)]
+        yield _only(before, ~_in_check(before))

@@ -64,6 +64,7 @@ class Attempt:
         trial, worker = self._course.trial, self._contender.worker
         scoring = self._course.settings.scoring
         worker.call("load", trial.problem, scoring, trial.test_inputs, trial.test_y)
+        worker.call("limit_faces", self._course.journal.heading.face_memory)
         worker.peak_bytes = 0
         self.run.environment = self._contender.environment
         for phase, seconds in self._contender.cold_seconds.items():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from krkgpu.backends.budget import host_budget
 from krkgpu.backends.registry import DEFAULT_ORDER, entry
 from krkgpu.data.split import count_training_rows
 from krkgpu.errors import InputError
@@ -73,6 +74,8 @@ class Experiment:
                     "--certify; use another --out, or --force to run it all again"
                 )
             log.info("%s holds the finished run; nothing is left to do.", destination.folder)
+            if publish:
+                publish(destination.folder, results)
             return destination.folder, results
         with (
             line_up(self._execution, self._settings.scoring) as contenders,
@@ -95,7 +98,8 @@ class Experiment:
 
     def _journal(self, folder: Path, resume: bool) -> Journal:
         if not (resume and (folder / JOURNAL_FILE).exists()):
-            return Journal.begin(folder, self._question, self._execution)
+            budget = host_budget(self._execution.resources)
+            return Journal.begin(folder, self._question, self._execution, budget)
         journal = Journal.reopen(folder)
         self._require_same(journal.heading.question, folder)
         then, now = as_options(journal.heading.execution), as_options(self._execution)

@@ -27,6 +27,7 @@ class Heading:
     format: int
     question: Question
     execution: Execution
+    face_memory: int | None = None  # The budget that limits a face, for as long as the run lasts.
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ class Journal:
             self._earlier[entry.place].append(entry)
 
     @classmethod
-    def begin(cls, folder: Path, question: Question, execution: Execution) -> "Journal":
-        heading = Heading(FORMAT, question, execution)
+    def begin(
+        cls, folder: Path, question: Question, execution: Execution, budget: int
+    ) -> "Journal":
+        heading = Heading(FORMAT, question, execution, budget)
         write_text(folder / JOURNAL_FILE, _line(heading))
         return cls(folder, heading, [])
 

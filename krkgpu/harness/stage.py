@@ -28,7 +28,7 @@ def search_stage(
     entries = [e for e in course.journal.recall(place) if e.certificates or not certify]
     known = {result.cell for entry in entries for result in entry.cells}
     if left := [cell for cell in grid.cells if cell not in known]:
-        entries.append(_solve(worker, course, place, left, certify, time_left))
+        entries.append(_solve(worker, course, place, left, grid.seed, certify, time_left))
     results = {result.cell: result for entry in entries for result in entry.cells}
     return Searched(
         fill_stage(grid, results, scored=course.settings.scoring != "accuracy"),
@@ -48,6 +48,7 @@ def _solve(
     course: Course,
     place: Place,
     cells: list[Cell],
+    seed: Cell | None,
     certify: bool,
     time_left: float | None,
 ) -> Entry:
@@ -64,7 +65,7 @@ def _solve(
             results.extend(finished)
             advance(len(finished))
 
-        seconds = worker.call("search", cells, certify, deadline=deadline, on_cells=collect)
+        seconds = worker.call("search", cells, certify, seed, deadline=deadline, on_cells=collect)
     if not certify:
         return Entry(place, results, seconds)
     found = worker.call("certify_search")

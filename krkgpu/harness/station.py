@@ -1,7 +1,7 @@
 """A backend and the measuring around it, as they run inside the backend's own process."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krkgpu.arrays import Floats, Mask, to_host
 from krkgpu.backends import registry
@@ -73,13 +73,18 @@ class Station:
         self._problem, self._scoring, self._test = problem, scoring, (test_x, test_y)
         self._watch.reset()
 
-    def search(self, cells: Sequence[Cell], keep: bool, quiet: bool = False) -> float:
+    def limit_faces(self, face_memory: int | None) -> None:
+        self.backend.resources = replace(self.backend.resources, face_memory=face_memory)
+
+    def search(
+        self, cells: Sequence[Cell], keep: bool, seed: Cell | None = None, quiet: bool = False
+    ) -> float:
         """Cross-validate one stage and return its time. The first stage pays for the transfers."""
 
         def work() -> None:
             self._fitter = self._fitter or self.backend.open(self._problem)
             tally = Tally(self._problem, self._scoring, self.backend.xp)
-            for part, finished in tally.count(self._fitter.cross_validate(cells, keep)):
+            for part, finished in tally.count(self._fitter.cross_validate(cells, keep, seed)):
                 if finished and not quiet:
                     self._emit(finished)
                 if keep:

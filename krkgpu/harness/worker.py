@@ -6,11 +6,8 @@ can still be stopped.
 
 import contextlib
 import logging
-import os
 import pickle
 import queue
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -19,20 +16,9 @@ from typing import Any
 import psutil
 
 from krkgpu.errors import BackendError
+from krkgpu.harness.launch import take_process
 from krkgpu.tally import CellResult
 
-# A backend spends its jobs on fits, so each library beneath it gets one thread.
-ONE_THREAD = dict.fromkeys(
-    (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "BLIS_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
-    ),
-    "1",
-)
 SAMPLE_SECONDS = 0.02
 
 log = logging.getLogger("krkgpu")
@@ -44,16 +30,7 @@ class TimedOutError(BackendError):
 
 class Worker:
     def __init__(self) -> None:
-        # A new interpreter, which unlike multiprocessing does not import the caller's script
-        # again. In a group of its own, Ctrl-C reaches the parent alone, which then stops it.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "krkgpu.harness.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": _import_path()},
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = take_process()
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         self._family = [psutil.Process(self._process.pid)]
@@ -120,7 +97,3 @@ class Worker:
             with contextlib.suppress(psutil.Error):
                 resident = sum(member.memory_info().rss for member in self._family)
                 self.peak_bytes = max(self.peak_bytes, resident)
-
-
-def _import_path() -> str:
-    return os.pathsep.join(os.path.abspath(folder) for folder in sys.path)

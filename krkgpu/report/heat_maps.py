@@ -1,11 +1,16 @@
 """Heat maps over a stage's grid."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import PathCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import IdentityTransform
 
 from krkgpu.arrays import Floats
 from krkgpu.harness.results import Run
@@ -14,6 +19,7 @@ from krkgpu.report.figure import literal, picture
 from krkgpu.search import Grid, Stage
 
 _MOST_LABELS = 14  # Along an axis; past it, cells show no figures and ticks are thinned.
+_FIGURE_POINTS = 8.5
 
 
 def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
@@ -53,10 +59,38 @@ def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) 
         axis.set_ticks(places, [f"{exponents[k]:.4g}" for k in places], fontsize=9)
         axis.set_label_text(f"log2 {name}")
     if max(values.shape) <= _MOST_LABELS:
-        brightness = image.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1)
-        for i, j in np.argwhere(~np.isnan(values)):
-            colour = "black" if brightness[i, j] > 0.5 else "white"
-            axes.text(
-                j, i, text.format(values[i, j]), ha="center", va="center", size=8, color=colour
-            )
+        _write_figures(axes, values, text, image.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1))
     return image
+
+
+def _write_figures(axes: Any, values: Floats, text: str, brightness: Floats) -> None:
+    """One collection of outlines is drawn in a tenth of the time of a Text for each cell."""
+    lines, columns = np.nonzero(~np.isnan(values))
+    figures = PathCollection(
+        [_outline(text.format(value)) for value in values[lines, columns]],
+        sizes=[1],
+        offsets=np.column_stack([columns, lines]),
+        offset_transform=axes.transData,
+        transform=IdentityTransform(),
+        facecolors=np.where(brightness[lines, columns] > 0.5, "black", "white"),
+        linewidths=0,
+    )
+    axes.add_collection(figures, autolim=False)
+
+
+def _outline(figure: str) -> Path:
+    """Return a number's outline, centred, in points."""
+    glyphs = [_glyph(char) for char in figure]
+    starts = np.cumsum([0.0, *(width for _, width in glyphs)])
+    places = [(start - starts[-1] / 2, -0.36 * _FIGURE_POINTS) for start in starts[:-1]]
+    return Path(
+        np.concatenate([g.vertices + at for (g, _), at in zip(glyphs, places, strict=True)]),
+        np.concatenate([glyph.codes for glyph, _ in glyphs]),
+    )
+
+
+@cache
+def _glyph(char: str) -> tuple[Any, float]:
+    path = TextPath((0, 0), char, size=_FIGURE_POINTS)
+    across = np.asarray(path.vertices)[np.asarray(path.codes) != Path.CLOSEPOLY, 0]
+    return path, float(across.max() + across.min())

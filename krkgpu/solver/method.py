@@ -2,23 +2,25 @@
 
 # Rows in a working set that does not have to hold a large face.
 WORKING_SET = 256
-# Rows in the largest working set; its kernel block and its factor take 8 bytes times the square.
-MAX_WORKING_SET = 2048
 # Up to this many free rows, the working set always holds them all.
 SMALL_FACE = 192
 # Violators that a working set takes beside the free rows, at the least.
 MIN_VIOLATORS = 64
+# And one for each so many rows: the longer they are, the more a round saved is worth.
+ROWS_PER_VIOLATOR = 64
+# A face stays factored until that costs this many times the SMO that first made it worth while.
+GROWTH_ON_CREDIT = 32.0
 
 # A working set is solved to this share of the current violation, and never below tol / 2.
 INNER_SHARE = 0.02
 # The same for a set that leaves free rows out, where more precision would be undone next round.
-PARTIAL_INNER_SHARE = 0.1
+PARTIAL_INNER_SHARE = 0.2
 # Bursts of SMO, each followed by a Newton descent, after which a round ends regardless.
 MAX_BURSTS = 60
 # SMO steps in a burst on a small face.
 MIN_BURST = 16
-# Rounds after which a fit is reported as not converged; one more is allowed for each row.
-MAX_ROUNDS = 2000
+# Rounds in a row that gain nothing beyond rounding, after which a fit is left as it is.
+IDLE_ROUNDS = 20
 
 # A solution is scaled to the next C only up to this ratio. If the solver then shrinks it again,
 # the rounding of the larger numbers stays in sum(beta).
@@ -31,15 +33,14 @@ MAX_IMBALANCE = 1e-9
 RIDGE = 1e-11
 # The floor of the curvature along an SMO pair, as in LIBSVM.
 MIN_CURVATURE = 1e-12
-# exp() of anything lower is taken at this value, which keeps subnormal numbers out of the sums.
-MIN_EXPONENT = -300.0
 
-# Below this, exp() is under the rounding error of the diagonal, and a sparse row leaves it out.
+# Below this, exp() is under the rounding error of the diagonal, and is taken to be 0.
 NEGLIGIBLE_EXPONENT = -37.0
 # A kernel row is stored sparse when no more than this share of it matters.
 SPARSE_SHARE = 0.35
-# From this many features on, distances come from one matrix product, memory allowing.
-MANY_FEATURES = 16
+# |u|^2 + |v|^2 - 2 u.v loses as many bits as the result is smaller than its terms. Below this share
+# of them, a distance is computed from differences.
+CLOSE = 2.0**-10
 
 # The rounding error that one unit of change in beta leaves in g.
 ROUNDING = 2.0**-53

@@ -1,71 +1,207 @@
-"""One gamma and one fold, solved for each C in ascending order."""
+"""One gamma and one fold, solved for each C in ascending order, round by round."""
 
-from krkgpu.solver.cpu.factor import clear_face
-from krkgpu.solver.cpu.jit import entry_point, kernel, reduction
-from krkgpu.solver.cpu.round import run_round
+from krkgpu.solver.cpu.factor import panel_entries, truncate_face
+from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, spread, store, total
+from krkgpu.solver.cpu.newton import newton_descent
 from krkgpu.solver.cpu.rows import update_gradient
-from krkgpu.solver.cpu.selection import survey
-from krkgpu.solver.cpu.state import Chain, Face, KernelRows, WorkingSet
-from krkgpu.solver.cpu.vectors import copy, magnitude, sum_of
-from krkgpu.solver.cpu.warm_start import warm_start
-from krkgpu.solver.method import DRIFT_SHARE, MAX_IMBALANCE, ROUNDING
+from krkgpu.solver.cpu.smo import smo_burst
+from krkgpu.solver.cpu.state import WIDTH, Chain, Face, WorkingSet
+from krkgpu.solver.cpu.vectors import FAR, copy, magnitude, sum_of
+from krkgpu.solver.cpu.working_set import (
+    add_free_rows,
+    add_violators,
+    load_members,
+    place_block,
+    store_members,
+    sweep_dust,
+)
+from krkgpu.solver.method import (
+    DRIFT_SHARE,
+    GROWTH_ON_CREDIT,
+    IDLE_ROUNDS,
+    INNER_SHARE,
+    MAX_BURSTS,
+    MAX_IMBALANCE,
+    MAX_SCALE,
+    MIN_BURST,
+    MIN_VIOLATORS,
+    PARTIAL_INNER_SHARE,
+    ROUNDING,
+    ROWS_PER_VIOLATOR,
+    SMALL_FACE,
+    WORKING_SET,
+)
+
+# In the time of reading one entry of a kernel row: Newton steps on f rows take f^3 / _FACTOR_RATE,
+# and a round of SMO on m rows _SMO_COST m^2.
+_FACTOR_RATE, _SMO_COST = 5.0, 12.0
 
 
-@kernel
-def recompute_gradient(rows: KernelRows, chain: Chain, ws: WorkingSet) -> None:
+@compiled
+def recompute_gradient(chain: Chain, ws: WorkingSet) -> None:
     count = 0
-    for i in range(len(chain.y)):
+    for i in range(chain.n):
         if chain.beta[i] != 0.0:
             ws.changed[count], ws.change[count] = i, chain.beta[i]
             count += 1
-    copy(chain.g, chain.y, len(chain.y))
-    update_gradient(rows, chain.g, ws.changed[:count], ws.change[:count])
-    chain.progress[0].drift = 0.0
+    copy(chain.g, chain.y, chain.n)
+    update_gradient(ws.rows, chain.g, ws.changed, ws.change, count)
+    chain.drift = 0.0
 
 
-@reduction
-def free_sum(chain: Chain) -> float:
-    sums = 0.0
-    for i in range(len(chain.y)):
-        free = (chain.lo[i] < chain.beta[i]) & (chain.beta[i] < chain.hi[i])
-        sums += chain.g[i] * free
-    return sums
+@compiled
+def choose_scale(chain: Chain, ratio: float) -> float:
+    """Return the factor, from 1 to `ratio` = new C / old C, by which to multiply beta."""
+    support, quadratic = spread(0.0), spread(0.0)
+    for k in range(0, chain.n, WIDTH):
+        beta, y = load(chain.beta, k), load(chain.y, k)
+        support += if_less(0.0, beta * y, 1.0, 0.0)
+        quadratic += beta * (y - load(chain.g, k))
+    bounded = total(support) - chain.free
+    if bounded == 0 or ratio > MAX_SCALE:  # With none bounded, the old solution is still optimal.
+        return 1.0
+    if chain.free <= bounded or chain.wide or not total(quadratic) > 0.0:
+        return ratio  # Keeps every row in its place, and so the face and its factor.
+    best_on_ray = magnitude(chain.beta, chain.n) / total(quadratic)
+    return min(max(best_on_ray, 1.0), ratio)
 
 
-@kernel
-def record_fit(chain: Chain, top: float, bottom: float, free: int) -> None:
-    state, total = chain.progress[0], magnitude(chain.beta)
-    offset = free_sum(chain) / free if free else (top + bottom) / 2
-    for k, i in enumerate(chain.held_out):
-        chain.scores[state.step, k] = chain.y[i] - chain.g[i] + offset
-    if len(chain.coefficients):
-        copy(chain.coefficients[state.step], chain.beta, len(chain.beta))
-    chain.offsets[state.step] = offset
+@compiled
+def warm_start(chain: Chain) -> None:
+    """Start a fit from the solution at the previous C."""
+    c = chain.c_values[chain.step]
+    ratio = c / chain.c_values[max(chain.step - 1, 0)]
+    scale = choose_scale(chain, ratio)
+    for k in range(0, chain.n, WIDTH):
+        y, weight = load(chain.y, k), load(chain.weight, k)
+        limit, alpha = c * weight, y * load(chain.beta, k)
+        scaled = if_less(scale * alpha, limit, scale * alpha, limit)
+        if chain.step and scale == ratio:  # Those at the old limit go to the new one exactly.
+            scaled = if_less(alpha, load(chain.hi, k) - load(chain.lo, k), scaled, limit)
+        store(chain.beta, k, y * scaled)
+        store(chain.lo, k, if_less(y, 0.0, 0.0 - limit, 0.0))
+        store(chain.hi, k, if_less(y, 0.0, 0.0, limit))
+        if scale != 1.0:
+            store(chain.g, k, y - scale * (y - load(chain.g, k)))
+    if scale != 1.0:
+        chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * magnitude(chain.beta, chain.n)
+    chain.started, chain.idle_rounds, chain.least_violation = True, 0, FAR
+    if not chain.wide:
+        chain.partial_work = 0.0
+
+
+@compiled
+def survey(chain: Chain) -> None:
+    """Find max(g[beta < hi]), min(g[beta > lo]), and the number and the mean g of the free rows."""
+    top, minus_bottom, count, sums = spread(-FAR), spread(-FAR), spread(0.0), spread(0.0)
+    for k in range(0, chain.n, WIDTH):
+        beta, g = load(chain.beta, k), load(chain.g, k)
+        lo, hi = load(chain.lo, k), load(chain.hi, k)
+        top = larger(if_less(beta, hi, g, -FAR), top)
+        minus_bottom = larger(if_less(lo, beta, 0.0 - g, -FAR), minus_bottom)
+        free = if_less(beta, hi, if_less(lo, beta, 1.0, 0.0), 0.0)
+        count, sums = count + free, sums + free * g
+    chain.top, chain.bottom, chain.free = largest(top), -largest(minus_bottom), int(total(count))
+    chain.offset = total(sums) / chain.free if chain.free else (chain.top + chain.bottom) / 2
+
+
+@compiled
+def alternate(ws: WorkingSet, face: Face, tolerance: float) -> None:
+    """Let Newton descents solve the face and SMO change it, each given about the same time."""
+    for _ in range(MAX_BURSTS):
+        newton_descent(ws, face)
+        if face.outgrown or smo_burst(
+            ws, MIN_BURST + face.size * face.size // (4 * ws.m), tolerance
+        ):
+            return
+
+
+@inlined
+def note_progress(chain: Chain, distance: float, gain: float) -> None:
+    """A round is idle if it gained no more than rounding could have, and began at no new low."""
+    noise = ROUNDING * magnitude(chain.beta, chain.n) * distance
+    violation = chain.top - chain.bottom
+    is_idle = not (gain > noise or violation < chain.least_violation)
+    chain.idle_rounds = chain.idle_rounds + 1 if is_idle else 0
+    chain.least_violation = min(violation, chain.least_violation)
+    chain.drift += ROUNDING * distance
+
+
+@inlined
+def is_worth_factoring(chain: Chain, lines: int) -> bool:
+    """A large face is left to SMO until that has cost as much as Newton steps would, and again
+    if it then grows far past what that has paid for."""
+    cost = float(lines) * lines * lines / _FACTOR_RATE
+    return cost < chain.partial_work * (GROWTH_ON_CREDIT if chain.wide else 1.0)
+
+
+@inlined
+def choose_members(chain: Chain, ws: WorkingSet, face: Face, whole: bool, middle: float) -> None:
+    """A face past the limit is solved in parts, each as large as can be factored."""
+    size = face.limit if chain.wide else 2 * WORKING_SET
+    if whole:
+        add_free_rows(chain, ws)
+        size = ws.m + max(MIN_VIOLATORS, ws.m // 2)
+    size = max(WORKING_SET, size, ws.m + chain.n // ROWS_PER_VIOLATOR)
+    add_violators(chain, ws, size, middle)
+    place_block(ws, face.end - panel_entries(max(face.size, min(ws.m, face.room))))
+    load_members(chain, ws, middle)
+
+
+@compiled
+def run_round(chain: Chain, ws: WorkingSet, face: Face) -> None:
+    """Choose a working set, solve it, and update the gradient."""
+    lines, middle = min(chain.free, face.limit), (chain.top + chain.bottom) / 2
+    chain.wide = chain.free > SMALL_FACE and is_worth_factoring(chain, lines)
+    if chain.wide and lines > face.room:
+        face.outgrown = True
+        return
+    whole = (chain.wide or chain.free <= SMALL_FACE) and chain.free <= face.limit
+    choose_members(chain, ws, face, whole, middle)
+    share = INNER_SHARE if whole else PARTIAL_INNER_SHARE
+    tolerance = max(chain.tol / 2, share * (chain.top - chain.bottom))
+    if whole or (not smo_burst(ws, 4 * ws.m, tolerance) and chain.wide):
+        alternate(ws, face, tolerance)
+    sweep_dust(ws, chain.tol)
+    members, read_before = ws.m, ws.rows.entries_read
+    distance, gain = store_members(chain, ws, middle)
+    if not whole:
+        chain.partial_work += _SMO_COST * members * members + (ws.rows.entries_read - read_before)
+    note_progress(chain, distance, gain)
+
+
+@compiled
+def record_fit(chain: Chain) -> None:
+    step, size = chain.step, magnitude(chain.beta, chain.n)
+    for k in range(chain.scored):
+        i = chain.held_out[k]
+        chain.scores[step * chain.scored + k] = chain.y[i] - chain.g[i] + chain.offset
+    if chain.keeps_coefficients:
+        copy(chain.coefficients[step * chain.n :], chain.beta, chain.n)
+    chain.offsets[step] = chain.offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    trusted = ROUNDING * total < chain.tol
-    balanced = abs(sum_of(chain.beta, len(chain.beta))) <= MAX_IMBALANCE * total
-    chain.converged[state.step] = trusted and balanced and top - bottom < chain.tol
-    state.step, state.rounds = state.step + 1, -1
+    trusted = ROUNDING * size < chain.tol
+    balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size
+    chain.converged[step] = trusted and balanced and chain.top - chain.bottom < chain.tol
+    chain.step, chain.started = step + 1, False
 
 
-@entry_point
-def advance(rows: KernelRows, chain: Chain, ws: WorkingSet, face: Face, turns: int) -> bool:
-    """Do a bounded amount of work. Return whether the chain is finished."""
-    state = chain.progress[0]
+@compiled
+def advance(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
+    """Do a bounded amount of work on a chain that is not finished."""
     for _ in range(turns):
-        if state.rounds < 0:
-            if state.step == 0:
-                clear_face(face)
+        if not chain.started:
+            if chain.step == 0:
+                truncate_face(face, 0)
+                recompute_gradient(chain, ws)
             warm_start(chain)
-        top, bottom, free = survey(chain)
-        if top - bottom >= chain.tol and state.rounds < chain.max_rounds:
-            distance = run_round(rows, chain, ws, face, top, bottom, free)
-            state.drift += ROUNDING * distance
-            state.rounds = state.rounds + 1 if distance > 0.0 else chain.max_rounds
-        elif state.drift > DRIFT_SHARE * chain.tol:
-            recompute_gradient(rows, chain, ws)
+        survey(chain)
+        if chain.top - chain.bottom >= chain.tol and chain.idle_rounds < IDLE_ROUNDS:
+            run_round(chain, ws, face)
+        elif chain.drift > DRIFT_SHARE * chain.tol:
+            recompute_gradient(chain, ws)
         else:
-            record_fit(chain, top, bottom, free)
-            if state.step == len(chain.c_values):
-                return True
-    return False
+            record_fit(chain)
+        if chain.step == chain.steps or face.outgrown:
+            return

@@ -1,74 +1,146 @@
-"""How the kernels are compiled."""
+"""Teaching Numba the solver's types. Each function is compiled once, for its annotations."""
 
-import contextlib
-import hashlib
-import logging
+import inspect
+import operator
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any, NewType, TypeVar, cast
 
 import numba
-from numba.core import event
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+)
+from numba.extending import (
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
+
+from krkgpu.arrays import Floats, Ints
+from krkgpu.solver.cpu.state import WIDTH, Indices
+from krkgpu.solver.cpu.structs import Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
+Lanes = NewType("Lanes", np.ndarray[Any, Any])  # WIDTH numbers in a vector register.
+
+VECTOR, WORD = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(64)
 
 
-def _compile(function: F, fastmath: set[str], **options: bool) -> Any:
-    # Kernels allocate nothing, so they run without Numba's reference counting (_nrt), which
-    # would cost two atomic operations for each array in each call.
-    return numba.njit(fastmath=fastmath, error_model="numpy", _nrt=False, **options)(function)
+class _LanesType(types.Type):
+    pass
 
 
-def kernel(function: F) -> F:
-    """Compile a function that other kernels call. Only multiply-adds may be fused."""
-    return cast(F, _compile(function, {"contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+class _StructType(types.Type):
+    def __init__(self, struct: type[Struct]) -> None:
+        self.fields = struct.fields
+        super().__init__(struct.__name__)
 
 
-def small(function: F) -> F:
-    """Compile a kernel into its callers, where a call would cost more than its work."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(F, _compile(function, {"contract"}, **options))
+LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
+register_model(_StructType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, WORD.as_pointer())
+)
+_TYPES = {
+    int: types.int64,
+    float: types.float64,
+    bool: types.boolean,
+    Lanes: LANES,
+    Floats: types.CPointer(types.float64),
+    Ints: types.CPointer(types.int64),
+    Indices: types.CPointer(types.uint32),
+}
 
 
-def reduction(function: F) -> F:
-    """Compile a kernel whose sums may be reordered, so that they vectorise."""
-    flags = {"contract", "reassoc"}
-    return cast(F, _compile(function, flags, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+@cache
+def numba_type(annotation: Any) -> Any:
+    return _TYPES.get(annotation) or _StructType(annotation)
+
+
+def compiled(function: F, inline: bool = False) -> F:
+    """Compile a function that other compiled ones call. Only multiply-adds may be fused."""
+    parameters = inspect.signature(function).parameters.values()
+    compile_now = numba.njit(
+        tuple(numba_type(parameter.annotation) for parameter in parameters),
+        fastmath={"contract"},
+        error_model="numpy",
+        forceinline=inline,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+    return cast(F, compile_now(function))
 
 
 def inlined(function: F) -> F:
-    """Mark a function to be written out in its callers: a kernel cannot return an array."""
-    return cast(F, numba.njit(inline="always")(function))
+    """Compile a function into its callers, where a call would cost more than its work."""
+    return compiled(function, inline=True)
 
 
-def entry_point(function: F) -> F:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    # Numba checks only the entry point's own file for changes, but names the cache after the
-    # function. A digest in the name makes a change to any kernel compile afresh.
-    function.__qualname__ += "_" + _source_digest()
-    dispatcher = _compile(function, {"contract"}, nogil=True)
-    with contextlib.suppress(RuntimeError):  # Nowhere to write: compile in every process.
-        dispatcher.enable_caching()
-    event.register("numba:compile", _Announcer(dispatcher))
-    return cast(F, dispatcher)
+def instructions(emit: Callable[..., Any], result: Any, *forms: Any) -> Callable[[F], F]:
+    """Have Numba call `emit` for a function: always, or for these lists of argument types."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emitted = emit(builder, *values)
+        return context.get_dummy_value() if result is types.none else emitted
+
+    def register(function: F) -> F:
+        class Typing(AbstractTemplate):
+            key = function
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                return result(*arguments) if not forms or arguments in forms else None
+
+        infer_global(function, types.Function(Typing))
+        for form in forms or [(types.VarArg(types.Any),)]:
+            lower_builtin(function, *form)(lower)
+        return function
+
+    return register
 
 
-class _Announcer(event.Listener):
-    """Says why there is a wait, when an entry point is not in the cache."""
-
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
-
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] is self._dispatcher:
-            logging.getLogger("krkgpu").info(
-                "Compiling batch-cpu, once: this takes about half a minute."
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
+def _from_start(builder: Any, pointer: Any, span: Any) -> Any:
+    return builder.gep(pointer, [builder.extract_value(span, 0)])
 
 
-def _source_digest() -> str:
-    sources = sorted([*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "method.py"])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+# array[start:] is the pointer, moved on.
+for _array in (Floats, Ints, Indices):
+    _pointer = numba_type(_array)
+    instructions(_from_start, _pointer, (_pointer, types.slice2_type))(operator.getitem)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+        return numba_type(struct.fields[name])
+
+
+def _field(context: Any, builder: Any, struct: _StructType, words: Any, name: str) -> Any:
+    held = context.get_value_type(numba_type(struct.fields[name]))
+    word = cgutils.gep(builder, words, list(struct.fields).index(name))
+    return builder.bitcast(word, held.as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get(context: Any, builder: Any, struct: _StructType, words: Any, name: str) -> Any:
+    value = builder.load(_field(context, builder, struct, words, name))
+    if isinstance(value.type, ir.PointerType):  # Only Python sets these, so loops may keep them.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+@lower_setattr_generic(_StructType)
+def _set(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    (struct, given), (words, value) = signature.args, values
+    value = context.cast(builder, value, given, numba_type(struct.fields[name]))
+    builder.store(value, _field(context, builder, struct, words, name))

@@ -1,7 +1,7 @@
 """Eight numbers at a time, in the processor's vector registers.
 
 The compiler does not vectorise a search for the largest value, and on the short loops of a small
-factor it spends most of the time on remainders. So the kernels say what they mean. Each function
+factor it spends most of the time on remainders. So the solver says what it means. Each function
 here is defined by its NumPy body, which stands beside the LLVM instructions that Numba uses for it.
 The operators + - * / work on lanes too, and a plain number stands for eight of itself.
 
@@ -10,161 +10,172 @@ Nothing checks bounds: every array that is read in lanes is padded to a multiple
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
 
-from krkgpu.arrays import Floats
+from krkgpu.arrays import Floats, Ints
+from krkgpu.solver.cpu.jit import LANES, VECTOR, WORD, instructions, numba_type
+from krkgpu.solver.cpu.state import WIDTH
 
-WIDTH = 8
-Lanes: TypeAlias = Any
-F = TypeVar("F", bound=Callable[..., Any])
-
-_FLOATS, _INTEGERS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64)))
-_INDEX = ir.IntType(32)
-
-
-class _LanesType(types.Type):
-    pass
-
-
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-
-
-def padded(count: int) -> int:
-    return (count + WIDTH - 1) & -WIDTH
+_WORDS, _INDEX = ir.VectorType(WORD, WIDTH), ir.IntType(32)
 
 
 def _spread(builder: Any, value: Any) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
     nothing = ir.Constant(ir.VectorType(value.type, WIDTH), None)
-    first = builder.insert_element(nothing, value, _INDEX(0))
-    return builder.shuffle_vector(first, nothing, ir.Constant(ir.VectorType(_INDEX, WIDTH), None))
+    return _shuffled(
+        builder, builder.insert_element(nothing, value, _INDEX(0)), nothing, [0] * WIDTH
+    )
 
 
-def _operand(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """An array becomes its address, and a float becomes lanes."""
-    if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
-    return _spread(builder, value) if isinstance(kind, types.Float) else value
-
-
-def _compiled_as(
-    emit: Callable[..., Any], result: Any = _LANES, forms: tuple[tuple[Any, ...], ...] = ()
-) -> Callable[[F], F]:
-    """Have Numba emit these instructions for a function: always, or for these argument types."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(signature.args, values, strict=True)
-        return emit(builder, *(_operand(context, builder, *pair) for pair in pairs))
-
-    def register(function: F) -> F:
-        class Typing(AbstractTemplate):
-            key = function
-
-            def generic(self, arguments: Any, keywords: Any) -> Any:
-                return result(*arguments) if not forms or arguments in forms else None
-
-        infer_global(function, types.Function(Typing))
-        for form in forms or [(types.VarArg(types.Any),)]:
-            lower_builtin(function, *form)(lower)
-        return function
-
-    return register
+def _shuffled(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, WIDTH), order))
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+    return lambda builder, a, b: getattr(builder, name)(
+        _spread(builder, a), _spread(builder, b), flags=["contract"]
+    )
 
 
-_MIXED = ((_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES))
+_MIXED = ((LANES, LANES), (LANES, types.float64), (types.float64, LANES))
 for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _compiled_as(_arithmetic(_instruction), forms=_MIXED)(_function)
+        instructions(_arithmetic(_instruction), LANES, *_MIXED)(_function)
 
 
 def _address(builder: Any, data: Any, start: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [start]), _FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(data, [start]), VECTOR.as_pointer())
 
 
-def _emit_store(builder: Any, data: Any, start: Any, values: Any) -> Any:
+@instructions(_spread, LANES)
+def spread(value: float) -> Any:
+    return np.full(WIDTH, value)
+
+
+@instructions(lambda builder, *place: builder.load(_address(builder, *place), align=8), LANES)
+def load(array: Floats, start: int) -> Any:
+    return array[start : start + WIDTH].copy()
+
+
+def _emit_store(builder: Any, data: Any, start: Any, values: Any) -> None:
     builder.store(values, _address(builder, data, start), align=8)
-    return cgutils.get_null_value(cgutils.voidptr_t)
 
 
-def _emit_if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+@instructions(_emit_store, types.none)
+def store(array: Floats, start: int, values: Any) -> None:
+    array[start : start + WIDTH] = values
+
+
+def _emit_tile(builder: Any) -> Any:
+    tile = cgutils.alloca_once(builder, ir.ArrayType(VECTOR, WIDTH))
+    builder.store(ir.Constant(ir.ArrayType(VECTOR, WIDTH), None), tile)
+    return builder.bitcast(tile, ir.DoubleType().as_pointer())
+
+
+@instructions(_emit_tile, numba_type(Floats))
+def new_tile() -> Floats:
+    """Return WIDTH sets of lanes, all zero. Loops over them are unrolled onto registers."""
+    return np.zeros(WIDTH * WIDTH)
+
+
+@instructions(lambda builder, values, place: builder.extract_element(values, place), types.float64)
+def lane(values: Any, place: int) -> float:
+    return float(values[place])
+
+
+def _emit_lanes_after(builder: Any, values: Any, place: Any) -> Any:
+    later = builder.icmp_signed("<", _spread(builder, place), _WORDS(list(range(WIDTH))))
+    return builder.select(later, values, ir.Constant(VECTOR, None))
+
+
+@instructions(_emit_lanes_after, LANES)
+def lanes_after(values: Any, place: int) -> Any:
+    """Set to zero the lanes up to and including `place`."""
+    return np.where(place < np.arange(WIDTH), values, 0.0)
+
+
+def _emit_less(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fcmp_ordered("<", _spread(builder, a), _spread(builder, b))
+
+
+def _emit_if_less(builder: Any, a: Any, b: Any, *choices: Any) -> Any:
+    return builder.select(_emit_less(builder, a, b), *(_spread(builder, c) for c in choices))
+
+
+@instructions(_emit_if_less, LANES)
+def if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return np.where(a < b, then, otherwise)
 
 
 def _emit_larger(builder: Any, a: Any, b: Any) -> Any:
     return _emit_if_less(builder, b, a, a, b)
 
 
+@instructions(_emit_larger, LANES)
+def larger(a: Any, b: Any) -> Any:
+    return np.where(b < a, a, b)
+
+
+def _emit_less_bits(builder: Any, a: Any, b: Any) -> Any:
+    return builder.zext(builder.bitcast(_emit_less(builder, a, b), ir.IntType(WIDTH)), WORD)
+
+
+@instructions(_emit_less_bits, types.int64)
+def less_bits(a: Any, b: Any) -> int:
+    """Return a number whose bit k says whether a < b in lane k."""
+    return int((a < b) @ (1 << np.arange(WIDTH)))
+
+
+@instructions(lambda builder, bits: builder.cttz(bits, cgutils.true_bit), types.int64)
+def lowest_bit(bits: int) -> int:
+    """Return the place of the lowest bit that is set."""
+    return (bits & -bits).bit_length() - 1
+
+
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, values: Any) -> Any:
         for distance in (4, 2, 1):
-            order = ir.Constant(ir.VectorType(_INDEX, WIDTH), [k ^ distance for k in range(WIDTH)])
-            values = combine(builder, values, builder.shuffle_vector(values, values, order))
+            order = [k ^ distance for k in range(WIDTH)]
+            values = combine(builder, values, _shuffled(builder, values, values, order))
         return builder.extract_element(values, _INDEX(0))
 
     return emit
 
 
-def _emit_tagged(builder: Any, values: Any, first: Any, mask: Any) -> Any:
-    places = builder.or_(_spread(builder, first), ir.Constant(_INTEGERS, list(range(WIDTH))))
-    bits = builder.or_(builder.bitcast(values, _INTEGERS), _spread(builder, mask))
-    return builder.bitcast(builder.xor(bits, places), _FLOATS)
-
-
-def _emit_power_of_two(builder: Any, values: Any) -> Any:
-    bits = builder.shl(builder.bitcast(values, _INTEGERS), ir.Constant(_INTEGERS, [52] * WIDTH))
-    return builder.bitcast(bits, _FLOATS)
-
-
-@_compiled_as(lambda builder, value: value)
-def spread(value: float) -> Lanes:
-    return np.full(WIDTH, value)
-
-
-@_compiled_as(lambda builder, data, start: builder.load(_address(builder, data, start), align=8))
-def load(array: Floats, start: int) -> Lanes:
-    return array[start : start + WIDTH].copy()
-
-
-@_compiled_as(_emit_store, types.none)
-def store(array: Floats, start: int, values: Lanes) -> None:
-    array[start : start + WIDTH] = values
-
-
-@_compiled_as(_emit_if_less)
-def if_less(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
-    return np.where(a < b, then, otherwise)
-
-
-@_compiled_as(_emit_larger)
-def larger(a: Lanes, b: Lanes) -> Lanes:
-    return np.where(b < a, a, b)
-
-
-@_compiled_as(_folded(_arithmetic("fadd")), types.float64)
-def total(values: Lanes) -> float:
+@instructions(_folded(_arithmetic("fadd")), types.float64)
+def total(values: Any) -> float:
     return float(values.sum())
 
 
-@_compiled_as(_folded(_emit_larger), types.float64)
-def largest(values: Lanes) -> float:
+@instructions(_folded(_emit_larger), types.float64)
+def largest(values: Any) -> float:
     return float(values.max())
 
 
-@_compiled_as(_emit_tagged)
-def tagged(values: Lanes, first: int, mask: int) -> Lanes:
+def _emit_pair_sums(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(*(_shuffled(builder, a, b, [*range(k, 2 * WIDTH, 2)]) for k in (0, 1)))
+
+
+@instructions(_emit_pair_sums, LANES)
+def pair_sums(a: Any, b: Any) -> Any:
+    """Add each two neighbouring lanes: those of a, and then those of b."""
+    return np.concatenate([a, b]).reshape(WIDTH, 2).sum(axis=1)
+
+
+def _emit_tagged(builder: Any, values: Any, first: Any, mask: Any) -> Any:
+    places = builder.or_(_spread(builder, first), _WORDS(list(range(WIDTH))))
+    bits = builder.or_(builder.bitcast(values, _WORDS), _spread(builder, mask))
+    return builder.bitcast(builder.xor(bits, places), VECTOR)
+
+
+@instructions(_emit_tagged, LANES)
+def tagged(values: Any, first: int, mask: int) -> Any:
     """Write each lane's place, from `first` on, into the last bits of its finite value.
 
     The largest value then tells where it came from, and ties cannot occur.
@@ -172,7 +183,41 @@ def tagged(values: Lanes, first: int, mask: int) -> Lanes:
     return ((values.view(np.int64) | mask) ^ (first + np.arange(WIDTH))).view(np.float64)
 
 
-@_compiled_as(_emit_power_of_two)
-def power_of_two(values: Lanes) -> Lanes:
+def _emit_place_of(builder: Any, value: Any, mask: Any) -> Any:
+    return builder.and_(builder.not_(builder.bitcast(value, WORD)), mask)
+
+
+@instructions(_emit_place_of, types.int64)
+def place_of(value: float, mask: int) -> int:
+    """Return the place that `tagged` wrote into a value."""
+    return ~int(np.array(value).view(np.int64)) & mask
+
+
+def _emit_power_of_two(builder: Any, values: Any) -> Any:
+    bits = builder.shl(builder.bitcast(values, _WORDS), _WORDS([52] * WIDTH))
+    return builder.bitcast(bits, VECTOR)
+
+
+@instructions(_emit_power_of_two, LANES)
+def power_of_two(values: Any) -> Any:
     """Return 2^(k - 1023), where k is the whole number in the last bits of each value."""
     return (values.view(np.int64) << 52).view(np.float64)
+
+
+def _atomic(operation: str) -> Callable[..., Any]:
+    return lambda builder, data, value: builder.atomic_rmw(operation, data, value, "acq_rel")
+
+
+@instructions(_atomic("add"), types.int64)
+def atomic_add(counter: Ints, value: int) -> int:
+    """Add to counter[0], which threads share, and return what it was."""
+    before = int(counter[0])
+    counter[0] += value
+    return before
+
+
+@instructions(_atomic("max"), types.int64)
+def atomic_max(counter: Ints, value: int) -> int:
+    before = int(counter[0])
+    counter[0] = max(before, value)
+    return before

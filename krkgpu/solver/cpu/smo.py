@@ -1,44 +1,42 @@
 """Sequential minimal optimisation on the working set, with second-order choice of the pair."""
 
 from krkgpu.arrays import Floats
-from krkgpu.solver.cpu.jit import kernel, small
-from krkgpu.solver.cpu.lanes import WIDTH, larger, largest, load, spread, store, tagged
-from krkgpu.solver.cpu.state import KernelRows, WorkingSet
-from krkgpu.solver.cpu.vectors import FAR, MEMBER_TAG, place_of
-from krkgpu.solver.cpu.working_set import block_row, set_beta
+from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.lanes import larger, largest, load, place_of, spread, store, tagged
+from krkgpu.solver.cpu.state import WIDTH, WorkingSet
+from krkgpu.solver.cpu.vectors import FAR
+from krkgpu.solver.cpu.working_set import line_of, set_beta
 from krkgpu.solver.method import MIN_CURVATURE
 
 
-@small
-def shift_gradient(
-    ws: WorkingSet, m: int, step: float, k_i: Floats, k_j: Floats
-) -> tuple[int, float]:
+@inlined
+def shift_gradient(ws: WorkingSet, step: float, k_i: Floats, k_j: Floats) -> tuple[int, float]:
     """Update g for a step. Return the member that most wants to rise, and the violation."""
-    top, minus_bottom = spread(-FAR), spread(-FAR)
-    for p in range(0, m, WIDTH):
+    top, minus_bottom, mask = spread(-FAR), spread(-FAR), ws.mask
+    for p in range(0, ws.m, WIDTH):
         g = load(ws.g, p) - step * (load(k_i, p) - load(k_j, p))
         store(ws.g, p, g)
-        top = larger(tagged(g - load(ws.rise_bar, p), p, MEMBER_TAG), top)
+        top = larger(tagged(g - load(ws.rise_bar, p), p, mask), top)
         minus_bottom = larger(-1.0 * g - load(ws.fall_bar, p), minus_bottom)
     highest = largest(top)
-    return place_of(highest, MEMBER_TAG), highest + largest(minus_bottom)
+    return place_of(highest, mask), highest + largest(minus_bottom)
 
 
-@small
-def best_partner(ws: WorkingSet, m: int, i: int, k_i: Floats) -> int:
+@inlined
+def best_partner(ws: WorkingSet, i: int, k_i: Floats) -> int:
     """Return the member whose fall, against the rise of member i, gains most.
 
     The curvature along a pair is K_ii + K_jj - 2 K_ij, and an RBF kernel's diagonal is 1.
     """
-    best, g_i = spread(-FAR), ws.g[i]
-    for p in range(0, m, WIDTH):
+    best, g_i, mask = spread(-FAR), ws.g[i], ws.mask
+    for p in range(0, ws.m, WIDTH):
         gap = larger(g_i - load(ws.g, p) - load(ws.fall_bar, p), 0.0)
         gain = gap * gap / larger(1.0 - load(k_i, p), MIN_CURVATURE / 2)
-        best = larger(tagged(gain, p, MEMBER_TAG), best)
-    return place_of(largest(best), MEMBER_TAG)
+        best = larger(tagged(gain, p, mask), best)
+    return place_of(largest(best), mask)
 
 
-@small
+@inlined
 def move_pair(ws: WorkingSet, i: int, j: int, k_ij: float) -> float:
     """Raise beta_i and lower beta_j by the best amount that their bounds allow, and return it."""
     room_i, room_j = ws.hi[i] - ws.beta[i], ws.beta[j] - ws.lo[j]
@@ -48,15 +46,15 @@ def move_pair(ws: WorkingSet, i: int, j: int, k_ij: float) -> float:
     return step
 
 
-@kernel
-def smo_burst(rows: KernelRows, ws: WorkingSet, m: int, steps: int, tolerance: float) -> bool:
+@compiled
+def smo_burst(ws: WorkingSet, steps: int, tolerance: float) -> bool:
     """Take up to `steps` steps. Return whether the working set is solved."""
-    i, violation = shift_gradient(ws, m, 0.0, ws.beta, ws.beta)
+    i, violation = shift_gradient(ws, 0.0, ws.beta, ws.beta)
     for _ in range(steps):
         if not violation >= tolerance:
             return True
-        k_i = block_row(rows, ws, m, i)
-        j = best_partner(ws, m, i, k_i)
-        k_j = block_row(rows, ws, m, j)
-        i, violation = shift_gradient(ws, m, move_pair(ws, i, j, k_i[j]), k_i, k_j)
+        k_i = ws.block[line_of(ws, i) :]
+        j = best_partner(ws, i, k_i)
+        k_j = ws.block[line_of(ws, j) :]
+        i, violation = shift_gradient(ws, move_pair(ws, i, j, k_i[j]), k_i, k_j)
     return not violation >= tolerance

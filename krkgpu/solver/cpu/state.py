@@ -1,48 +1,82 @@
-"""The arrays that the kernels work on. All are allocated here, so that kernels allocate nothing.
+"""The arrays that the solver works on. All are allocated here, so compiled code allocates nothing.
 
 The problem is padded to whole lanes with rows that do not train.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.arrays import Floats, Ints, Mask
-from krkgpu.solver.cpu.lanes import WIDTH, padded
+from krkgpu.arrays import Floats, Ints
+from krkgpu.distances import centre_of
+from krkgpu.solver.cpu.structs import Struct
+from krkgpu.solver.method import MIN_VIOLATORS, ROWS_PER_VIOLATOR, WORKING_SET
 from krkgpu.solver.task import Task
 
-ROWS_AT_ONCE = 4
+Indices: TypeAlias = NDArray[np.uint32]
+
+WIDTH = 8  # Lanes.
+GROUP = 4 * WIDTH  # Points whose features lie together in `by_feature`.
+MANY_FEATURES = 24  # From this many on, distances come from matrix products.
+BLOCK_ROWS = 32  # Kernel rows computed at once from many features; from few, a quarter of that.
+SPARE_LINES = 4
+DROPS_AT_ONCE = 16
 NEVER = -(2**62)
 _CACHE_LINE = 64
 
 
-class Points(NamedTuple):
-    """The data, in the form from which its distances come fastest. The others have no lines."""
+class Points(Struct):
+    """The data, in the forms from which its distances come fastest. All threads share it."""
 
-    by_feature: Floats  # For few features.
-    by_row: Floats  # For many, where there is no room for `squares`.
-    squares: Floats  # All squared distances.
+    n: int
+    features: int
+    is_wide: bool
+    by_row: Floats  # Centred, if it is wide.
+    row_length: int
+    by_feature: Floats  # If it is not wide: groups of points, by features, by GROUP.
+    norms: Floats  # Squared.
+    all: Ints  # 0, 1, 2 and so on.
+    squares: Floats  # If it is wide: the squared distances of the first rows to be asked for.
+    slots: int  # How many rows that has room for.
+    slots_taken: Ints  # One element.
+    slot_of: Ints  # For each row its place in `squares`, or -1.
 
 
-class KernelRows(NamedTuple):
-    """The rows of one gamma's kernel matrix that have been asked for, in a ring buffer."""
+class KernelRows(Struct):
+    """The rows of one gamma's kernel matrix that have been asked for."""
 
     points: Points
-    gamma: Floats  # One element.
-    ring: Floats
-    ring_indices: NDArray[np.uint32]  # The same memory, for the indices of sparse rows.
-    written: Ints  # One element: how much has been put in the ring since gamma was set.
-    written_at: Ints  # For each row, what `written` was when it was stored, or NEVER.
+    gamma: float
+    length: int  # Of a whole row.
+    block_rows: int
+    values: Floats  # Scratch space for a block of rows, and then the ring.
+    indices: Indices  # The same memory, for the indices of sparse rows.
+    size: int
+    ring_start: int
+    ring_size: int
+    margin: int  # What one block can write over.
+    start: Ints  # For each row, where it is in `values`.
     entries: Ints  # For each row, how many it has; fewer than n make it sparse.
-    work: Ints  # For benchmarks: the entries of rows computed, and read into gradients.
-    squares: Floats  # Scratch.
-    near: NDArray[np.uint32]  # Scratch.
+    written: int  # How much has been put in the ring.
+    written_at: Ints  # For each row, what `written` was when it was stored, or NEVER.
+    computed: int  # The same two for all that has been computed, stored or not.
+    computed_at: Ints
+    missing: Ints  # Scratch: the rows of a block.
+    new_rows: Ints  # Scratch: rows for a matrix product, and where each is to go.
+    new_starts: Ints
+    near: Indices  # Scratch.
+    entries_computed: int  # For benchmarks.
+    entries_read: int
 
 
-class WorkingSet(NamedTuple):
-    """The rows that one round works on, and their part of the problem."""
+class WorkingSet(Struct):
+    """The m rows that one round works on, and their part of the problem."""
 
+    rows: KernelRows
+    m: int
+    mask: int  # Of the tags of its places.
     members: Ints
     position: Ints  # For each row of the problem its place in `members`, or -1.
     beta: Floats
@@ -51,26 +85,35 @@ class WorkingSet(NamedTuple):
     hi: Floats
     rise_bar: Floats  # 0 for a member that can rise, else FAR.
     fall_bar: Floats
-    by_feature: Floats  # The members' columns of Points.by_feature.
-    block: Floats  # The kernel among the m members, flat, filled a row at a time.
-    has_block_row: Mask
+    by_feature: Floats  # The members' part of Points.by_feature.
+    block: Floats  # The kernel among the members: SPARE_LINES, and then the lines that are kept.
+    block_start: int
+    most_lines: int
+    line_length: int
+    line_start: Ints  # For each member, where its line is in `block`, or -1.
+    lines: int
+    spare: int  # The spare line that was last written.
     rising: Floats  # The worst violator of each bucket, tagged.
     falling: Floats
     changed: Ints  # Rows, and by how much, for the update of the whole gradient.
     change: Floats
 
 
-class Face(NamedTuple):
+class Face(Struct):
     """The free rows F and the factors of their kernel: U'DU = K_FF + RIDGE I.
 
-    U is upper triangular with ones on its diagonal; what is stored on and below that is never
-    read. The line of a dropped row, and all beyond `size`, are zero in U and in every vector.
+    U is upper triangular with ones on its diagonal, in place of which zeros are stored. The line
+    of a dropped row, and all from `size` to the end of its panel, are zero in U and in D.
     """
 
-    size: Ints  # One element.
+    size: int
+    limit: int  # The most lines that the method may use.
+    room: int  # The most that these arrays hold.
+    outgrown: bool  # Whether the chain has had to stop because it needs more room.
     rows: Ints  # For each line of U its row of the problem, or -1 where one has been dropped.
-    contains: Mask  # For each row of the problem.
-    u: Floats
+    contains: Ints  # For each row of the problem.
+    u: Floats  # Its panels lie downward from `end`.
+    end: int
     d: Floats
     inverse_d: Floats
     ones: Floats  # Solves U'Dz = 1.
@@ -80,122 +123,199 @@ class Face(NamedTuple):
     beta: Floats  # In the order of the lines, during a descent.
     lo: Floats
     hi: Floats
-    g: Floats  # The working set's gradient after a descent, until that is accepted.
+    g: Floats  # Scratch, and then the working set's gradient after a descent.
+    dropping: Ints  # Lines.
+    rotations: Floats  # For each of those, three numbers for each line.
+    left: Floats  # For each of those, what is left of it in the present panel.
+    carried: Floats  # For each of those, three numbers that pass from panel to panel.
 
 
-PROGRESS = np.dtype(
-    [
-        ("step", np.int64),  # Which value of C is being solved.
-        ("rounds", np.int64),  # Rounds spent on it; -1 before its warm start.
-        ("partial_work", np.float64),  # Work spent on working sets that left free rows out.
-        ("wide", np.bool_),  # Whether the working set grows to hold every free row.
-        ("drift", np.float64),  # An estimate of the rounding error in g.
-    ],
-    align=True,
-)
-
-
-class Chain(NamedTuple):
+class Chain(Struct):
     """One gamma and one fold: the problem, the current point, and the results so far."""
 
+    n: int
     y: Floats
     weight: Floats
     held_out: Ints
+    scored: int
     c_values: Floats
+    steps: int
     tol: float
-    max_rounds: int
     beta: Floats
     g: Floats
     lo: Floats
     hi: Floats
-    progress: Any  # One PROGRESS record.
+    top: float  # These four are what `survey` last found.
+    bottom: float
+    free: int
+    offset: float
+    step: int  # Which value of C is being solved.
+    started: bool  # Whether it has had its warm start.
+    idle_rounds: int  # In a row.
+    least_violation: float
+    partial_work: float  # Spent on working sets that left free rows out.
+    wide: bool  # Whether the working set grows to hold every free row.
+    drift: float  # An estimate of the rounding error in g.
     scores: Floats  # C by held-out rows.
-    coefficients: Floats  # C by rows, or no lines when they are not wanted.
+    keeps_coefficients: bool
+    coefficients: Floats  # C by rows.
     offsets: Floats
-    converged: Mask
+    converged: Ints
+
+
+def padded(count: int) -> int:
+    return (count + WIDTH - 1) & -WIDTH
+
+
+def _in_groups(count: int) -> int:
+    return (count + GROUP - 1) & -GROUP
 
 
 def zeros(*shape: int) -> Floats:
     """Return zeros that start on a cache line, so that lanes never lie across two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + WIDTH)
     start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
     return memory[start : start + size].reshape(shape)
 
 
-def with_padding(values: Floats) -> Floats:
-    longer = zeros(*values.shape[:-1], padded(values.shape[-1]))
-    longer[..., : values.shape[-1]] = values
+def _with_padding(values: Floats) -> Floats:
+    longer = zeros(padded(len(values)))
+    longer[: len(values)] = values
     return longer
 
 
-def new_kernel_rows(points: Points, n: int, slots: int) -> KernelRows:
-    """The ring holds `slots` whole rows beside those that are being written or read."""
-    ring = zeros((slots + ring_margin(1)) * n)
-    return KernelRows(
-        points,
-        gamma=np.full(1, np.nan),
-        ring=ring,
-        ring_indices=ring.view(np.uint32),
-        written=np.zeros(1, np.int64),
-        written_at=np.full(n, NEVER),
-        entries=np.zeros(n, np.int64),
-        work=np.zeros(2, np.int64),
-        squares=zeros(n),
-        near=np.zeros(n + 1, np.uint32),
+def new_points(x: Floats) -> Points:
+    (rows, features), n = x.shape, padded(len(x))
+    is_wide = features >= MANY_FEATURES
+    by_row = zeros(_in_groups(n), padded(features) if is_wide else features)
+    np.subtract(x, centre_of(x) if is_wide else 0.0, out=by_row[:rows, :features])
+    by_feature = zeros(0 if is_wide else len(by_row) // GROUP, features, GROUP)
+    if not is_wide:
+        by_feature[:] = by_row.reshape(-1, GROUP, features).swapaxes(1, 2)
+    return Points(
+        n=n,
+        features=features,
+        is_wide=is_wide,
+        by_row=by_row,
+        row_length=by_row.shape[1],
+        by_feature=by_feature,
+        norms=np.einsum("ij,ij->i", by_row, by_row),
+        all=np.arange(n),
+        slots_taken=np.zeros(1, np.int64),
+        slot_of=np.full(n, -1),
     )
 
 
-def ring_margin(n: int) -> int:
-    return (ROWS_AT_ONCE + 3) * n
+def _largest_set(n: int, room: int) -> int:
+    violators = max(MIN_VIOLATORS, room // 2, n // ROWS_PER_VIOLATOR)
+    return _in_groups(max(2 * WORKING_SET, room + violators))
 
 
-def new_working_set(points: Points, n: int, capacity: int) -> WorkingSet:
+def factor_size(lines: int) -> int:
+    columns = (lines + WIDTH - 1) & -WIDTH
+    return columns * (columns + WIDTH) // 2
+
+
+def _least_arena(n: int, room: int) -> int:
+    rows = (3 * BLOCK_ROWS + 3) * _in_groups(n)  # A block, and a ring of twice the margin.
+    return rows + SPARE_LINES * _largest_set(n, room) + factor_size(room)
+
+
+def _vector_bytes(n: int, room: int) -> int:
+    return 8 * (40 * n + (12 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
+
+
+def least_bytes(n: int, room: int) -> int:
+    """Return what a thread needs for faces of `room` rows, if it keeps next to no kernel rows."""
+    return 8 * _least_arena(n, room) + _vector_bytes(n, room)
+
+
+def new_workspace(points: Points, room: int, limit: int, memory: int) -> tuple[WorkingSet, Face]:
+    """One array holds the kernel rows from its start, and the block and the factor from its end."""
+    n, members = points.n, _largest_set(points.n, room)
+    useful = n * _in_groups(n) + min(members, _in_groups(n)) ** 2
+    spare = min(useful, max(0, memory - least_bytes(n, room)) // 8)
+    arena = zeros(padded(_least_arena(n, room) + spare))
     vectors = ("beta", "g", "lo", "hi", "rise_bar", "fall_bar", "rising", "falling")
-    return WorkingSet(
-        members=np.zeros(capacity, np.int64),
+    working_set = WorkingSet(
+        rows=_new_rows(points, arena),
+        members=np.zeros(members, np.int64),
         position=np.full(n, -1),
-        by_feature=zeros(len(points.by_feature), capacity + WIDTH),
-        block=zeros(capacity * capacity),
-        has_block_row=np.empty(capacity, np.bool_),
+        by_feature=zeros(0 if points.is_wide else points.features * members),
+        block=arena,
+        line_start=np.zeros(members, np.int64),
         changed=np.empty(n, np.int64),
         change=np.empty(n),
-        **{name: zeros(capacity) for name in vectors},
+        **{name: zeros(members) for name in vectors},
+    )
+    return working_set, _new_face(n, room, limit, arena)
+
+
+def _new_rows(points: Points, arena: Floats) -> KernelRows:
+    n, length = points.n, _in_groups(points.n)
+    block_rows = BLOCK_ROWS if points.is_wide else BLOCK_ROWS // 4
+    return KernelRows(
+        points=points,
+        gamma=math.nan,
+        length=length,
+        block_rows=block_rows,
+        values=arena,
+        indices=arena.view(np.uint32),
+        size=len(arena),
+        ring_start=block_rows * length,
+        margin=(block_rows + 1) * length,
+        near=np.zeros(n, np.uint32),
+        **{k: np.zeros(n, np.int64) for k in ("start", "entries", "written_at", "computed_at")},
+        **{k: np.zeros(BLOCK_ROWS, np.int64) for k in ("missing", "new_rows", "new_starts")},
     )
 
 
-def new_face(n: int, capacity: int) -> Face:
-    # Lines an even number of cache lines apart would compete for the same cache sets.
-    length = (capacity // WIDTH + 2 | 1) * WIDTH
-    vectors = ("d", "inverse_d", "ones", "slope", "direction", "beta", "lo", "hi", "g")
+def set_gamma(rows: KernelRows, gamma: float) -> None:
+    """Get ready for a new chain."""
+    if gamma != rows.gamma:
+        rows.gamma, rows.written, rows.ring_size = gamma, 0, rows.size - rows.ring_start - GROUP
+        rows.written_at.fill(NEVER)
+    rows.computed_at.fill(NEVER)
+
+
+def _new_face(n: int, room: int, limit: int, arena: Floats) -> Face:
+    vectors = ("d", "inverse_d", "ones", "slope", "direction", "beta", "lo", "hi")
     return Face(
-        size=np.zeros(1, np.int64),
-        rows=np.empty(capacity, np.int64),
-        contains=np.zeros(n, np.bool_),
-        u=zeros(capacity, length),
-        places=np.empty(capacity, np.int64),
-        **{name: zeros(length) for name in vectors},
+        limit=limit,
+        room=room,
+        rows=np.empty(room, np.int64),
+        contains=np.zeros(n, np.int64),
+        u=arena,
+        end=len(arena),
+        places=np.empty(room, np.int64),
+        g=zeros(_largest_set(n, room)),
+        dropping=np.empty(DROPS_AT_ONCE, np.int64),
+        rotations=zeros(DROPS_AT_ONCE * 3 * room),
+        left=zeros(DROPS_AT_ONCE * WIDTH),
+        carried=zeros(DROPS_AT_ONCE * 3),
+        **{name: zeros(padded(room)) for name in vectors},
     )
 
 
 def new_chain(y: Floats, task: Task, tol: float, coefficients: bool) -> Chain:
     n, steps = padded(len(y)), len(task.c_values)
-    progress = np.zeros(1, PROGRESS)
-    progress["rounds"] = -1
     return Chain(
-        with_padding(y),
-        with_padding(task.weight),
-        task.held_out,
-        task.c_values,
-        float(tol),
-        task.max_rounds,
-        beta=zeros(n),
-        g=with_padding(y),
+        n=n,
+        y=_with_padding(y),
+        weight=_with_padding(task.weight),
+        held_out=np.ascontiguousarray(task.held_out, np.int64),
+        scored=len(task.held_out),
+        c_values=np.ascontiguousarray(task.c_values, np.float64),
+        steps=steps,
+        tol=tol,
+        beta=zeros(n) if task.start is None else _with_padding(task.start),
+        g=zeros(n),
         lo=zeros(n),
         hi=zeros(n),
-        progress=progress,
         scores=np.empty((steps, len(task.held_out))),
+        keeps_coefficients=coefficients,
         coefficients=np.empty((steps if coefficients else 0, n)),
         offsets=np.empty(steps),
-        converged=np.zeros(steps, np.bool_),
+        converged=np.zeros(steps, np.int64),
     )

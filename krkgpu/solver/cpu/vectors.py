@@ -1,26 +1,38 @@
 """Loops over the first `count` entries of vectors. They run on to the end of the last lanes."""
 
-import numpy as np
+from typing import Any
 
-from krkgpu.arrays import Floats
-from krkgpu.solver.cpu.jit import reduction, small
-from krkgpu.solver.cpu.lanes import WIDTH, load, padded, spread, store, total
+from krkgpu.arrays import Floats, Ints
+from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.lanes import larger, load, pair_sums, spread, store, total
+from krkgpu.solver.cpu.state import WIDTH, padded
 
 # Stands for infinity, which cannot be tagged.
 FAR = 1e300
-# The bits of a tag: enough for a place in the working set, and for a row of the problem.
-MEMBER_TAG, ROW_TAG = 2**12 - 1, 2**24 - 1
 
-whole_lanes = small(padded)
+whole_lanes = inlined(padded)
 
 
-@small
-def place_of(value: float, mask: int) -> int:
-    """Return the place that `tagged` wrote into a value."""
-    return ~np.float64(value).view(np.int64) & mask  # type: ignore[return-value]
+@inlined
+def tag_mask(count: int) -> int:
+    """Return the fewest bits that can tag any of `count` places."""
+    mask = WIDTH - 1
+    while mask < count - 1:
+        mask = 2 * mask + 1
+    return mask
 
 
-@small
+@inlined
+def totals(tile: Floats) -> Any:
+    """Return in lane k the total of the tile's set k. Every lane is summed in the same order."""
+    for sets in (4, 2, 1):
+        for k in range(sets):
+            pair = tile[2 * WIDTH * k :]
+            store(tile, WIDTH * k, pair_sums(load(pair, 0), load(pair, WIDTH)))
+    return load(tile, 0)
+
+
+@inlined
 def weighted_dot(u: Floats, v: Floats, weights: Floats, count: int) -> float:
     sums = spread(0.0)
     for k in range(0, count, WIDTH):
@@ -28,7 +40,7 @@ def weighted_dot(u: Floats, v: Floats, weights: Floats, count: int) -> float:
     return total(sums)
 
 
-@small
+@inlined
 def sum_of(u: Floats, count: int) -> float:
     sums = spread(0.0)
     for k in range(0, count, WIDTH):
@@ -36,43 +48,47 @@ def sum_of(u: Floats, count: int) -> float:
     return total(sums)
 
 
-@reduction
-def magnitude(u: Floats) -> float:
+@inlined
+def magnitude(u: Floats, count: int) -> float:
     """Return the sum of the absolute values."""
-    sums = 0.0
-    for k in range(len(u)):
-        sums += abs(u[k])
-    return sums
+    sums = spread(0.0)
+    for k in range(0, count, WIDTH):
+        sums += larger(load(u, k), 0.0 - load(u, k))
+    return total(sums)
 
 
-@small
+@inlined
 def copy(target: Floats, source: Floats, count: int) -> None:
     for k in range(0, count, WIDTH):
         store(target, k, load(source, k))
 
 
-@small
+@inlined
 def fill(target: Floats, value: float, count: int) -> None:
     for k in range(0, count, WIDTH):
         store(target, k, spread(value))
 
 
-@small
+@inlined
 def subtract_multiple(target: Floats, factor: float, source: Floats, count: int) -> None:
     for k in range(0, count, WIDTH):
         store(target, k, load(target, k) - factor * load(source, k))
 
 
-@small
-def subtract_four(
-    target: Floats,
-    factors: tuple[float, float, float, float],
-    sources: tuple[Floats, Floats, Floats, Floats],
-    start: int,
-    end: int,
+@compiled
+def subtract_multiples(
+    target: Floats, factors: Floats, sources: Floats, starts: Ints, vectors: int, count: int
 ) -> None:
-    """Subtract multiples of four vectors in one pass over the target."""
-    (a, b, c, d), (u, v, w, x) = factors, sources
-    for k in range(start, end, WIDTH):
-        change = (a * load(u, k) + b * load(v, k)) + (c * load(w, k) + d * load(x, k))
-        store(target, k, load(target, k) - change)
+    """Subtract factors[v] times the vector at sources[starts[v]], four to a pass over the target.
+
+    They are subtracted one after another, so the bits do not depend on how they are grouped.
+    """
+    for v in range(0, vectors - 3, 4):
+        a, b, c, d = factors[v], factors[v + 1], factors[v + 2], factors[v + 3]
+        s, t = sources[starts[v] :], sources[starts[v + 1] :]
+        u, w = sources[starts[v + 2] :], sources[starts[v + 3] :]
+        for k in range(0, count, WIDTH):
+            rest = load(target, k) - a * load(s, k) - b * load(t, k)
+            store(target, k, rest - c * load(u, k) - d * load(w, k))
+    for v in range(vectors & -4, vectors):
+        subtract_multiple(target, factors[v], sources[starts[v] :], count)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from krkgpu.arrays import ArrayModule
+from krkgpu.solver.method import MIN_VIOLATORS, WORKING_SET
 from krkgpu.solver.task import Task
 
 THREADS = 256
@@ -19,9 +20,12 @@ LAYOUT = {
         *("DIRECTION", "FACE_BETA", "FACE_G", "GIVEN", "SOLVED", "KEEP", "TAKE"),
     ),
     "MEMBER_INTS": ("MEMBERS", "VIOLATORS", "FACE_ROWS", "PLACES", "QUEUE"),
-    "PROGRESS": ("STEP", "ROUNDS", "WIDE", "PARTIAL_WORK", "DRIFT", "FACE_SIZE"),
+    "PROGRESS": (
+        *("STEP", "IDLE", "WIDE", "PARTIAL_WORK", "DRIFT", "LEAST_VIOLATION"),
+        *("FACE_SIZE", "OUTGROWN"),
+    ),
 }
-STEP, ROUNDS = (LAYOUT["PROGRESS"].index(name) for name in ("STEP", "ROUNDS"))
+STEP, IDLE, OUTGROWN = map(LAYOUT["PROGRESS"].index, ("STEP", "IDLE", "OUTGROWN"))
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,20 @@ class Shape:
     """The lengths that all chains of a launch share. Shorter chains are padded."""
 
     n: int
-    capacity: int
+    room: int  # For the lines of a face.
     steps: int
     scored: int
     coefficients: int  # n, or 0 when they are not wanted.
 
     @classmethod
-    def of(cls, tasks: list[Task], capacity: int, coefficients: bool) -> "Shape":
+    def of(cls, tasks: list[Task], room: int, coefficients: bool) -> "Shape":
         n, steps = len(tasks[0].weight), max(len(task.c_values) for task in tasks)
-        return cls(n, capacity, steps, max(len(task.held_out) for task in tasks), n * coefficients)
+        return cls(n, room, steps, max(len(task.held_out) for task in tasks), n * coefficients)
+
+    @property
+    def capacity(self) -> int:
+        """The members of the largest working set."""
+        return max(WORKING_SET, self.room + max(MIN_VIOLATORS, self.room // 2))
 
     @property
     def arrays(self) -> dict[str, tuple[tuple[int, ...], Any]]:
@@ -48,7 +57,7 @@ class Shape:
             "row_ints": ((counts["ROW_INTS"], self.n), np.int32),
             "member_floats": ((counts["MEMBER_FLOATS"], self.capacity), np.float64),
             "member_ints": ((counts["MEMBER_INTS"], self.capacity), np.int32),
-            "factors": ((self.capacity, self.capacity), np.float64),
+            "factors": ((self.room, self.room), np.float64),
             "progress": ((counts["PROGRESS"],), np.float64),
             "scores": ((self.steps, self.scored), np.float64),
             "coefficients": ((self.steps, self.coefficients), np.float64),
@@ -61,12 +70,12 @@ class Shape:
         """The arrays above, the inputs, and a copy of the results as they are handed over."""
         written = sum(int(np.prod(s)) * np.dtype(kind).itemsize for s, kind in self.arrays.values())
         results = self.steps * (self.scored + self.coefficients + 1)
-        return written + 8 * (self.n + self.steps + self.scored + 2 + results)
+        return written + 8 * (2 * self.n + self.steps + self.scored + 2 + results)
 
     def allocate(self, xp: ArrayModule, chains: int) -> dict[str, Any]:
         arrays = {name: xp.empty((chains, *s), kind) for name, (s, kind) in self.arrays.items()}
         progress = np.zeros(arrays["progress"].shape)
-        progress[:, ROUNDS] = -1
+        progress[:, IDLE] = -1
         arrays["progress"] = xp.asarray(progress)
         # `ones` and `slope` turn with the factor even before a descent has set them.
         arrays["member_floats"][...] = 0.0

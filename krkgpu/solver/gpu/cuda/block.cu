@@ -6,7 +6,7 @@
 
 constexpr int GROUPS = 16, GROUP = THREADS / GROUPS;
 constexpr double FAR = 1e300;  // Stands for infinity, which cannot be tagged.
-constexpr long long MEMBER_TAG = (1 << 12) - 1;
+constexpr long long MEMBER_TAG = (1 << 18) - 1;
 
 // The indices from `first` up to `end` that are this thread's.
 #define FOR_MINE(index, first, end) \

@@ -10,7 +10,7 @@ struct Results {
 
 __device__ void start_chain(const Chain &chain, const WorkingSet &ws, const Face &face) {
     FOR_MINE(i, 0, chain.n) {
-        chain.beta[i] = chain.lo[i] = chain.hi[i] = 0.0, chain.g[i] = chain.y[i];
+        chain.beta[i] = chain.start[i], chain.lo[i] = chain.hi[i] = 0.0;
         ws.position[i] = -1, face.contains[i] = 0;
     }
     __syncthreads();
@@ -41,22 +41,23 @@ __device__ void record_fit(Chain &chain, const Survey &found, const Results &out
         out.offsets[step] = offset;
         out.converged[step] = trusted && balanced && found.top - found.bottom < chain.tol;
     }
-    chain.progress.step += 1, chain.progress.rounds = -1;
+    chain.progress.step += 1, chain.progress.idle_rounds = -1;
 }
 
 // Does one round, or finishes a fit.
 __device__ void take_turn(const KernelRows &rows, Chain &chain, WorkingSet &ws, Face &face,
                           const Results &out) {
     Progress &state = chain.progress;
-    if (state.rounds < 0) {
-        if (state.step == 0) start_chain(chain, ws, face);
+    if (state.idle_rounds < 0) {
+        if (state.step == 0) {
+            start_chain(chain, ws, face);
+            recompute_gradient(rows, chain, ws);
+        }
         warm_start(chain);
     }
     const Survey found = survey(chain);
-    if (found.top - found.bottom >= chain.tol && state.rounds < chain.max_rounds) {
-        const double distance = run_round(rows, chain, ws, face, found);
-        state.drift += ROUNDING * distance;
-        state.rounds = distance > 0.0 ? state.rounds + 1 : chain.max_rounds;
+    if (found.top - found.bottom >= chain.tol && state.idle_rounds < IDLE_ROUNDS) {
+        run_round(rows, chain, ws, face, found);
     } else if (state.drift > DRIFT_SHARE * chain.tol) {
         recompute_gradient(rows, chain, ws);
     } else {

@@ -73,7 +73,7 @@ __device__ void append_row(Face &face, int i) {
 
 // Turns one column, of U or a vector, through the lines after `line` and before `end`, and clears
 // its entry in `line`. For one thread alone.
-__device__ void turn_column(const Face &face, double *column, int stride, int line, int end) {
+__device__ void turn_column(const Face &face, double *column, long long stride, int line, int end) {
     double w = column[line * stride];
     column[line * stride] = 0.0;
     for (int r = line + 1; r < end; ++r) {
@@ -100,7 +100,7 @@ __device__ void drop_line(const Face &face, int line) {
     __syncthreads();
     FOR_MINE(c, line + 1, f + 2) {
         if (c < f) {
-            turn_column(face, &face.at(0, c), face.capacity, line, c);
+            turn_column(face, &face.at(0, c), face.room, line, c);
             face.d[c] /= face.keep[c], face.inverse_d[c] *= face.keep[c];
         } else {
             turn_column(face, c == f ? face.ones : face.slope, 1, line, f);

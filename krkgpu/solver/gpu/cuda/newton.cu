@@ -21,7 +21,8 @@ __device__ void append_free_rows(const KernelRows &rows, const WorkingSet &ws, F
     const int count = compact(
         ws.m, 0, [&](int p) { return is_free(ws, p) && !face.contains[ws.members[p]]; },
         [&](int p, int k) { face.queue[k] = ws.members[p]; });
-    for (int k = 0; k < count; ++k) {
+    face.outgrown = min(face.size + count, face.limit) > face.room;
+    for (int k = 0; k < count && face.size < face.room; ++k) {
         const int i = face.queue[k];
         FOR_MINE(r, 0, face.size) face.given[r] = entry(rows, i, face.rows[r]);
         __syncthreads();
@@ -129,7 +130,7 @@ __device__ bool accept_if_better(const WorkingSet &ws, const Face &face) {
 __device__ void newton_descent(const KernelRows &rows, const WorkingSet &ws, Face &face) {
     drop_bound_rows(ws, face);
     append_free_rows(rows, ws, face);
-    if (face.size < 2) return;
+    if (face.size < 2 || face.outgrown) return;
     start_descent(ws, face);
     for (int free = face.size; free > 1; --free) {
         find_direction(face, free);

@@ -11,7 +11,7 @@ __device__ double square_between(const double *by_feature, int n, int features, 
 }
 
 __device__ double exponential(double square, double gamma) {
-    return exp(larger(-gamma * square, MIN_EXPONENT));
+    return -gamma * square > NEGLIGIBLE_EXPONENT ? exp(-gamma * square) : 0.0;
 }
 
 // Fills row first_row + blockIdx.x of the matrices of all gammas, which share its distances.

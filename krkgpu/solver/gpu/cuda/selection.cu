@@ -38,10 +38,11 @@ __device__ int worst_of_bucket(const Chain &chain, int bucket, int buckets, doub
 
 // Fills the working set with every free row, if `whole`, and with the worst row of each bucket.
 // That takes no sorting, and the worst row of all is always among them.
-__device__ void choose_members(const Chain &chain, WorkingSet &ws, bool whole, double middle) {
+__device__ void choose_members(const Chain &chain, WorkingSet &ws, bool whole, int least_size,
+                               double middle) {
     const auto add = [&](int i, int p) { ws.members[p] = i, ws.position[i] = p; };
     const int m = whole ? compact(chain.n, 0, [&](int i) { return is_free(chain, i); }, add) : 0;
-    const int size = min(max(WORKING_SET, m + max(MIN_VIOLATORS, m / 2)), ws.capacity);
+    const int size = max(least_size, m + max(MIN_VIOLATORS, m / 2));
     const int buckets = (size - m) / 2;
     FOR_MINE(k, 0, 2 * buckets) {
         const double side = k < buckets ? 1.0 : -1.0;

@@ -10,17 +10,18 @@ struct KernelRows {
 // Every thread has its own copy of these, and all copies stay equal.
 struct Progress {
     int step;             // Which value of C is being solved.
-    int rounds;           // Rounds spent on it; -1 before its warm start.
+    int idle_rounds;      // In a row; -1 before its warm start.
     bool wide;            // Whether the working set grows to hold every free row.
     double partial_work;  // Work spent on working sets that left free rows out.
     double drift;         // An estimate of the rounding error in g.
+    double least_violation;
 };
 
 struct Chain {
-    const double *y, *weight, *c_values;
+    const double *y, *weight, *start, *c_values;
     double *beta, *g, *lo, *hi;
     double tol;
-    int n, max_rounds;
+    int n;
     Progress progress;
 };
 
@@ -30,7 +31,7 @@ struct WorkingSet {
     int *position;  // For each row of the problem its place in `members`, or -1.
     int *violators, *changed;
     double *beta, *g, *lo, *hi, *change;
-    int m, capacity;
+    int m;
 };
 
 // The free rows F and the factors of their kernel: U'DU = K_FF + RIDGE I. U is upper triangular
@@ -43,9 +44,11 @@ struct Face {
     double *u, *d, *inverse_d;
     double *ones, *slope;  // Solve U'Dz = 1, and U'Dz = g_F less a multiple of `ones`.
     double *direction, *beta, *g, *given, *solved, *keep, *take;
-    int size, capacity;
+    int size;
+    int room, limit;  // The most lines that these arrays hold, and that the method may use.
+    bool outgrown;    // Whether the chain has had to stop because it needs more room.
 
-    __device__ double &at(int line, int column) const { return u[line * capacity + column]; }
+    __device__ double &at(int line, int column) const { return u[(long long)line * room + column]; }
 };
 
 // Returns one of this block's vectors, from an array of blocks by `vectors` by `length`.

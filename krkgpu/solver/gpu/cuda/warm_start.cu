@@ -41,5 +41,6 @@ __device__ void warm_start(Chain &chain) {
     }
     const double total = beta_sums(chain).first;  // Its barriers end this function.
     if (scale != 1.0) state.drift = scale * (state.drift + ROUNDING) + ROUNDING * total;
-    state.rounds = 0, state.partial_work = 0.0;
+    state.idle_rounds = 0, state.least_violation = FAR;
+    if (!state.wide) state.partial_work = 0.0;
 }

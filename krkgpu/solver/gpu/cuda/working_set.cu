@@ -27,9 +27,11 @@ __device__ void sweep_dust(const WorkingSet &ws, double tol) {
     __syncthreads();
 }
 
-// Copies the coefficients back, updates g, and empties the set. Returns how far they moved.
-__device__ double store_members(const KernelRows &rows, const Chain &chain, const WorkingSet &ws) {
-    double distance = 0.0;
+// Copies the coefficients back, updates g, and empties the set. Returns how far they moved, and
+// what the objective gained.
+__device__ Pair store_members(const KernelRows &rows, const Chain &chain, const WorkingSet &ws,
+                              double middle) {
+    double distance = 0.0, gain = 0.0;
     FOR_MINE(p, 0, ws.m) ws.position[ws.members[p]] = -1;
     const int count = compact(
         ws.m, 0, [&](int p) { return ws.beta[p] != chain.beta[ws.members[p]]; },
@@ -38,7 +40,8 @@ __device__ double store_members(const KernelRows &rows, const Chain &chain, cons
             ws.changed[k] = i, ws.change[k] = ws.beta[p] - chain.beta[i];
             chain.beta[i] = ws.beta[p];
             distance += fabs(ws.change[k]);
+            gain += ws.change[k] * (chain.g[i] - middle + ws.g[p]) / 2;
         });
     update_gradient(rows, chain.g, ws, count);
-    return block_sum(distance).first;
+    return block_sum(distance, gain);
 }

@@ -1,0 +1,142 @@
+"""Entries of the RBF kernel: squared distances, and their exponentials.
+
+An entry's bits depend on its two points alone, never on the block that it is computed in.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from krkgpu.arrays import Floats, Ints
+from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.lanes import (
+    if_less,
+    larger,
+    less_bits,
+    load,
+    lowest_bit,
+    new_tile,
+    power_of_two,
+    spread,
+    store,
+    total,
+)
+from krkgpu.solver.cpu.state import GROUP, WIDTH, Points
+from krkgpu.solver.cpu.vectors import totals
+from krkgpu.solver.method import CLOSE, NEGLIGIBLE_EXPONENT
+
+_LOG2_E = 1 / math.log(2)
+# ln 2 in two parts. The first has 32 significant bits, so its product with k is exact.
+_LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
+_LN2_LOW = 1.9082149292705877e-10
+# Adding this rounds to a whole number k, and leaves k + 1023 in the last bits.
+_ROUNDER = 1.5 * 2**52 + 1023
+
+
+def _economised_series() -> tuple[float, ...]:
+    """Return exp(r) for |r| <= ln(2) / 2 as a polynomial of degree 11: Taylor's, with its higher
+    powers traded for lower ones by Chebyshev's polynomials."""
+    series, reach = np.array([1 / math.factorial(power) for power in range(16)]), math.log(2) / 2
+    for degree in range(15, 11, -1):
+        chebyshev = Chebyshev.basis(degree, [-reach, reach]).convert(kind=Polynomial).coef
+        series = (series - series[-1] / chebyshev[-1] * chebyshev)[:-1]
+    return tuple(series.tolist())
+
+
+_SERIES = _economised_series()
+
+
+@inlined
+def horner_steps(sums: Floats, rests: Floats, a: float, b: float, c: float, d: float) -> None:
+    for part in range(0, GROUP, WIDTH):
+        r = load(rests, part)
+        store(sums, part, (((load(sums, part) * r + a) * r + b) * r + c) * r + d)
+
+
+@compiled
+def exponentials(squares: Floats, gamma: float, out: Floats, count: int) -> None:
+    """Write exp(-gamma * squares) within one unit in the last place, or 0 where it is negligible.
+
+    It is 2^k exp(r), with r small. A group's four sets of lanes go in step, so that each fills the
+    waits of the others. It runs on to the end of the group.
+    """
+    for first in range(0, count, GROUP):
+        rests, powers, sums = new_tile(), new_tile(), new_tile()
+        for part in range(0, GROUP, WIDTH):
+            given = -gamma * load(squares, first + part)
+            x = larger(given, NEGLIGIBLE_EXPONENT)
+            shifted = x * _LOG2_E + _ROUNDER
+            k = shifted - _ROUNDER
+            store(rests, part, (x - k * _LN2_HIGH) - k * _LN2_LOW)
+            store(powers, part, if_less(NEGLIGIBLE_EXPONENT, given, power_of_two(shifted), 0.0))
+            store(sums, part, spread(_SERIES[11]))
+        horner_steps(sums, rests, _SERIES[10], _SERIES[9], _SERIES[8], _SERIES[7])
+        horner_steps(sums, rests, _SERIES[6], _SERIES[5], _SERIES[4], _SERIES[3])
+        for part in range(0, GROUP, WIDTH):
+            r = load(rests, part)
+            series = ((load(sums, part) * r + _SERIES[2]) * r + 1.0) * r + 1.0
+            store(out, first + part, series * load(powers, part))
+
+
+@compiled
+def squares_by_feature(points: Points, i: int, others: Floats, out: Floats, count: int) -> None:
+    """Compute the squared distances from point i to `count` others, laid out as by_feature is.
+
+    It runs on to the end of the last group.
+    """
+    features, own = points.features, points.by_row[i * points.row_length :]
+    for k in range(0, count, GROUP):
+        sums, group = new_tile(), others[k * features :]
+        for feature in range(features):
+            for part in range(0, GROUP, WIDTH):
+                difference = load(group, GROUP * feature + part) - own[feature]
+                store(sums, part, load(sums, part) + difference * difference)
+        for part in range(0, GROUP, WIDTH):
+            store(out, k + part, load(sums, part))
+
+
+@compiled
+def square_between(points: Points, i: int, j: int) -> float:
+    u, v = points.by_row[i * points.row_length :], points.by_row[j * points.row_length :]
+    sums = spread(0.0)
+    for k in range(0, points.row_length, WIDTH):
+        difference = load(u, k) - load(v, k)
+        sums += difference * difference
+    return total(sums)
+
+
+@inlined
+def products(points: Points, i: int, others: Ints) -> Any:
+    """Return the dot products of point i with WIDTH others."""
+    length, sums = points.row_length, new_tile()
+    for k in range(0, length, WIDTH):
+        own = load(points.by_row, i * length + k)
+        for j in range(WIDTH):
+            term = own * load(points.by_row, others[j] * length + k)
+            store(sums, WIDTH * j, load(sums, WIDTH * j) + term)
+    return totals(sums)
+
+
+@compiled
+def squares_by_product(
+    points: Points, own: Ints, lines: int, others: Ints, count: int, out: Floats, starts: Ints
+) -> None:
+    """Write the squared distances from each own[line] to the others, from out[starts[line]] on.
+
+    They are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel many digits.
+    """
+    norms = new_tile()
+    for k in range(0, count, WIDTH):
+        for j in range(WIDTH):
+            norms[j] = points.norms[others[k + j]]
+        for line in range(lines):
+            i, target = own[line], out[starts[line] + k :]
+            terms = points.norms[i] + load(norms, 0)
+            squares = terms - 2.0 * products(points, i, others[k:])
+            store(target, 0, squares)
+            close = less_bits(squares, CLOSE * terms)
+            while close:
+                target[lowest_bit(close)] = square_between(points, i, others[k + lowest_bit(close)])
+                close &= close - 1
