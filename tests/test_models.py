@@ -165,13 +165,3 @@ def test_libsvms_result_on_svmguide1(cli, no_plots):
     assert "4,000 96.88%" in cli("evaluate", "out", test).words
     figures = stored("out")["runs"][0]["test"]
     assert figures["tp"] + figures["tn"] == 3875
-
-
-def test_a_folder_of_format_1_still_opens(cli, tmp_path):
-    """tests/stored/ holds what released versions wrote. Never write those folders again."""
-    folder = shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path / "old")
-    run = stored(folder)["runs"][0]
-    for arguments in (["evaluate"], ["report"], ["compare", folder]):
-        outcome = cli(*arguments, folder)
-        assert outcome.status == 0 and f"{run['test']['auc']:.5f}" in outcome.words
-    assert (folder / "roc.png").exists()

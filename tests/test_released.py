@@ -1,0 +1,75 @@
+"""What has been released keeps working. tests/stored/ holds what released versions wrote, and the
+surface that they offered: never write those files again, only add others."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import krkgpu
+from tests.support import ROOT, stored
+from tests.surface import surface
+
+STORED = ROOT / "tests" / "stored"
+OWN = STORED / "format-1-own"
+EXPECTED = json.loads((OWN / "expected.json").read_bytes())
+FRUIT = pd.read_csv(OWN / "fruit.csv")
+BENCH = ["bench", OWN / "fruit.csv", "--missing", "mean", "--positive", "apple", "--folds", 2]
+BENCH += ["--backends", "batch-cpu,sklearn", "--log2c=0,4,2", "--log2g=-3,-1,2", "--scoring", "f1"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def test_every_released_name_argument_option_and_field_is_there(cli, no_plots):
+    assert cli(*BENCH, "--certify", "--out", "new").status == 0
+    released = set((STORED / "surface.txt").read_text("utf-8").splitlines())
+    assert len(released) > 300 and released - surface(stored("new")) == set()
+    assert cli("report", "new", "--format", "csv").out.startswith(EXPECTED["csv_columns"])
+    assert stored("new")["data"]["sha256"] == stored(OWN)["data"]["sha256"]
+    assert cli("compare", OWN, "new").status == 0
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-1-own"])
+def test_a_folder_of_format_1_opens(cli, tmp_path, name):
+    folder = shutil.copytree(STORED / name, tmp_path / "old")
+    run = stored(folder)["runs"][0]
+    for arguments in (["evaluate"], ["report"], ["compare", folder]):
+        outcome = cli(*arguments, folder)
+        assert outcome.status == 0 and f"{run['test']['auc']:.5f}" in outcome.words
+    assert cli("export", folder).status == 0 and (folder / "roc.png").exists()
+
+
+def test_a_model_with_categories_and_gaps_scores_as_it_did(cli):
+    lines = [line.split(",") for line in cli("predict", OWN, OWN / "fruit.csv").out.split()[:8]]
+    assert [label for label, _ in lines] == EXPECTED["labels"]
+    assert [float(score) for _, score in lines] == pytest.approx(EXPECTED["loaded"], abs=1e-12)
+
+
+def test_an_interrupted_run_resumes(cli, tmp_path, no_plots):
+    folder = shutil.copytree(OWN / "interrupted", tmp_path / "old")
+    assert cli(*BENCH, "--out", folder, "--resume").status == 0
+    for run, whole in zip(stored(folder)["runs"], stored(OWN)["runs"], strict=True):
+        assert run["resumed"] and run["best"] == whole["best"]
+        assert [s["correct"] for s in run["stages"]] == [s["correct"] for s in whole["stages"]]
+
+
+def test_a_pickled_search_opens_whole():
+    search = pickle.loads((OWN / "search.pickle").read_bytes())
+    x = np.column_stack([FRUIT["size"].fillna(0), FRUIT.colour == "red"])
+    for each in (search, search.best_estimator_, pickle.loads(pickle.dumps(search))):
+        assert each.decision_function(x[:8]) == pytest.approx(EXPECTED["search"], abs=1e-12)
+    assert search.best_params_ == EXPECTED["best_params"] and len(search.cv_results_["params"]) == 4
+    assert search.fit(x, FRUIT.kind).best_params_ == EXPECTED["best_params"]
+    assert search.best_estimator_.fit(x, FRUIT.kind).score(x, FRUIT.kind) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:.*sort_classes")
+def test_a_pickled_model_opens_whole():
+    old = pickle.loads((OWN / "loaded.pickle").read_bytes())
+    for model in (old, pickle.loads(pickle.dumps(old)), krkgpu.load(OWN)):
+        assert model.decision_function(FRUIT[:8]) == pytest.approx(EXPECTED["loaded"], abs=1e-12)
+        assert model.predict(FRUIT[:8]).tolist() == EXPECTED["labels"]
+        assert model.classes_.tolist() == ["pear", "apple"] and repr(model)
