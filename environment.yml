@@ -21,6 +21,7 @@ dependencies:
   - joblib
   - psutil
   - filelock
+  - msgspec
   - make
   - pip
   - pip:

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 KRKGPU = [sys.executable, "-m", "krkgpu"]
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
-SMALL_TEST = "tests/test_gpu_card.py::test_small_enough_for_the_sanitizer"
+SMALL_TEST = "tests/solver/test_gpu_card.py::test_small_enough_for_the_sanitizer"
 
 
 def run_step(folder: Path, name: str, command: list[str]) -> bool:
@@ -30,7 +30,7 @@ def main() -> int:
     first_run = ["run", "--quick", "--backend", "batch-gpu", "--out", str(folder / "first-run")]
     benchmark = ["bench", "--certify", "--out", str(folder / "benchmark"), *sys.argv[1:]]
     steps = {"doctor": [*KRKGPU, "doctor"], "first-run": [*KRKGPU, *first_run]}
-    steps["tests"] = [*PYTEST, "-m", "gpu", "tests/test_gpu_card.py"]
+    steps["tests"] = [*PYTEST, "-m", "gpu", "tests/solver/test_gpu_card.py"]
     for tool in ("memcheck", "racecheck", "synccheck") if sanitizer else ():
         steps[tool] = [str(sanitizer), "--tool", tool, "--error-exitcode", "1", *PYTEST, SMALL_TEST]
     steps["benchmark"] = [*KRKGPU, *benchmark]

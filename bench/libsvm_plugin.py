@@ -7,7 +7,7 @@ import numpy as np
 from libsvm import svmutil
 from scipy import sparse
 
-from krkgpu.arrays import Floats, Ints
+from krkgpu.support.arrays import Floats, Ints
 
 
 class Libsvm:

@@ -6,8 +6,8 @@ The public interface is the command line and the names in `__all__`. Submodules 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from krkgpu.errors import BackendError, InputError
-from krkgpu.version import __version__
+from krkgpu.support.errors import BackendError, InputError
+from krkgpu.support.version import __version__
 
 if TYPE_CHECKING:
     from krkgpu.api.benchmarking import benchmark

@@ -62,7 +62,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing takes longer than a small search."""
-    monkeypatch.setattr("krkgpu.report.publish.draw_pictures", lambda results: [])
+    monkeypatch.setattr("krkgpu.report.publish.draw_pictures", lambda results, worker=None: [])
 
 
 @pytest.fixture(scope="session")

@@ -93,3 +93,36 @@ class Logged(Bare):
             with open(os.environ["MARKER"], "a", encoding="utf-8") as log:
                 print(threading.get_ident(), threads, self._svc.C, self._svc.gamma, file=log)
         super().fit(x, y)
+
+
+class OnCupysAllocator(Bare):
+    """Fails in a process in which cuML has taken over CuPy's allocator."""
+
+    def fit(self, x, y):
+        import cupy
+
+        assert cupy.cuda.allocator == "cupy"
+        super().fit(x, y)
+
+
+class Tripled(SVC):
+    """Its coefficients are right, and its scores are not theirs."""
+
+    def decision_function(self, x):
+        return 3 * super().decision_function(x)
+
+
+class Zeros(SVC):
+    def decision_function(self, x):
+        return np.zeros(len(x))
+
+
+class NarrowGamma(SVC):
+    def fit(self, x, y):
+        self.gamma *= 16
+        return super().fit(x, y)
+
+
+class Weighted(Bare):
+    def __init__(self, C, gamma, class_weight=None):
+        self._svc = SVC(C=C, gamma=gamma, class_weight=class_weight)

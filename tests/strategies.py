@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from krkgpu.backends.protocol import Cell, Fold, Problem
+from krkgpu.svm.problem import make_problem
+from tests.support import rbf
 
 
 @st.composite
@@ -23,11 +24,11 @@ def awkward_problems(draw, most_rows=700):
     y[:4] = True, True, False, False
     weights = draw(st.sampled_from([(1.0, 1.0), (0.6, 9.0)]))
     held_out = [np.arange(rows) % 2 == k for k in range(2)]
-    return Problem(x, y, [Fold(~held, held, weights) for held in held_out], 1e-3)
+    return make_problem(x, y.astype(int), 2, [(~held, held) for held in held_out], 1e-3, weights)
 
 
 awkward_cells = st.builds(
-    lambda cs, gamma: [Cell(2.0**c, 2.0**gamma) for c in cs],
+    lambda cs, gamma: [rbf(2.0**c, 2.0**gamma) for c in cs],
     st.lists(st.integers(-20, 20), min_size=1, max_size=4, unique=True),
     st.integers(-25, 12),
 )

@@ -11,19 +11,22 @@ import numpy as np
 import pytest
 
 from krkgpu.backends import registry
-from krkgpu.backends.protocol import Cell, Fold, Problem, Resources
-from krkgpu.data.krk import krk_dataset
-from krkgpu.harness.audit import certify_fits
-from krkgpu.harness.settings import Settings
-from krkgpu.harness.trial import make_trial
-from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Grid, fill_stage
-from krkgpu.tally import Tally
+from krkgpu.backends.base import Resources
+from krkgpu.data.loading import krk_dataset
+from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Settings
+from krkgpu.harness.split import make_split
+from krkgpu.svm.certificate import certify_fits
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.problem import Cell, make_problem
+from krkgpu.svm.search import Grid, Tally, fill_stage
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 FAKES = ROOT / "tests" / "fakes"
-COARSE = Grid("coarse", COARSE_LOG2_C, COARSE_LOG2_GAMMA)
+COARSE = Grid("coarse", [*COARSE_LOG2_C], [*COARSE_LOG2_GAMMA])
 # A search that takes no time, on which a wrong backend still goes visibly wrong.
 SMALL = ["--train-size", "500", "--log2c=1,9,4", "--log2g=-5,-1,2", "--no-refine"]
+
+RBF_KERNEL = Kernel(1.0)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
 
@@ -31,7 +34,10 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signa
 def shared(name):
     path = ROOT.parent / "shared" / name
     if not path.exists():
-        pytest.skip(f"../shared/{name} is absent; public data is not part of the repository")
+        # In CI, a file that is missing from a folder that is there is a mistake.
+        expected = os.environ.get("CI") and (ROOT.parent / "shared").is_dir()
+        reason = f"../shared/{name} is absent; public data is not part of the repository"
+        (pytest.fail if expected else pytest.skip)(reason)
     return path
 
 
@@ -44,12 +50,16 @@ def needs(available, what):
 krk = cache(krk_dataset)
 
 
-def trial_of(data, rows, seed=0, **settings):
-    return make_trial(data, None, Settings(**settings), seed, rows)
+def rbf(c, gamma):
+    return Cell(c, Kernel(gamma))
+
+
+def split_of(data, rows, seed=0, **settings):
+    return make_split(data, None, Settings(**settings), seed, rows)
 
 
 def krk_problem(rows, seed=0):
-    return trial_of(krk(), rows, seed).problem
+    return split_of(krk(), rows, seed).problem
 
 
 def random_problem(rows, features=3, seed=0, folds=2, tol=1e-3):
@@ -58,13 +68,13 @@ def random_problem(rows, features=3, seed=0, folds=2, tol=1e-3):
     y = x[:, 0] * x[:, -1] + 0.3 * random.normal(size=rows) > 0.2
     y[: 2 * folds] = np.arange(2 * folds) < folds
     held_out = [np.arange(rows) % folds == k for k in range(folds)]
-    return Problem(x, y, [Fold(~held, held) for held in held_out], tol)
+    return make_problem(x, y.astype(int), 2, [(~held, held) for held in held_out], tol)
 
 
-def whole_problem(x, y, tol=1e-3):
+def whole_problem(x, y, tol=1e-3, **weights):
     """Every row trains and is scored."""
-    every = np.ones(len(y), bool)
-    return Problem(np.array(x, float), np.array(y, bool), [Fold(every, every)], tol)
+    every, y = np.ones(len(y), bool), np.array(y, int)
+    return make_problem(np.array(x, float), y, y.max() + 1, [(every, every)], tol, **weights)
 
 
 def backend(name, jobs=2, memory=None):
@@ -77,20 +87,20 @@ def fit_all(solver, problem, cells):
 
 def fit_with_face_limit(solver, problem, cells, limit):
     fitter = solver.open(problem)
-    fitter.solver.face_limit, fitter.solver.first_room = limit, 8
+    fitter.solver(True).face_limit, fitter.solver(True).first_room = limit, 8
     return list(fitter.cross_validate(cells, coefficients=True))
 
 
 def counts(solver, problem, fits, grid):
     tally = Tally(problem, "accuracy", solver.xp)
-    results = {result.cell: result for part in fits for result in tally.add(part)}
-    return fill_stage(grid, results, scored=False)
+    results = {result.point: result for part in fits for result in tally.add(part)}
+    return fill_stage(grid, [results[c.point] for c in grid.cells(fits[0].kernel)], scored=False)
 
 
 def assert_certified(problem, fits):
     assert all(all(part.converged) for part in fits)
     certificates = certify_fits(problem, fits)
-    assert set(certificates) == {Cell(c, part.gamma) for part in fits for c in part.c_values}
+    assert set(certificates) == {cell for part in fits for cell in part.cells}
     missed = {
         cell: c for cell, folds in certificates.items() for c in folds if not c.meets(problem.tol)
     }

@@ -5,23 +5,32 @@ import pytest
 from tests.support import ROOT
 
 # Each part may import only those after it.
-ORDER = [
-    *("__main__", "cli", "api", "report", "harness", "cluster", "search", "tally", "backends"),
-    *("solver", "export", "model", "evaluation", "scoring", "metrics", "certificate", "expansion"),
-    *("distances", "data", "plain", "machine", "limits", "files", "garbage", "text", "errors"),
-    *("arrays", "version"),
-]
+ORDER = ["cli", "api", "report", "harness", "backends", "solver", "svm", "data", "support"]
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "krkgpu":
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+def imported_parts(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "a relative import would escape this test"
+            base = [node.module] if isinstance(node, ast.ImportFrom) else []
+            paths = (".".join([*base, alias.name]).split(".") for alias in node.names)
+            yield from (path[1] for path in paths if path[0] == "krkgpu")
+
+
+def test_every_form_of_import_is_seen():
+    source = (
+        "import krkgpu.cli.main\nfrom krkgpu import api\ndef f(): from krkgpu.svm.roc import roc"
+    )
+    assert list(imported_parts(source)) == ["cli", "api", "svm"]
+
+
+def test_the_top_holds_only_those_packages():
+    names = {path.name for path in (ROOT / "krkgpu").iterdir() if not path.name.startswith("__")}
+    assert names == set(ORDER)
 
 
 @pytest.mark.parametrize("part", ORDER)
 def test_imports_point_one_way(part):
-    package = ROOT / "krkgpu"
-    paths = [*package.glob(f"{part}.py"), *package.glob(f"{part}/**/*.py")]
-    imported = {name for path in paths for name in imported_parts(path)}
-    assert paths and imported <= set(ORDER[ORDER.index(part) :])
+    paths = (ROOT / "krkgpu" / part).rglob("*.py")
+    imported = {name for path in paths for name in imported_parts(path.read_text("utf-8"))}
+    assert imported <= set(ORDER[ORDER.index(part) :])

@@ -1,25 +1,24 @@
 """`krkgpu bench` as a function."""
 
+import json
 import tempfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from krkgpu.data.frames import table_of
-from krkgpu.data.loading import training_rows
+from krkgpu.data.loading import Inputs, load_inputs, training_rows
 from krkgpu.data.options import ReadOptions
-from krkgpu.errors import InputError
-from krkgpu.harness.experiment import Experiment
-from krkgpu.harness.failures import failures
-from krkgpu.harness.folder import Destination
-from krkgpu.harness.inputs import Inputs, load_inputs
-from krkgpu.harness.observer import Observer
-from krkgpu.harness.settings import Execution, Settings
-from krkgpu.machine import usable_cores
-from krkgpu.plain import to_plain
+from krkgpu.data.table import table_of
+from krkgpu.harness.results import Results
+from krkgpu.harness.runner import Benchmark, Observer
+from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
+from krkgpu.harness.store import Destination
+from krkgpu.harness.verdict import failures
 from krkgpu.report.publish import publish
-from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA
+from krkgpu.support.errors import InputError
+from krkgpu.support.machine import usable_cores
+from krkgpu.support.stored import to_json
 
 
 def benchmark(
@@ -31,20 +30,20 @@ def benchmark(
     label: str | None = None,
     positive: object = None,
     missing: str = "refuse",
-    seed: int = 0,
+    seed: int = SEED,
     train_size: float | None = None,
-    stratify: bool = False,
-    folds: int = 5,
-    scale: str = "zscore",
-    log2_c: Sequence[float] = tuple(COARSE_LOG2_C),
-    log2_gamma: Sequence[float] = tuple(COARSE_LOG2_GAMMA),
-    refine: bool = True,
-    scoring: str = "accuracy",
-    class_weight: str | None = None,
-    tol: float = 1e-3,
+    stratify: bool = Settings.stratify,
+    folds: int = Settings.folds,
+    scale: str = Settings.scale,
+    log2_c: Sequence[float] = COARSE_LOG2_C,
+    log2_gamma: Sequence[float] = COARSE_LOG2_GAMMA,
+    refine: bool = Settings.refine,
+    scoring: str = Settings.scoring,
+    class_weight: str | None = Settings.class_weight,
+    tol: float = Settings.tol,
     jobs: int | None = None,
-    repeats: int = 1,
-    certify: bool = False,
+    repeats: int = Execution.repeats,
+    certify: bool = Execution.certify,
 ) -> dict[str, Any]:
     """Run the experiment on several backends, by default all usable ones.
 
@@ -83,8 +82,13 @@ def benchmark(
         repeats=int(repeats),
         certify=bool(certify),
     )
-    experiment = Experiment(inputs, [train_size], settings, execution)
+    prepared = Benchmark(inputs, [train_size], settings, execution)
     with tempfile.TemporaryDirectory() as scratch:
-        destination = Destination(Path(out or scratch), force)
-        _, results = experiment.conduct(destination, Observer(), publish if out else None)
-    return {**to_plain(results), "failures": failures(results)}
+        observer = _Publisher() if out else Observer()
+        _, results = prepared.run(Destination(Path(out or scratch), force), observer)
+    return {**json.loads(to_json(results)), "failures": failures(results)}
+
+
+class _Publisher(Observer):
+    def finished(self, folder: Path, results: Results) -> None:
+        publish(folder, results)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.arrays import Array, Floats, Ints, array_module
-from krkgpu.data.krk import USUAL_BOARD, krk_dataset
-from krkgpu.errors import InputError
-from krkgpu.metrics import Roc, roc
+from krkgpu.data.krk import USUAL_BOARD
+from krkgpu.data.loading import krk_dataset
+from krkgpu.support.arrays import Array, Floats, Ints, array_module
+from krkgpu.support.errors import InputError
+from krkgpu.svm.roc import Roc, roc
 
 
 def load_krk(board: int = USUAL_BOARD) -> tuple[Floats, Ints]:

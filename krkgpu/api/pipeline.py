@@ -1,5 +1,8 @@
 """A saved model as a scikit-learn pipeline."""
 
+import io
+import warnings
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -8,25 +11,36 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
+from krkgpu.api._released import provide_old_modules, upgraded
 from krkgpu.api.classifier import RbfClassifier
-from krkgpu.arrays import Floats
-from krkgpu.data.cells import number_of
-from krkgpu.data.frames import table_of
-from krkgpu.data.matching import match_columns, read_features
-from krkgpu.errors import InputError
-from krkgpu.model import Model, load_model
+from krkgpu.data.columns import match_columns, read_features
+from krkgpu.data.table import number_of, table_of
+from krkgpu.support.arrays import Floats
+from krkgpu.support.errors import InputError
+from krkgpu.svm.saved_model import Model, load_model, model_bytes, model_from
+
+provide_old_modules()  # A released pickle names this module before any of those.
 
 
-def load(folder: str | PathLike[str]) -> Pipeline:
+def load(folder: str | PathLike[str], sort_classes: bool = False) -> Pipeline:
     """Return the model that `run` or `bench` saved, as a fitted Pipeline.
 
-    It takes the original columns, as an array or a data frame. `classes_` is the negative and
-    then the positive class: numbers or booleans where both labels are, else their text.
+    It takes the original columns, as an array or a data frame. `classes_` are numbers or booleans
+    where all labels are, else their text. They are in the run's order, the negative class before
+    the positive. `sort_classes` sorts them, as scikit-learn's scorers assume, and turns the scores
+    to match.
     """
     model = load_model(Path(folder))
-    svm = RbfClassifier(model.c, model.expansion.gamma)
-    svm.adopt(model.expansion, _classes(model.schema.classes.names))
-    return Pipeline([("columns", SavedColumns(model)), ("svm", svm)])
+    svm, classes = model.svm, _classes(model.schema.classes.names)
+    if sort_classes:
+        svm, classes = svm.reordered(np.argsort(classes)), np.sort(classes)
+    elif (classes != np.sort(classes)).any():
+        message = (
+            "classes_ is not sorted, which scikit-learn's scorers assume; use sort_classes=True"
+        )
+        warnings.warn(message, UserWarning, 2)
+    classifier = RbfClassifier(model.c, **{"gamma": 1.0, **svm.kernel.parameters})
+    return Pipeline([("columns", SavedColumns(model)), ("svm", classifier.adopt(svm, classes))])
 
 
 class SavedColumns(TransformerMixin, BaseEstimator):
@@ -34,6 +48,17 @@ class SavedColumns(TransformerMixin, BaseEstimator):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model goes as its file, whose format is kept readable."""
+        return {**vars(self), "model": model_bytes(self.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if isinstance(stored := state["model"], bytes):
+            self.model = model_from(np.load(io.BytesIO(stored)), Path("the pickled model"))
+        else:
+            self.model = upgraded(stored)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -58,7 +83,7 @@ class SavedColumns(TransformerMixin, BaseEstimator):
         return self.model.inputs(x)
 
 
-def _classes(names: tuple[str, str]) -> Any:
+def _classes(names: Sequence[str]) -> Any:
     if {name.casefold() for name in names} == {"true", "false"}:
         return np.array([name.casefold() == "true" for name in names])
     numbers = [number for name in names if (number := number_of(name)) is not None]

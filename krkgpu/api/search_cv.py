@@ -9,39 +9,58 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
-from krkgpu.api.classifier import BinaryClassifier, RbfClassifier
-from krkgpu.api.cv_results import cv_results
-from krkgpu.arrays import Floats, Mask
-from krkgpu.backends import registry
-from krkgpu.backends.protocol import Cell, Problem
-from krkgpu.backends.weights import weighted_problem
-from krkgpu.errors import BackendError, InputError, require, require_choice
-from krkgpu.expansion import Expansion
-from krkgpu.harness.parity import cross_check
-from krkgpu.limits import MAX_EXPONENT, check_grid_size
-from krkgpu.scoring import SCORERS, SCORINGS
-from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Grid, pick_winner
-from krkgpu.tally import CellResult, Tally
-from krkgpu.text import counted
+from krkgpu.api.classifier import Classifier, RbfClassifier, backend_name, create_backend
+from krkgpu.backends.registry import REFEREE, listing
+from krkgpu.harness.closer_look import Judge
+from krkgpu.harness.settings import (
+    COARSE_LOG2_C,
+    COARSE_LOG2_GAMMA,
+    GAMMA_RULES,
+    SCORINGS,
+    TWO_CLASS_SCORINGS,
+    Settings,
+    require_scoring_for,
+)
+from krkgpu.support.arrays import Floats, Ints, Mask
+from krkgpu.support.errors import BackendError, InputError, require, require_choice
+from krkgpu.support.limits import MAX_EXPONENT, check_grid_size
+from krkgpu.support.text import counted
+from krkgpu.svm.kernel import LINEAR, gamma_by_rule
+from krkgpu.svm.metrics import score_of
+from krkgpu.svm.model import Svm
+from krkgpu.svm.problem import Cell, Problem, make_problem
+from krkgpu.svm.search import (
+    TIE_DECIMALS,
+    CellResult,
+    Grid,
+    Point,
+    Stage,
+    Tally,
+    fill_stage,
+    two_stage_search,
+)
 
 
-class SVCSearchCV(BinaryClassifier):
-    """Replaces `GridSearchCV(SVC(), {"C": ..., "gamma": ...})` for two classes.
+class SVCSearchCV(Classifier):
+    """A search over C and gamma with an optional fine stage, on rows that are already prepared.
 
     Parameters
     ----------
     C, gamma : lists of positive numbers; by default 2^-5 to 2^15 and 2^-15 to 2^3, in steps of 4.
+        A gamma may also be "scale" or "auto", which is worked out once, from all rows.
     cv : a number of stratified folds, any splitter, or pairs of training and test indices.
     refine : whether to search 11 by 11 more cells around the winner.
-    scoring : accuracy, balanced_accuracy, f1, roc_auc or average_precision.
+    scoring : accuracy, balanced_accuracy, f1_macro or roc_auc; for two classes also f1 or
+        average_precision.
     class_weight : None, "balanced" (from each fit's own rows), or a dict from label to weight.
-    tol : the stopping tolerance, as in SVC.
+    tol, kernel, degree, coef0 : as in SVC. The kernel is rbf, linear or poly.
     backend : "auto" for the fastest usable one, or a name that `krkgpu doctor` lists.
     n_jobs : threads, as in joblib; -1 is all usable cores.
 
-    Of cells that tie, the smallest C wins, then the smallest gamma. The rows are not scaled.
+    Of cells that tie, the smallest C wins, then the smallest gamma.
     """
 
     def __init__(
@@ -49,102 +68,132 @@ class SVCSearchCV(BinaryClassifier):
         C: Any = None,
         gamma: Any = None,
         *,
-        cv: Any = 5,
+        cv: Any = Settings.folds,
         refine: bool = False,
-        scoring: str | None = "accuracy",
-        class_weight: Any = None,
-        tol: float = 1e-3,
+        scoring: str | None = Settings.scoring,
+        class_weight: Any = Settings.class_weight,
+        tol: float = Settings.tol,
+        kernel: str = Settings.kernel,
+        degree: int = Settings.degree,
+        coef0: float = Settings.coef0,
         backend: str = "auto",
         n_jobs: int | None = -1,
     ) -> None:
         self.C, self.gamma, self.cv, self.refine, self.scoring = C, gamma, cv, refine, scoring
         self.class_weight, self.tol, self.backend, self.n_jobs = class_weight, tol, backend, n_jobs
+        self.kernel, self.degree, self.coef0 = kernel, degree, coef0
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         require_choice("scoring", self._scoring, SCORINGS)
+        x, codes, weights = self._training_rows(X, y, sample_weight)
+        require_scoring_for(len(self.classes_), self._scoring)
         c_values = _axis("C", self.C, COARSE_LOG2_C)
-        gammas = _axis("gamma", self.gamma, COARSE_LOG2_GAMMA)
+        gammas = [1.0] if self.kernel == LINEAR else _gammas(self.gamma, x)
         check_grid_size(len(c_values), len(gammas))
-        x, y = self._training_rows(X, y)
-        problem, backend = self._problem(x, y, groups), self._backend_name()
+        problem, name = self._problem(x, codes, weights, groups), backend_name(self.backend)
         start = time.perf_counter()
-        results = self._search(
-            backend, problem, [*map(Cell._make, itertools.product(c_values, gammas))]
-        )
-        if self.refine and len(results) > 1:
-            fine = _fine_grid(c_values, gammas, _best(results))
-            results += self._search(backend, problem, fine.cells, fine.seed)
-        self.cv_results_ = cv_results(results, time.perf_counter() - start)
-        best = _best(results)
-        self._cross_check(backend, problem, best)
+        results, best = self._search(name, problem, c_values, gammas)
+        self.cv_results_ = _cv_results(results, time.perf_counter() - start, self.kernel == LINEAR)
         self.best_index_, self.best_score_ = results.index(best), best.mean_score
-        self.best_params_ = {"C": best.c, "gamma": best.gamma}
-        self.n_splits_, self.backend_ = len(problem.folds), backend
-        self.best_estimator_ = RbfClassifier(
-            best.c, best.gamma, class_weight=self.class_weight, tol=self.tol, backend=backend
-        ).fit(X, y)
-        stalled = sum(r.unconverged for r in results) + (self.best_estimator_.converged_ is False)
-        if stalled:
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        self.n_splits_, self.backend_ = len(problem.folds), name
+        shared = ("kernel", "degree", "coef0", "class_weight", "tol", "n_jobs")
+        winner = RbfClassifier(*best.point, backend=name, **{k: getattr(self, k) for k in shared})
+        self.best_estimator_ = winner.fit(X, y, sample_weight)
+        if stalled := sum(r.unconverged for r in results) + (winner.converged_ is False):
             warnings.warn(f"{counted(stalled, 'fit')} did not converge", ConvergenceWarning, 2)
         return self
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the figure of `scoring` on these rows, as GridSearchCV does."""
         if self._scoring == "accuracy":
-            return float(super().score(X, y))
-        scores, positive = self.decision_function(X), np.ravel(y) == self.classes_[1]
-        flipped = self._detects_first_class
-        return SCORERS[self._scoring](positive ^ flipped, -scores if flipped else scores)
+            return float(super().score(X, y, sample_weight))
+        if len(self.classes_) > 2 and self._scoring != "roc_auc":  # Also with labels that are new.
+            return float(get_scorer(self._scoring)(self, X, y, sample_weight=sample_weight))
+        scores, matches = self._pair_scores(X), np.ravel(y)[:, None] == self.classes_
+        codes = np.where(matches.any(axis=1), matches.argmax(axis=1), 0 if len(scores) == 1 else -1)
+        if self._detects_first_class:
+            codes, scores = 1 - codes, -scores
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        return score_of(self._scoring, codes, scores, weights)
 
     @property
     def _detects_first_class(self) -> bool:
         """scikit-learn scores these two for the label 1, even where that is the lesser."""
-        return self._scoring in ("f1", "average_precision") and self.classes_.tolist()[0] == 1
+        return self._scoring in TWO_CLASS_SCORINGS and self.classes_.tolist()[0] == 1
 
     @property
     def _scoring(self) -> str:
-        return self.scoring or "accuracy"
+        return self.scoring or Settings.scoring
 
     @property
-    def _expansion(self) -> Expansion:
-        return self.best_estimator_._expansion
+    def _svm(self) -> Svm:
+        return self.best_estimator_._svm
 
-    def _problem(self, x: Floats, y: Any, groups: Any) -> Problem:
-        positive, rule = y == self.classes_[1], self._weight_rule(y)
+    def _problem(self, x: Floats, y: Ints, weights: Floats | None, groups: Any) -> Problem:
+        labels, rule, classes = self.classes_[y], self._class_weights(y), len(self.classes_)
         if self._detects_first_class:
-            positive, rule = ~positive, rule[::-1] if isinstance(rule, tuple) else rule
-        splitter = check_cv(self.cv, y, classifier=True)
-        splits = [(_mask(a, len(y)), _mask(b, len(y))) for a, b in splitter.split(x, y, groups)]
+            y, rule = 1 - y, rule[::-1] if isinstance(rule, tuple) else rule
+        splitter = check_cv(self.cv, labels, classifier=True)
+        splits = [
+            (_mask(a, len(y)), _mask(b, len(y))) for a, b in splitter.split(x, labels, groups)
+        ]
         require(bool(splits), "cv", "a source of at least one split", "an empty one")
-        for number, (train, held_out) in enumerate(splits, 1):
-            needed = [train, *[held_out] * (self._scoring == "roc_auc")]
-            if any(positive[rows].all() or not positive[rows].any() for rows in needed):
+        problem = make_problem(x, y, classes, splits, self.tol, rule, weights)
+        lacking = set[int]()
+        for number, fold in enumerate(problem.folds, 1):
+            needed = [fold.train, *[fold.held_out] * (self._scoring == "roc_auc")]
+            if any(len(np.unique(y[rows])) < 2 for rows in needed):
                 raise InputError(
                     f"split {number} of cv has only one class on a side that needs both"
                 )
-        return weighted_problem(x, positive, splits, self.tol, rule)
+            lacking |= set(problem.trained_classes(problem.whole)) - set(
+                problem.trained_classes(fold)
+            )
+        for label in self.classes_[sorted(lacking)].tolist():
+            message = f"class {label!r} has so few rows that a split of cv trains without it"
+            warnings.warn(message, UserWarning, 3)
+        return problem
 
     def _search(
-        self, name: str, problem: Problem, cells: Sequence[Cell], seed: Cell | None = None
-    ) -> list[CellResult]:
-        backend = self._create(name)
-        tally = Tally(problem, self._scoring, backend.xp)
-        fits = backend.open(problem).cross_validate(list(dict.fromkeys(cells)), seed=seed)
-        results = {result.cell: result for _, finished in tally.count(fits) for result in finished}
-        return [results[cell] for cell in cells]
+        self, name: str, problem: Problem, c_values: list[float], gammas: list[float]
+    ) -> tuple[list[CellResult], CellResult]:
+        """Return each cell's result, in the order of GridSearchCV and then of the fine grid, and
+        the best."""
+        backend, kernel = create_backend(name, self.n_jobs), self._kernel(1.0)
+        fitter, tally = backend.open(problem), Tally(problem, self._scoring, backend.xp)
+        as_given = [{math.log2(value): value for value in axis} for axis in (c_values, gammas)]
+        results: dict[Point, CellResult] = {}
+        solved_with: dict[Point, tuple[list[Cell], Cell | None]] = {}
 
-    def _cross_check(self, backend: str, problem: Problem, best: CellResult) -> None:
-        if registry.entry(backend).refereed:
-            [again] = self._search(registry.REFEREE, problem, [best.cell])
-            check = cross_check(sum(best.correct), sum(again.correct), len(problem.y))
-            if not check.passed:
+        def cell_of(point: Point) -> Cell:
+            c, gamma = (given.get(k, 2.0**k) for given, k in zip(as_given, point, strict=True))
+            return Cell(c, kernel._replace(gamma=gamma))
+
+        def evaluate(grid: Grid) -> Stage:
+            cells = [cell_of(point) for point in grid.points]
+            new, seed = [cell for cell in cells if cell.point not in results], grid.seed(kernel)
+            seed = seed and seed._replace(c=cells[0].c)
+            for _, finished in tally.count(fitter.cross_validate(new, seed=seed)):
+                results.update({result.point: result for result in finished})
+            solved_with.update({cell.point: (new, seed) for cell in new})
+            return fill_stage(grid, [results[c.point] for c in cells], True, listing(name).ours)
+
+        stages = two_stage_search(Grid("coarse", *map(sorted, as_given)), self.refine, evaluate)
+        winner = cell_of(stages[-1].best.point)
+        if listing(name).refereed:
+            judge, correct = Judge(name, backend, problem), stages[-1].best.correct
+            if not (check := judge.cross_check(winner, correct, *solved_with[winner.point])).passed:
                 raise BackendError(
-                    f"{backend} and {registry.REFEREE} differ by {check.value:g} rows at "
-                    f"{best.cell}; use backend={registry.REFEREE!r}, and please report this"
+                    f"{name} and {REFEREE} differ by {check.value:g} rows at {winner}; use "
+                    f"backend={REFEREE!r}, and please report this"
                 )
+        coarse = list(itertools.product(c_values, gammas))
+        points = coarse + sorted(set(results) - set(coarse))
+        return [results[point] for point in points], results[winner.point]
 
 
-def _axis(name: str, values: Any, default_exponents: list[float]) -> list[float]:
+def _axis(name: str, values: Any, default_exponents: Sequence[float]) -> list[float]:
     if values is None:
         return [2.0**exponent for exponent in default_exponents]
     array = np.atleast_1d(values)
@@ -152,6 +201,13 @@ def _axis(name: str, values: Any, default_exponents: list[float]) -> list[float]
     in_range = usable and ((array >= 2.0**-MAX_EXPONENT) & (array <= 2.0**MAX_EXPONENT)).all()
     require(bool(in_range), name, "a list of positive numbers", f"{values!r:.60}")
     return [float(value) for value in array]
+
+
+def _gammas(values: Any, x: Floats) -> list[float]:
+    if values is not None:
+        given = np.atleast_1d(np.array(values, object)).tolist()
+        values = [gamma_by_rule(value, x) if value in GAMMA_RULES else value for value in given]
+    return _axis("gamma", values, COARSE_LOG2_GAMMA)
 
 
 def _mask(rows: Any, n: int) -> Mask:
@@ -162,11 +218,21 @@ def _mask(rows: Any, n: int) -> Mask:
     return mask
 
 
-def _best(results: list[CellResult]) -> CellResult:
-    winner = pick_winner({result.cell: result.mean_score for result in results})
-    return next(result for result in results if result.cell == winner)
-
-
-def _fine_grid(c_values: list[float], gammas: list[float], winner: CellResult) -> Grid:
-    coarse = Grid("coarse", *(sorted(set(map(math.log2, axis))) for axis in (c_values, gammas)))
-    return coarse.refined(math.log2(winner.c), math.log2(winner.gamma))
+def _cv_results(results: list[CellResult], seconds: float, c_alone: bool) -> dict[str, Any]:
+    """Fits share their work, so each is given an equal part of the time, scoring included."""
+    scores = np.array([result.scores for result in results])
+    means = np.array([result.mean_score for result in results])
+    losses, names = -means.round(TIE_DECIMALS), ("C",) if c_alone else ("C", "gamma")
+    params = [dict(zip(names, result.point, strict=False)) for result in results]
+    return {
+        "mean_fit_time": np.full(len(results), seconds / scores.size),
+        **{
+            k: np.zeros(len(results)) for k in ("std_fit_time", "mean_score_time", "std_score_time")
+        },
+        **{f"param_{k}": np.ma.array([each[k] for each in params], mask=False) for k in names},
+        "params": params,
+        **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32),
+    }

@@ -1,1 +1,1 @@
-"""Backends fit and score, and nothing else. `protocol` says how; `registry` lists them."""
+"""Backends fit and score, and nothing else. `base` says how; `registry` lists them."""

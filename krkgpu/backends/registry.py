@@ -1,11 +1,15 @@
-"""The backends by name. Nothing heavy is imported until one is created."""
+"""The backends by name: a new one is added to BACKENDS. Nothing heavy is imported until one is
+created."""
 
 import importlib.util
 import pkgutil
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from krkgpu.backends.protocol import Backend, Resources
-from krkgpu.errors import BackendUnavailableError, InputError
+from krkgpu.support.errors import BackendUnavailableError, InputError
+
+if TYPE_CHECKING:
+    from krkgpu.backends.base import Backend, Resources
 
 BASELINE = "sklearn"
 REFEREE = "batch-cpu"
@@ -13,7 +17,7 @@ GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
 
 
 @dataclass(frozen=True)
-class Entry:
+class Listing:
     constructor: str
     ours: bool = False  # Our own solvers must meet the certificate; others are only reported.
     gpu: bool = False
@@ -27,21 +31,21 @@ class Entry:
 
 # Fastest first.
 BACKENDS = {
-    "batch-gpu": Entry("krkgpu.backends.batch_gpu:BatchGpu", ours=True, gpu=True),
-    "batch-cpu": Entry("krkgpu.backends.batch_cpu:BatchCpu", ours=True),
-    "cuml": Entry("krkgpu.backends.cuml_svc:Cuml", gpu=True),
-    "cuml-f32": Entry("krkgpu.backends.cuml_svc:CumlFloat32", gpu=True, by_default=False),
-    "sklearn": Entry("krkgpu.backends.sklearn_svc:Sklearn"),
+    "batch-gpu": Listing("krkgpu.backends.batch:BatchGpu", ours=True, gpu=True),
+    "batch-cpu": Listing("krkgpu.backends.batch:BatchCpu", ours=True),
+    "cuml": Listing("krkgpu.backends.cuml:Cuml", gpu=True),
+    "cuml-f32": Listing("krkgpu.backends.cuml:CumlFloat32", gpu=True, by_default=False),
+    "sklearn": Listing("krkgpu.backends.svc:Sklearn"),
 }
 DEFAULT_ORDER = tuple(name for name, each in BACKENDS.items() if each.by_default)
 
 
-def entry(name: str) -> Entry:
+def listing(name: str) -> Listing:
     if name in BACKENDS:
         return BACKENDS[name]
     module, _, attribute = name.partition(":")
     if all(part.isidentifier() for part in (*module.split("."), attribute)):
-        return Entry("krkgpu.backends.plugin:Plugin")
+        return Listing("krkgpu.backends.svc:Plugin")
     raise InputError(
         f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}, "
         "or name a class as package.module:Class"
@@ -50,12 +54,12 @@ def entry(name: str) -> Entry:
 
 def require_installed(name: str) -> None:
     """Rule out a backend without importing anything, where that can be done."""
-    if entry(name).gpu and importlib.util.find_spec("cupy") is None:
+    if listing(name).gpu and importlib.util.find_spec("cupy") is None:
         raise BackendUnavailableError(f"CuPy is not installed; with an NVIDIA GPU, {GPU_EXTRAS}")
 
 
-def create(name: str, resources: Resources) -> Backend:
+def create(name: str, resources: "Resources") -> "Backend":
     require_installed(name)
-    constructor = pkgutil.resolve_name(entry(name).constructor)
+    constructor = pkgutil.resolve_name(listing(name).constructor)
     backend: Backend = constructor(resources) if name in BACKENDS else constructor(resources, name)
     return backend

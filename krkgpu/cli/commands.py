@@ -5,10 +5,21 @@ from typing import Annotated
 
 import typer
 
-from krkgpu.cli.declaring import argument, expand_options, option
-from krkgpu.cli.options import Board, Columns, Device, FileForm, Machine, Places, Search
-from krkgpu.harness.launch import launched_early
-from krkgpu.version import __version__
+from krkgpu.cli.options import (
+    Board,
+    Columns,
+    Device,
+    FileForm,
+    Machine,
+    Places,
+    Search,
+    argument,
+    expand_options,
+    option,
+)
+from krkgpu.harness.settings import Execution
+from krkgpu.harness.worker import MEASURER, PLOTTER, launched_early
+from krkgpu.support.version import __version__
 
 app = typer.Typer(
     add_completion=False,
@@ -44,12 +55,12 @@ def run(
     ] = "auto",
 ) -> int:
     """Search, refit and evaluate on one backend."""
-    with launched_early():
+    with launched_early(MEASURER, PLOTTER):
         from krkgpu.cli.parsing import parse_execution, parse_reading
-        from krkgpu.cli.searching import conduct
+        from krkgpu.cli.searching import run_benchmark
 
         execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
-        return conduct(places, search, parse_reading(form, columns), execution)
+        return run_benchmark(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()
@@ -65,13 +76,13 @@ def bench(
     ] = None,
 ) -> int:
     """Do the same on several backends, with parity and timing."""
-    with launched_early():
+    with launched_early(MEASURER, PLOTTER):
         from krkgpu.cli.parsing import parse_execution, parse_list, parse_reading
-        from krkgpu.cli.searching import conduct
+        from krkgpu.cli.searching import run_benchmark
 
         names = [] if backends is None else parse_list("--backends", backends)
         execution = parse_execution(machine, "bench", names)
-        return conduct(places, search, parse_reading(form, columns), execution)
+        return run_benchmark(places, search, parse_reading(form, columns), execution)
 
 
 @app.command()
@@ -82,7 +93,7 @@ def report(
     ] = "text",
 ) -> None:
     """Print the report of stored results, and redraw any missing plot."""
-    from krkgpu.cli.reporting import print_report
+    from krkgpu.cli.results import print_report
 
     print_report(folder, format)
 
@@ -94,11 +105,15 @@ def compare(
     max_slowdown: Annotated[
         float | None, option("Fail if new time / old time is above this.", metavar="RATIO")
     ] = None,
+    data: Annotated[
+        list[Path] | None,
+        option("The data or test file, if it is not here or beside the results.", metavar="FILE"),
+    ] = None,
 ) -> int:
     """Set two stored benchmarks side by side."""
-    from krkgpu.cli.reporting import print_changes
+    from krkgpu.cli.results import print_changes
 
-    return print_changes(old, new, max_slowdown)
+    return print_changes(old, new, max_slowdown, data or [])
 
 
 @app.command()
@@ -111,8 +126,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Show the metrics of a saved model."""
+    from krkgpu.cli.models import evaluate_model
     from krkgpu.cli.parsing import parse_reading
-    from krkgpu.cli.using import evaluate_model
 
     evaluate_model(folder, data, parse_reading(form, Columns()))
 
@@ -125,8 +140,8 @@ def predict(
     form: FileForm,
 ) -> None:
     """Write a line of label,score for each row."""
+    from krkgpu.cli.models import predict_rows
     from krkgpu.cli.parsing import parse_reading
-    from krkgpu.cli.using import predict_rows
 
     predict_rows(folder, data, parse_reading(form, Columns()))
 
@@ -138,7 +153,7 @@ def export(
     force: Annotated[bool, option("Replace files that hold something else.", "--force")] = False,
 ) -> None:
     """Write the model and the scaled test rows for LIBSVM."""
-    from krkgpu.cli.writing import export_model
+    from krkgpu.cli.models import export_model
 
     export_model(folder, out or folder, force)
 
@@ -150,14 +165,14 @@ def data(
     force: Annotated[bool, option("Replace a file that holds something else.", "--force")] = False,
 ) -> None:
     """Write the KRK table, generated from the rules of chess."""
-    from krkgpu.cli.writing import write_table
+    from krkgpu.cli.models import write_table
 
     write_table(out, board, force)
 
 
 @app.command()
-def doctor(device: Device = 0) -> None:
+def doctor(device: Device = Execution.device) -> None:
     """List each backend as usable or not, with the reason and the cure."""
-    from krkgpu.cli.doctor import examine_backends
+    from krkgpu.cli.searching import examine_backends
 
     examine_backends(device)

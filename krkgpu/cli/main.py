@@ -14,9 +14,9 @@ from typing import NoReturn
 import typer
 
 from krkgpu.cli.commands import app
-from krkgpu.errors import BackendError, InputError, describe
-from krkgpu.garbage import collect_garbage_rarely
-from krkgpu.text import printable
+from krkgpu.support.errors import BackendError, InputError, describe, log
+from krkgpu.support.machine import collect_garbage_rarely
+from krkgpu.support.text import printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -24,6 +24,9 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.DEBUG:  # Tracebacks, with their lines.
+            print(record.getMessage(), file=sys.stderr)
+            return
         _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
@@ -38,9 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # The console may not be able to show a label.
             stream.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("krkgpu")
     log.handlers = [_Notices()]
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if os.environ.get("KRKGPU_DEBUG") else logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

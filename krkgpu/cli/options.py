@@ -1,10 +1,45 @@
-"""The options that several commands share, as typed."""
+"""The options that several commands share, as typed. Nothing heavy is imported."""
 
+import dataclasses
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from krkgpu.cli.declaring import argument, option
+import typer
+
+from krkgpu.harness.settings import Execution, Settings
+
+
+def option(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+def argument(help: str, metavar: str) -> Any:
+    return typer.Argument(help=help, metavar=metavar, show_default=False)
+
+
+def expand_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Show Typer each dataclass parameter of a command as its fields, so that they are shared."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        n: p.annotation for n, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    flat = [p for n, p in parameters.items() if n not in groups]
+    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+
+    def call(**values: Any) -> Any:
+        for name, group in groups.items():
+            values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+        return command(**values)
+
+    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    call.__annotations__ = {p.name: p.annotation for p in flat}
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    return call
+
 
 _AXIS = "BEGIN,END,STEP"
 
@@ -39,11 +74,15 @@ class Search:
     ] = None
     train_sizes: Annotated[str | None, option("Several sizes: 500,1000.", metavar="LIST")] = None
     stratify: Annotated[bool, option("Keep the class shares in the split.", "--stratify")] = False
-    folds: Annotated[int, option("Cross-validation folds. Default: 5.", metavar="N")] = 5
+    folds: Annotated[
+        int, option(f"Cross-validation folds. Default: {Settings.folds}.", metavar="N")
+    ] = Settings.folds
     features: Annotated[
         str, option("raw (default), or distances to add those between the pieces.", metavar="NAME")
-    ] = "raw"
-    scale: Annotated[str, option("zscore (default), minmax or none.", metavar="NAME")] = "zscore"
+    ] = Settings.features
+    scale: Annotated[str, option("zscore (default), minmax or none.", metavar="NAME")] = (
+        Settings.scale
+    )
     log2c: Annotated[str | None, option("Exponents of C. Default: -5,15,2.", metavar=_AXIS)] = None
     log2g: Annotated[str | None, option("Of gamma. Default: -15,3,2.", metavar=_AXIS)] = None
     c: Annotated[float | None, option("Try this C alone, with --gamma.", "--C", metavar="X")] = None
@@ -55,15 +94,18 @@ class Search:
     scoring: Annotated[
         str,
         option(
-            "What picks the winner: accuracy (default), balanced_accuracy, f1, roc_auc or "
-            "average_precision.",
+            "What picks the winner: accuracy (default), balanced_accuracy, f1, f1_macro, "
+            "roc_auc or average_precision.",
             metavar="NAME",
         ),
-    ] = "accuracy"
+    ] = Settings.scoring
     class_weight: Annotated[
-        str, option("balanced to weigh the classes alike, or none (default).", metavar="NAME")
-    ] = "none"
-    tol: Annotated[float, option("The stopping tolerance. Default: 0.001.", metavar="X")] = 1e-3
+        str | None,
+        option("balanced to weigh the classes alike, or none (default).", metavar="NAME"),
+    ] = Settings.class_weight
+    tol: Annotated[
+        float, option(f"The stopping tolerance. Default: {Settings.tol}.", metavar="X")
+    ] = Settings.tol
 
 
 @dataclass(frozen=True)
@@ -73,11 +115,13 @@ class Machine:
         str | None,
         option("Working memory, such as 2GB. Default: half of what is free.", metavar="SIZE"),
     ] = None
-    device: Device = 0
+    device: Device = Execution.device
     scheduler: Annotated[
         str | None, option("Search on this Dask cluster; local starts one.", metavar="ADDRESS")
     ] = None
-    repeats: Annotated[int, option("Time each backend N times, in turns.", metavar="N")] = 1
+    repeats: Annotated[int, option("Time each backend N times, in turns.", metavar="N")] = (
+        Execution.repeats
+    )
     timeout: Annotated[
         float | None, option("Give up a search that takes longer, and go on.", metavar="SECONDS")
     ] = None

@@ -2,35 +2,34 @@
 
 import math
 import re
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from typing import Any
 
 from krkgpu.cli.options import Columns, FileForm, Machine, Search
 from krkgpu.data.options import ReadOptions
-from krkgpu.errors import InputError, require
-from krkgpu.harness.settings import Execution, Settings
-from krkgpu.limits import MAX_CELLS, MAX_SEEDS
-from krkgpu.machine import usable_cores
-from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, exponents
+from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
+from krkgpu.support.errors import InputError, require
+from krkgpu.support.limits import MAX_CELLS, MAX_SEEDS
+from krkgpu.support.machine import usable_cores
+from krkgpu.svm.search import exponents
 
 QUICK_TRAIN_SIZE = 1000
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def parse_settings(options: Search) -> Settings:
+    """An option that has the name of a setting goes straight to it."""
+    same = {f.name: getattr(options, f.name) for f in fields(Settings) if hasattr(options, f.name)}
     log2_c, log2_gamma = _grid(options)
-    return Settings(
-        seeds=_seeds(options),
-        stratify=options.stratify,
-        folds=options.folds,
-        features=options.features,
-        scale=options.scale,
-        log2_c=log2_c,
-        log2_gamma=log2_gamma,
-        refine=not options.quick if options.refine is None else options.refine,
-        tol=options.tol,
-        scoring=options.scoring,
-        class_weight=None if options.class_weight == "none" else options.class_weight,
-    )
+    refine = Settings.refine and not options.quick if options.refine is None else options.refine
+    parsed: dict[str, Any] = {
+        "seeds": _seeds(options),
+        "train_sizes": [],
+        "refine": refine,
+        "gamma": None,
+    }
+    return Settings(**same | parsed, log2_c=log2_c, log2_gamma=log2_gamma)
 
 
 def parse_sizes(options: Search) -> list[float | None]:
@@ -79,7 +78,7 @@ def _bytes(text: str) -> int:
 
 def _seeds(options: Search) -> list[int]:
     if options.seeds is None:
-        return [options.seed or 0]
+        return [SEED if options.seed is None else options.seed]
     if options.seed is not None:
         raise InputError("give --seed or --seeds, not both")
     seeds: list[int] = []
@@ -111,9 +110,9 @@ def _grid(options: Search) -> tuple[list[float], list[float]]:
     return [math.log2(options.c)], [math.log2(options.gamma)]
 
 
-def _axis(option: str, text: str | None, default: list[float]) -> list[float]:
+def _axis(option: str, text: str | None, default: Sequence[float]) -> list[float]:
     if text is None:
-        return default
+        return list(default)
     try:
         begin, end, step = map(float, text.split(","))
     except ValueError:

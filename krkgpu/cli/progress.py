@@ -1,56 +1,62 @@
-"""Progress on standard error, and each backend's answer as soon as it has one."""
+"""Progress on standard error, each answer as soon as there is one, and then the plots."""
 
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-from krkgpu.harness.observer import Observer
-from krkgpu.harness.results import OK, Run
-from krkgpu.report.formats import wrapped
-from krkgpu.report.numbers import digits
-from krkgpu.report.publish import load_plotting
-from krkgpu.report.verdict import answer_line
-from krkgpu.text import printable
+from krkgpu.harness.results import OK, Results, Run
+from krkgpu.harness.runner import Observer
+from krkgpu.harness.worker import PLOTTER, Worker
+from krkgpu.report.figures import digits
+from krkgpu.report.publish import Plotter, publish
+from krkgpu.report.render import as_text, wrapped
+from krkgpu.report.summary import answer_line, compose
+from krkgpu.support.text import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
 
 
 class Terminal(Observer):
     def __init__(self, early_answers: bool) -> None:
-        self._console, self._early_answers = Console(stderr=True), early_answers
+        self._early_answers, self.plotter = early_answers, Worker[Plotter](PLOTTER)
         self.folder: Path | None = None
-        # Matplotlib loads while this process waits for the backends to start.
-        self._loading = threading.Thread(target=load_plotting, daemon=True)
 
     def understood(self, lines: list[str]) -> None:
         print("\n".join(map(wrapped, lines)), flush=True)
-        self._loading.start()
 
     def began(self, folder: Path) -> None:
         self.folder = folder
-        self.finish_loading(None)  # Nothing may run beside a timed search.
+        self.plotter.call(Plotter.wait)  # Nothing may run beside a timed search.
 
-    def finish_loading(self, seconds: float | None) -> None:
-        if self._loading.is_alive():
-            self._loading.join(seconds)
+    def finished(self, folder: Path, results: Results) -> None:
+        try:
+            print("\n" + as_text(replace(compose(results), appendix=[])), flush=True)
+        finally:  # Even if the reader of the output has gone.
+            publish(folder, results, self.plotter)
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        if not self._console.is_terminal:
+        if not sys.stderr.isatty():
             yield _log_lines(label, total)
             return
+        from rich.console import Console
+        from rich.progress import (
+            BarColumn,
+            MofNCompleteColumn,
+            Progress,
+            TextColumn,
+            TimeElapsedColumn,
+        )
+
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
         with Progress(
             *columns,
             "cells",
             TimeElapsedColumn(),
-            console=self._console,
+            console=Console(stderr=True),
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.arrays import Ints, Mask
+from krkgpu.support.arrays import Ints, Mask
 
 Positions: TypeAlias = NDArray[np.int8]
 

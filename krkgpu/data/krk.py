@@ -1,17 +1,15 @@
 """The King-Rook vs. King table of Michael Bain and Arthur van Hoff, on a board of any even size."""
 
 import string
-from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 
-from krkgpu.arrays import Ints
 from krkgpu.data.chess import DRAW, solve_endgame
-from krkgpu.data.dataset import Dataset
-from krkgpu.data.labels import choose_classes
-from krkgpu.data.schema import CHESS_FILE, Classes, Column, Schema
-from krkgpu.errors import require
+from krkgpu.data.labels import Classes, choose_classes
+from krkgpu.data.options import ReadOptions
+from krkgpu.support.arrays import Ints
+from krkgpu.support.errors import require
 
 USUAL_BOARD = 8
 DRAW_LABEL = "draw"
@@ -51,23 +49,7 @@ def has_krk_labels(labels: Collection[str]) -> bool:
     return 0 < len(depths) < len(labels) and depths <= set(_DEPTHS)
 
 
-def classes_of_krk(where: str, counts: dict[str, int], positive: str | None) -> Classes:
-    if (positive or DRAW_LABEL).casefold() != DRAW_LABEL:
-        return choose_classes(where, counts, positive)
+def classes_of_krk(where: str, counts: dict[str, int], options: ReadOptions) -> Classes:
+    if (options.positive or DRAW_LABEL).casefold() != DRAW_LABEL:
+        return choose_classes(where, counts, options)
     return Classes(f"not {DRAW_LABEL}", DRAW_LABEL, _DEPTHS)
-
-
-def krk_dataset(board: int = USUAL_BOARD, positive: str | None = None) -> Dataset:
-    rows, depths = krk_table(board)
-    counts = Counter(depths.tolist())
-    classes = classes_of_krk("the KRK table", {label_of(d): n for d, n in counts.items()}, positive)
-    y = np.isin(depths, [depth for depth in counts if label_of(depth) == classes.positive])
-    columns = [
-        column
-        for piece in ("white_king", "white_rook", "black_king")
-        for column in (Column(f"{piece}_file", CHESS_FILE), Column(f"{piece}_rank"))
-    ]
-    schema = Schema(columns, classes, "depth", len(columns), named=True, is_krk=True)
-    name = "KRK" if board == USUAL_BOARD else f"KRK {board}x{board}"
-    notes = ["Generated from the rules of chess."]
-    return Dataset(name, rows.astype(np.float64), y, schema, notes)

@@ -1,18 +1,27 @@
-"""From a column of labels to two classes."""
+"""From a column of labels to classes and their codes."""
 
-import logging
 from collections import Counter
 
+import msgspec
 import numpy as np
 
-from krkgpu.arrays import Mask
-from krkgpu.data.cells import number_of
-from krkgpu.data.schema import Classes
-from krkgpu.data.table import cleaned
-from krkgpu.errors import InputError
-from krkgpu.text import listed
+from krkgpu.data.options import ReadOptions
+from krkgpu.data.table import cleaned, number_of
+from krkgpu.support.arrays import Ints
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.text import listed
 
-log = logging.getLogger("krkgpu")
+
+class Classes(msgspec.Struct, frozen=True):
+    """A label's code is its place in `names`. Of two classes, the second is the positive one."""
+
+    first: str = msgspec.field(name="negative")
+    second: str = msgspec.field(name="positive")
+    rest: list[str] = []  # The labels that the first stands for, in one against the rest.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.first, self.second
 
 
 def identity(label: str) -> float | str:
@@ -34,7 +43,8 @@ def count_labels(labels: list[str]) -> dict[str, int]:
     return {name: counts[name] for name in sorted(counts, key=float if numeric else str)}
 
 
-def choose_classes(where: str, counts: dict[str, int], positive: str | None) -> Classes:
+def choose_classes(where: str, counts: dict[str, int], options: ReadOptions) -> Classes:
+    positive = options.positive
     listing = listed([f"{name} ({count:,})" for name, count in counts.items()], most=50)
     if len(counts) < 2:
         raise InputError(
@@ -55,16 +65,16 @@ def choose_classes(where: str, counts: dict[str, int], positive: str | None) -> 
     return Classes(rest[0], chosen) if len(rest) == 1 else Classes(f"not {chosen}", chosen, rest)
 
 
-def positive_rows(where: str, labels: list[str], classes: Classes) -> Mask:
-    """Return which rows are positive. A label new to the model can only be one of the rest."""
-    known = {identity(name) for name in (*classes.names, *classes.rest)}
-    keys = {label: identity(label) for label in dict.fromkeys(labels)}
-    if new := [label for label, key in keys.items() if key not in known]:
-        if not classes.rest or len(new) == len(keys):
+def codes_of(where: str, labels: list[str], classes: Classes) -> Ints:
+    """Return each row's class. A label new to the model can only be one of the rest."""
+    codes = dict.fromkeys(map(identity, classes.rest), 0)
+    codes |= {identity(name): code for code, name in enumerate(classes.names)}
+    found = {label: codes.get(identity(label)) for label in dict.fromkeys(labels)}
+    if new := [label for label, code in found.items() if code is None]:
+        if not classes.rest or len(new) == len(found):
             raise InputError(
                 f"{where} has labels that the training file does not: {listed(new)}; its classes "
-                f"are {classes.negative} and {classes.positive}"
+                f"are {listed(classes.names)}"
             )
-        log.warning(f"{where} has new labels, counted as {classes.negative}: {listed(new)}")
-    positive = identity(classes.positive)
-    return np.array([keys[label] == positive for label in labels], bool)
+        log.warning(f"{where} has new labels, counted as {classes.first}: {listed(new)}")
+    return np.array([found[label] or 0 for label in labels], np.int64)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from krkgpu.errors import InputError, require, require_choice
+from krkgpu.support.errors import InputError, require, require_choice
 
 FORMATS = ("csv", "tsv", "libsvm", "arff")
 MISSING_RULES = ("refuse", "drop", "mean")

@@ -1,1 +1,1 @@
-"""Runs backends in their own processes, times them, judges parity and stores the results."""
+"""Running backends, timing them, judging their answers and storing all that. Start at `runner`."""

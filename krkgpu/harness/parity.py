@@ -5,14 +5,22 @@ a share of the rows or a number of rows, whichever is larger. On ten data sets t
 solvers differed in a cell by at most 8 rows of 5,000, and 3 of 676.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from krkgpu.arrays import Mask
-from krkgpu.evaluation import Evaluation
-from krkgpu.harness.results import Check
-from krkgpu.search import Stage
+from krkgpu.harness.results import Check, Comparison, ExplainedCell, Fault, Run
+from krkgpu.support.arrays import Ints
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.metrics import Evaluation
+from krkgpu.svm.problem import Cell
+from krkgpu.svm.search import Point, Stage, cell_at
+
+if TYPE_CHECKING:
+    from krkgpu.harness.closer_look import Finding
+    from krkgpu.harness.measuring import Tested
 
 
 class Limit(NamedTuple):
@@ -28,21 +36,34 @@ ALL_CELLS = Limit(0.0005, 0.5)  # A small bias in all cells, which EVERY_CELL wo
 WINNER = Limit(0.002, 4)  # Several cells tie, so winners may differ, but not in merit.
 WINNER_SCORE = 0.002
 TEST_ROWS = Limit(0.001, 2)  # Of the test rows: only those on the boundary may change sides.
-CURVE = Limit(0.002, 2)  # Of the rarer class of the test rows, as a rate.
+CURVE = Limit(0.002, 2)  # Of the rarer class of the test rows, or the mean over more, as a rate.
 
 
-def count_differences(stages: list[Stage], baseline: list[Stage]) -> list[int]:
-    return [
-        difference
+Place: TypeAlias = tuple[str, Point]  # A stage's name, and a point of its grid.
+
+
+def count_differences(stages: list[Stage], baseline: list[Stage]) -> dict[Place, int]:
+    return {
+        (ours.name, point): difference
         for ours, theirs in zip(stages, baseline, strict=True)
-        for difference in np.abs(np.subtract(ours.correct, theirs.correct)).ravel().tolist()
-    ]
+        for point, difference in ours.by_point(
+            np.abs(np.subtract(ours.correct, theirs.correct)).tolist()
+        ).items()
+    }
 
 
-def search_checks(stages: list[Stage], baseline: list[Stage], rows: int) -> list[Check]:
-    differences = count_differences(stages, baseline)
+def winners_of(stages: list[Stage], baseline: list[Stage]) -> set[Place]:
+    return {(stage.name, stage.best.point) for stage in (stages[-1], baseline[-1])}
+
+
+def search_checks(
+    stages: list[Stage], baseline: list[Stage], rows: int, explained: Collection[Place] = ()
+) -> list[Check]:
+    """A difference counts as zero in a cell that is `explained`: there both sides are right."""
+    differences = [d * (p not in explained) for p, d in count_differences(stages, baseline).items()]
     best, merits = stages[-1].best, baseline[-1].merits
-    shortfall = max(merits.values()) - merits[best.log2_c, best.log2_gamma]
+    shortfall = max(0, merits[baseline[-1].best.point] - merits[best.point])
+    shortfall *= not winners_of(stages, baseline) <= set(explained)
     winner_limit, unit = (WINNER.of(rows), "rows") if best.score is None else (WINNER_SCORE, "")
     return [
         Check.at_most("every cell", max(differences), EVERY_CELL.of(rows), "rows"),
@@ -51,20 +72,128 @@ def search_checks(stages: list[Stage], baseline: list[Stage], rows: int) -> list
     ]
 
 
-def cross_check(correct: int, again: int, rows: int) -> Check:
-    """Compare the counts of the winner's cell, solved twice."""
-    return Check.at_most("winner's cell", abs(correct - again), EVERY_CELL.of(rows), "rows")
+def explain_cells(
+    stages: list[Stage],
+    baseline: list[Stage],
+    rows: int,
+    are_right: Callable[[list[Place]], set[Place]],
+) -> tuple[list[Check], set[Place]]:
+    """Look at the cells behind the checks that fail, until all pass or no cell is left.
+
+    Return the checks, and the cells that `are_right` has explained.
+    """
+    differences, explained, seen = count_differences(stages, baseline), set[Place](), set[Place]()
+    while True:
+        checks = search_checks(stages, baseline, rows, explained)
+        every_cell, all_cells, winner = (not check.passed for check in checks)
+        past_limit = {p for p, d in differences.items() if d > EVERY_CELL.of(rows)} - seen
+        behind = past_limit if every_cell else set()
+        if all_cells and not behind:
+            behind = {place for place, difference in differences.items() if difference}
+        behind = (behind | (winners_of(stages, baseline) if winner else set())) - seen
+        if not behind:
+            return checks, explained
+        explained, seen = explained | are_right(sorted(behind)), seen | behind
 
 
-def prediction_check(predictions: Mask, baseline: Mask) -> Check:
+def prediction_check(predictions: Ints, baseline: Ints) -> Check:
     differing = np.count_nonzero(predictions != baseline)
     return Check.at_most("test rows", int(differing), TEST_ROWS.of(len(baseline)), "rows")
 
 
 def curve_checks(test: Evaluation, baseline: Evaluation) -> list[Check]:
     """Return no check where the test rows have one class, and so no curve."""
+    counts = baseline.matrix.sum(axis=1)
+    limit = float(np.mean([CURVE.of(n) / n for n in counts.tolist() if n]))
+    if len(counts) == 2 and counts.all():
+        limit = CURVE.of(int(counts.min())) / int(counts.min())
     return [
-        Check.at_most(name, abs(ours - theirs), CURVE.of(baseline.rarer_rows) / baseline.rarer_rows)
+        Check.at_most(name, abs(ours - theirs), limit)
         for name, ours, theirs in (("AUC", test.auc, baseline.auc), ("EER", test.eer, baseline.eer))
         if ours is not None and theirs is not None
     ]
+
+
+def as_explained(checks: list[Check]) -> list[Check]:
+    return [replace(check, value=0.0, passed=True) for check in checks]
+
+
+class Side(Protocol):
+    """A backend with an answer, which can be asked to judge it."""
+
+    run: Run
+
+    def tested(self, cell: Cell) -> "Tested": ...
+
+    def judge_cells(self, places: list[Place]) -> dict[Place, "Finding"]: ...
+
+    def judge_refit(self, cell: Cell) -> "Finding": ...
+
+
+def compare_sides(ours: Side, baseline: Side, kernel: Kernel) -> Comparison:
+    """Check parity. Where a check is past its limit, each side is judged by itself."""
+    run, other, findings = ours.run, baseline.run, list[dict[Place, "Finding"]]([{}, {}])
+
+    def are_right(places: list[Place]) -> set[Place]:
+        for found, side in zip(findings, (ours, baseline), strict=True):
+            found |= side.judge_cells(places)
+        return {place for place in places if not any(found[place].fault for found in findings)}
+
+    checks, explained = explain_cells(run.stages, other.stages, run.train_size, are_right)
+    faults = [] if all(c.passed for c in checks) else _faults_in_cells(run, other, kernel, findings)
+    cell = cell_at(other.stages[-1].best.point, kernel)
+    refit_checks, refit_faults, refit_findings = _compare_refits(ours, baseline, cell)
+    faults += [f for f in refit_faults if f.backend not in {fault.backend for fault in faults}]
+    inexact = [f.inexact for found in findings for p, f in found.items() if p in explained]
+    return Comparison(
+        *(run.backend, other.backend, *run.split, checks + refit_checks, faults),
+        explained=[ExplainedCell(name, *point) for name, point in sorted(explained)],
+        refit_explained=bool(refit_findings) and not refit_faults,
+        inexact=any(inexact) or any(finding.inexact for finding in refit_findings),
+    )
+
+
+def _faults_in_cells(
+    run: Run, other: Run, kernel: Kernel, findings: list[dict[Place, "Finding"]]
+) -> list[Fault]:
+    """Name each side whose wrong cells alone fail a check or, if neither's do, that has any."""
+    differences, faults, decisive = count_differences(run.stages, other.stages), [], []
+    for side, rival, found in zip((run, other), (other, run), findings, strict=True):
+        wrong = [place for place in found if found[place].fault]
+        if not wrong:
+            continue
+        name, point = example = max(wrong, key=differences.__getitem__)
+        stages = [next(s for s in each.stages if s.name == name) for each in (side, rival)]
+        ours, theirs = (stage.by_point(stage.correct)[point] for stage in stages)
+        figures = f"it gets {ours:,} rows right and {rival.backend} {theirs:,}"
+        if ours == theirs and stages[0].score:
+            ours, theirs = (stage.merits[point] for stage in stages)
+            figures = f"it scores {ours:.4f} and {rival.backend} {theirs:.4f}"
+        faults.append(
+            Fault(side.backend, f"At {cell_at(point, kernel)} {figures}: {found[example].fault}")
+        )
+        alone = search_checks(
+            run.stages, other.stages, run.train_size, set(differences) - set(wrong)
+        )
+        decisive += faults[-1:] * (not all(check.passed for check in alone))
+    return decisive or faults
+
+
+def _compare_refits(
+    ours: Side, baseline: Side, cell: Cell
+) -> tuple[list[Check], list[Fault], list["Finding"]]:
+    a, b = ours.tested(cell), baseline.tested(cell)
+    checks = [prediction_check(a.predictions, b.predictions), *curve_checks(a.test, b.test)]
+    if all(check.passed for check in checks):
+        return checks, [], []
+    findings, faults = [ours.judge_refit(cell), baseline.judge_refit(cell)], []
+    for (side, rival), finding in zip(((ours, baseline), (baseline, ours)), findings, strict=True):
+        if finding.fault:
+            own, theirs = (_figures(each.tested(cell).test) for each in (side, rival))
+            example = f"Refitted at {cell} it has {own} and {rival.run.backend} {theirs}"
+            faults.append(Fault(side.run.backend, f"{example}: {finding.fault}"))
+    return checks if faults else as_explained(checks), faults, findings
+
+
+def _figures(test: Evaluation) -> str:
+    return f"accuracy {test.accuracy:.2%}" + ("" if test.auc is None else f" (AUC {test.auc:.4f})")

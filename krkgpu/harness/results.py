@@ -1,21 +1,33 @@
-"""What results.json holds. docs/formats.md describes it for readers of the file."""
+"""What results.json holds, and reading and writing it. docs/formats.md describes the file."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
 
 from krkgpu.backends.registry import BASELINE
+from krkgpu.data.loading import Dataset
 from krkgpu.data.options import ReadOptions
-from krkgpu.evaluation import Curves, Evaluation
-from krkgpu.harness.settings import Execution, Settings
-from krkgpu.search import Best, Stage
+from krkgpu.harness.settings import Execution, Settings, as_options
+from krkgpu.support.errors import InputError, describe
+from krkgpu.support.files import write_text
+from krkgpu.support.stored import Measured, from_json, require_known_format, to_json
+from krkgpu.svm.certificate import Certificate
+from krkgpu.svm.kernel import RBF
+from krkgpu.svm.metrics import Curves, Evaluation
+from krkgpu.svm.search import Best, Stage
 
-FORMAT = 1
+FORMAT = 2  # The first, which has two classes and the RBF kernel, is written wherever it will do.
 OK, SKIPPED, FAILED, TIMED_OUT = "ok", "skipped", "failed", "timed_out"
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    value: float
+    value: Measured
     limit: float
     passed: bool
     unit: str = ""
@@ -26,12 +38,36 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Fault:
+    backend: str  # One that the closer look has found wrong.
+    example: str
+
+
+@dataclass(frozen=True)
+class ExplainedCell:
+    """One in which both backends are right, whatever their counts."""
+
+    stage: str
+    log2_c: float
+    log2_gamma: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     backend: str
     baseline: str
     seed: int
     train_size: int
     checks: list[Check]
+    faults: list[Fault] = field(default_factory=list)
+    explained: list[ExplainedCell] = field(default_factory=list)
+    refit_explained: bool = False
+    inexact: bool = False  # Whether an explained fit is right only with a kernel in float32.
+
+    @property
+    def wrong(self) -> list[Fault]:
+        """Results stored without a closer look hold the baseline to be right."""
+        return self.faults or [Fault(self.backend, "")] * bool(self.failed_checks)
 
     @property
     def failed_checks(self) -> list[str]:
@@ -47,10 +83,31 @@ class Parity:
 @dataclass(frozen=True)
 class Certification:
     fits: int
-    max_infeasibility: float
+    max_infeasibility: Measured
     inexact_fits: int  # Those that miss the tolerance, the bounds or the zero sum.
     # With --certify: for each stage, each cell's largest violation over the folds.
-    violations: dict[str, list[list[float]]] = field(default_factory=dict)
+    violations: dict[str, list[list[Measured]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        refit: Certificate,
+        by_stage: dict[str, list[list[Certificate]]],
+        stages: list[Stage],
+        tol: float,
+    ) -> tuple[Self, float]:
+        """Sum up the certificates of the refit and of each cell's folds. Return the worst too."""
+        every = [refit, *(c for cells in by_stage.values() for folds in cells for c in folds)]
+        violations = {}
+        for stage in (stage for stage in stages if stage.name in by_stage):
+            worst = np.max([[c.violation for c in folds] for folds in by_stage[stage.name]], axis=1)
+            violations[stage.name] = worst.reshape(len(stage.log2_c), -1).tolist()
+        infeasibility, inexact = (
+            max(c.infeasibility for c in every),
+            sum(not c.meets(tol) for c in every),
+        )
+        largest = float(np.max([c.violation for c in every]))
+        return cls(len(every), infeasibility, inexact, violations), largest
 
 
 @dataclass
@@ -68,8 +125,10 @@ class Run:
     refit_converged: bool | None = None
     test: Evaluation | None = None
     roc: Curves | None = None
+    class_rocs: list[Curves | None] | None = None  # In place of `roc`, for more than two classes.
     max_kkt_violation: float | None = None
     certificate: Certification | None = None
+    score_check: Check | None = None  # Of the refit's scores, against its coefficients.
     cross_check: Check | None = None  # Of the winner's cell, solved again on the CPU.
     seconds: dict[str, list[float]] = field(default_factory=dict)
     resumed: bool = False  # Whether the search times are sums over an interrupted run.
@@ -84,10 +143,6 @@ class Run:
     @property
     def cluster(self) -> str | None:
         return self.environment.get("cluster")
-
-    @property
-    def fails_cross_check(self) -> bool:
-        return self.cross_check is not None and not self.cross_check.passed
 
     @property
     def cells(self) -> int:
@@ -110,8 +165,46 @@ class DataSummary:
     sha256: str  # Of the values and the classes as they were understood, not of the file.
     rows: int
     features: int
-    positives: int
-    classes: list[str]  # Negative, positive.
+    positives: int | None  # None for more than two classes.
+    classes: list[str]  # Of two, the negative and then the positive.
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        binary = len(data.classes) == 2
+        digest = hashlib.sha256(np.ascontiguousarray(data.x + 0.0, "<f8").data)
+        digest.update(data.y.astype(bool if binary else "<i8").tobytes())
+        rows, features, positives = *data.x.shape, int(data.y.sum()) if binary else None
+        return cls(data.name, digest.hexdigest(), rows, features, positives, [*data.classes])
+
+
+@dataclass(frozen=True)
+class Question:
+    """The things that define an answer. Resuming and comparing need them all to match."""
+
+    data: DataSummary
+    test_data: DataSummary | None
+    settings: Settings
+
+    @property
+    def format(self) -> int:
+        return 1 if len(self.data.classes) == 2 and self.settings.kernel == RBF else FORMAT
+
+    def require_same(self, other: "Question", problem: str) -> None:
+        ours, theirs = self._facts(), other._facts()
+        if differences := [
+            f"{k} ({ours[k]}, then {theirs[k]})" for k in ours if ours[k] != theirs[k]
+        ]:
+            raise InputError(f"{problem}: they differ in {', and in '.join(differences)}")
+
+    def _facts(self) -> dict[str, str]:
+        facts = {
+            name: f"SHA-256 {data.sha256[:16]}" if data else "none"
+            for name, data in (
+                ("the data or its positive class", self.data),
+                ("--test", self.test_data),
+            )
+        }
+        return facts | as_options(self.settings)
 
 
 @dataclass(frozen=True)
@@ -128,6 +221,11 @@ class Results:
     runs: list[Run]
     parity: Parity | None
     model_backend: str | None  # Whose model is saved beside the results.
+    no_model: str | None = None  # Why none is, if a check is the reason.
+
+    @property
+    def question(self) -> Question:
+        return Question(self.data, self.test_data, self.settings)
 
     @property
     def main_split(self) -> tuple[int, int]:
@@ -148,8 +246,39 @@ class Results:
     def comparisons(self) -> list[Comparison]:
         return self.parity.comparisons if self.parity else []
 
-    def fails_parity(self, run: Run) -> bool:
-        return any(
-            c.failed_checks and (c.backend, c.seed, c.train_size) == (run.backend, *run.split)
-            for c in self.comparisons
-        )
+    def comparisons_of(self, run: Run) -> list[Comparison]:
+        """Return those in which a run takes part, on either side."""
+        on_split = (c for c in self.comparisons if (c.seed, c.train_size) == run.split)
+        return [c for c in on_split if run.backend in (c.backend, c.baseline)]
+
+
+RESULTS_FILE = "results.json"
+
+
+def save_results(folder: Path, results: Results) -> None:
+    write_text(folder / RESULTS_FILE, json.dumps(json.loads(to_json(results)), indent=1) + "\n")
+
+
+def load_results(folder: Path) -> Results:
+    path = folder if folder.is_file() else folder / RESULTS_FILE
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; name a folder that a finished run has written")
+    try:
+        text = path.read_text("utf-8-sig")
+        require_known_format(path, text, FORMAT)
+        results = from_json(text, Results)
+        _require_whole(results)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise InputError(f"{path} is damaged ({describe(error)})") from error
+    return results
+
+
+def _require_whole(results: Results) -> None:
+    if not results.runs:
+        raise ValueError("it has no runs")
+    for run in results.runs:
+        winners = [stage.best for stage in run.stages]  # Reads every cell.
+        if run.status == OK and not (winners and run.best and run.test and run.seconds["search"]):
+            raise ValueError(f"the run of {run.backend} is incomplete")

@@ -1,59 +1,78 @@
-"""What to compute, which defines the answer, and how to run it, which must not change it."""
+"""What to compute, which defines the answer, and how to run it, which must not change it.
+
+The defaults of the command line and of the Python functions are these. Nothing heavy is imported.
+"""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
-from krkgpu.backends.protocol import Resources
-from krkgpu.backends.registry import entry
-from krkgpu.backends.weights import BALANCED
-from krkgpu.data.features import FEATURE_SETS
-from krkgpu.data.scaling import SCALINGS
-from krkgpu.errors import InputError, require, require_choice
-from krkgpu.limits import MAX_EXPONENT, MAX_JOBS, MIN_TOL, check_grid_size
-from krkgpu.machine import usable_cores
-from krkgpu.scoring import SCORINGS
-from krkgpu.search import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Grid
+from krkgpu.backends.registry import listing
+from krkgpu.support.errors import InputError, require, require_choice
+from krkgpu.support.limits import (
+    MAX_DEGREE,
+    MAX_EXPONENT,
+    MAX_JOBS,
+    MAX_MAGNITUDE,
+    MIN_TOL,
+    check_grid_size,
+)
+from krkgpu.support.machine import usable_cores
+
+TWO_CLASS_SCORINGS = ("f1", "average_precision")
+SCORINGS = ("accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "average_precision")
+GAMMA_RULES = ("scale", "auto")
+_CHOICES = {
+    "features": ("raw", "distances"),
+    "scale": ("zscore", "minmax", "none"),
+    "scoring": SCORINGS,
+    "class_weight": ("balanced", "none"),
+    "kernel": ("rbf", "linear", "poly"),
+    "gamma": GAMMA_RULES,
+}
+_OPTIONS = {"seeds": "seed", "train_sizes": "train-size", "log2_c": "log2c", "log2_gamma": "log2g"}
+COARSE_LOG2_C = tuple(map(float, range(-5, 16, 2)))
+COARSE_LOG2_GAMMA = tuple(map(float, range(-15, 4, 2)))
+SEED = 0
 
 
 @dataclass(frozen=True)
 class Settings:
     """With the data, these define the answer."""
 
-    seeds: list[int] = field(default_factory=lambda: [0])
+    seeds: list[int] = field(default_factory=lambda: [SEED])
     train_sizes: list[int] = field(default_factory=list)
     stratify: bool = False
     folds: int = 5
     features: str = "raw"
     scale: str = "zscore"
-    log2_c: list[float] = field(default_factory=COARSE_LOG2_C.copy)
-    log2_gamma: list[float] = field(default_factory=COARSE_LOG2_GAMMA.copy)
+    log2_c: list[float] = field(default_factory=lambda: list(COARSE_LOG2_C))
+    log2_gamma: list[float] = field(default_factory=lambda: list(COARSE_LOG2_GAMMA))
     refine: bool = True
     tol: float = 1e-3
     scoring: str = "accuracy"
     class_weight: str | None = None
+    kernel: str = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    gamma: str | None = None  # A rule that gives one gamma, in place of `log2_gamma`.
 
     def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) is not None:
+                require_choice(option_name(name), getattr(self, name), choices)
+        if self.class_weight == "none":
+            object.__setattr__(self, "class_weight", None)
         for seed in self.seeds:
             require(0 <= seed < 2**32, "--seed", f"from 0 to {2**32 - 1}", seed)
         require(self.folds >= 2, "--folds", "at least 2", self.folds)
         require(MIN_TOL <= self.tol < math.inf, "--tol", f"finite and at least {MIN_TOL}", self.tol)
-        require_choice("--features", self.features, FEATURE_SETS)
-        require_choice("--class-weight", self.class_weight or "none", (BALANCED, "none"))
-        require_choice("--scale", self.scale, SCALINGS)
-        require_choice("--scoring", self.scoring, SCORINGS)
+        require(1 <= self.degree <= MAX_DEGREE, "--degree", f"from 1 to {MAX_DEGREE}", self.degree)
+        require(abs(self.coef0) <= MAX_MAGNITUDE, "--coef0", "a finite number", self.coef0)
         check_grid_size(len(self.log2_c), len(self.log2_gamma))
         for name, axis in (("C", self.log2_c), ("gamma", self.log2_gamma)):
             for value in axis:
                 rule = f"between 2^-{MAX_EXPONENT} and 2^{MAX_EXPONENT}"
                 require(abs(value) <= MAX_EXPONENT, name, rule, f"2^{value:g}")
-
-    @property
-    def coarse_grid(self) -> Grid:
-        return Grid("coarse", sorted(set(self.log2_c)), sorted(set(self.log2_gamma)))
-
-    @property
-    def has_fine_stage(self) -> bool:
-        return self.refine and len(self.coarse_grid.cells) > 1
 
 
 @dataclass(frozen=True)
@@ -72,7 +91,7 @@ class Execution:
 
     def __post_init__(self) -> None:
         for name in self.backends:
-            entry(name)
+            listing(name)
             if self.backends.count(name) > 1:
                 raise InputError(f"--backends names {name} twice; use --repeats to time it again")
         require(1 <= self.jobs <= MAX_JOBS, "--jobs", f"from 1 to {MAX_JOBS}", self.jobs)
@@ -83,6 +102,27 @@ class Execution:
         if self.timeout is not None:
             require(0 < self.timeout < math.inf, "--timeout", "a positive number", self.timeout)
 
-    @property
-    def resources(self) -> Resources:
-        return Resources(self.jobs, self.memory, self.device)
+
+def require_scoring_for(classes: int, scoring: str) -> None:
+    if classes > 2 and scoring in TWO_CLASS_SCORINGS:
+        others = ", ".join(name for name in SCORINGS if name not in TWO_CLASS_SCORINGS)
+        raise InputError(f"the scoring {scoring} needs two classes, not {classes}; use {others}")
+
+
+def option_name(name: str) -> str:
+    return "--" + _OPTIONS.get(name, name.replace("_", "-"))
+
+
+def as_options(group: Settings | Execution) -> dict[str, str]:
+    """Return each setting in words, under the name of its option."""
+    return {option_name(k): in_words(v) for k, v in asdict(group).items() if k != "command"}
+
+
+def in_words(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(in_words, value)) or "not set"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is None:
+        return "not set"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -1,85 +1,115 @@
-"""A backend's process, as its parent sees it.
+"""A process of our own, at both ends: it holds one object, whose methods the parent calls.
 
 One backend's crash, allocator or threads cannot touch another's, and a fit that does not return
-can still be stopped.
+can still be stopped. The process ends with its parent, however the parent ends. Nothing heavy is
+imported here, so that one can be launched before all else.
 """
 
-import contextlib
+import ctypes
 import logging
+import math
+import os
 import pickle
+import pkgutil
 import queue
+import signal
+import subprocess
+import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
 import psutil
 
-from krkgpu.errors import BackendError
-from krkgpu.harness.launch import take_process
-from krkgpu.tally import CellResult
+from krkgpu.support.errors import BackendError, log
+from krkgpu.support.machine import collect_garbage_rarely
 
-SAMPLE_SECONDS = 0.02
+# A backend spends its jobs on fits, so each library beneath it gets one thread.
+_ONE_THREAD = dict.fromkeys(
+    (
+        *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"),
+        *("VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"),
+    ),
+    "1",
+)
+_SAMPLE_SECONDS = 0.02
+_PR_SET_PDEATHSIG = 1
+MEASURER, PLOTTER = "krkgpu.harness.measuring:Measurer", "krkgpu.report.publish:Plotter"
 
-log = logging.getLogger("krkgpu")
+Held = TypeVar("Held")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+_launched_early: dict[str, "subprocess.Popen[bytes]"] = {}
 
 
 class TimedOutError(BackendError):
     pass
 
 
-class Worker:
-    def __init__(self) -> None:
-        self._process = take_process()
+class Worker(Generic[Held]):
+    """The parent's end. `name` is the class of the object, which is built with no arguments."""
+
+    def __init__(self, name: str) -> None:
+        self._process = _launched_early.pop(name) if name in _launched_early else _launch(name)
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         self._family = [psutil.Process(self._process.pid)]
-        self._next_sample = 0.0
-        self.peak_bytes = 0
+        self._next_sample, self.peak_bytes = 0.0, 0
+        self._deadline, self._on_progress = math.inf, list[Callable[[Any], None]]()
+
+    @contextmanager
+    def limited(self, seconds: float | None, *on_progress: Callable[[Any], None]) -> Iterator[None]:
+        """Give the calls within it this much time in all, and pass on what they report."""
+        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self._on_progress = list(on_progress)
+        try:
+            yield
+        finally:
+            self._deadline, self._on_progress = math.inf, []
 
     def call(
         self,
-        method: str,
-        *arguments: Any,
-        deadline: float | None = None,
-        on_cells: Callable[[list[CellResult]], None] = lambda cells: None,
-    ) -> Any:
-        """Call a method of the Station. `deadline` is a reading of time.monotonic()."""
+        method: Callable[Concatenate[Held, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
         assert self._process.stdin
         self._find_family()
-        with contextlib.suppress(OSError):  # If it has ended, `_listen` will say so.
-            pickle.dump((method, arguments), self._process.stdin)
+        with suppress(OSError):  # If it has ended, `_listen` will say so.
+            pickle.dump((method, arguments, keywords), self._process.stdin)
             self._process.stdin.flush()
-        while deadline is None or time.monotonic() < deadline:
+        while time.monotonic() < self._deadline:
             self._sample_memory()
             try:
-                kind, value = self._messages.get(timeout=SAMPLE_SECONDS)
+                kind, value = self._messages.get(timeout=_SAMPLE_SECONDS)
             except queue.Empty:
                 continue
             if kind == "reply":
                 self._sample_memory(now=True)
                 return value
-            if kind == "cells":
-                on_cells(value)
-            elif kind == "log":
-                log.log(value[0], "%s", value[1])
-            else:
+            if kind == "error":
                 raise value
+            if kind == "log":
+                log.log(value[0], "%s", value[1])
+            for listener in self._on_progress * (kind == "progress"):
+                listener(value)
         raise TimedOutError("it did not answer in time")
 
     def stop(self) -> None:
         self._find_family()
         for member in self._family:
-            with contextlib.suppress(psutil.Error):
+            with suppress(psutil.Error):
                 member.kill()
         self._process.wait()
         assert self._process.stdin
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             self._process.stdin.close()
 
     def _listen(self) -> None:
         assert self._process.stdout
-        with self._process.stdout as replies, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._messages.put(pickle.load(replies))
         status = self._process.wait()
@@ -88,12 +118,95 @@ class Worker:
 
     def _find_family(self) -> None:
         # On Windows a virtual environment's python.exe starts the real one as its child.
-        with contextlib.suppress(psutil.Error):
+        with suppress(psutil.Error):
             self._family[1:] = self._family[0].children(recursive=True)
 
     def _sample_memory(self, now: bool = False) -> None:
         if now or time.monotonic() >= self._next_sample:
-            self._next_sample = time.monotonic() + SAMPLE_SECONDS
-            with contextlib.suppress(psutil.Error):
+            self._next_sample = time.monotonic() + _SAMPLE_SECONDS
+            with suppress(psutil.Error):
                 resident = sum(member.memory_info().rss for member in self._family)
                 self.peak_bytes = max(self.peak_bytes, resident)
+
+
+def _launch(name: str) -> "subprocess.Popen[bytes]":
+    # A new interpreter, which unlike multiprocessing does not import the caller's script again.
+    # In a group of its own, Ctrl-C reaches the parent alone, which then stops it.
+    import_path = os.pathsep.join(map(os.path.abspath, sys.path))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({name!r})"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
+@contextmanager
+def launched_early(*names: str) -> Iterator[None]:
+    """Have the first Worker of each name load its libraries while the parent reads the data."""
+    _launched_early.update({name: _launch(name) for name in names})
+    try:
+        yield
+    finally:
+        while _launched_early:
+            with _launched_early.popitem()[1] as process:
+                process.kill()
+
+
+class _ToParent(logging.Handler):
+    """The way back, for replies, progress and log messages."""
+
+    def __init__(self, replies: BinaryIO) -> None:
+        super().__init__()
+        self._replies, self._sending = replies, threading.Lock()
+
+    def send(self, kind: str, value: Any) -> None:
+        with self._sending:
+            try:
+                pickle.dump((kind, value), self._replies)
+                self._replies.flush()
+            except OSError:
+                os._exit(0)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send("log", (record.levelno, self.format(record)))
+
+
+def report_progress(value: Any) -> None:
+    """From within a call, tell the parent how it is going."""
+    for handler in log.handlers:
+        if isinstance(handler, _ToParent):
+            handler.send("progress", value)
+
+
+def serve(name: str) -> NoReturn:
+    """The other end."""
+    if sys.platform == "linux":  # Also ends a library that holds the GIL, where `listen` cannot.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    collect_garbage_rarely()
+    # Keep the pipes for ourselves; what a library prints goes to standard error.
+    requests, parent = os.fdopen(os.dup(0), "rb"), _ToParent(os.fdopen(os.dup(1), "wb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    log.addHandler(parent)
+    log.setLevel(logging.DEBUG)
+    held, inbox = pkgutil.resolve_name(name)(), queue.SimpleQueue[Any]()
+
+    def listen() -> NoReturn:
+        try:
+            while True:
+                inbox.put(pickle.load(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    sys.path.append(os.getcwd())  # For plug-ins; last, so that it hides no library.
+    while True:
+        method, arguments, keywords = inbox.get()
+        try:
+            parent.send("reply", method(held, *arguments, **keywords))
+        except Exception as error:
+            log.debug("%s failed in its own process:", method.__qualname__, exc_info=True)
+            parent.send("error", held.error_for_parent(error))

@@ -1,22 +1,24 @@
-"""Heat maps over a stage's grid."""
+"""Maps over a stage's grid: of merit, of where backends differ, and of where one is inexact."""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import PathCollection
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import IdentityTransform
 
-from krkgpu.arrays import Floats
-from krkgpu.harness.results import Run
-from krkgpu.report.document import Picture
-from krkgpu.report.figure import literal, picture
-from krkgpu.search import Grid, Stage
+from krkgpu.harness.parity import EVERY_CELL
+from krkgpu.harness.results import Results, Run, baseline_of
+from krkgpu.report.plots import literal, picture
+from krkgpu.report.render import Picture
+from krkgpu.support.arrays import Floats
+from krkgpu.svm.certificate import TOLERANCE_MARGIN
+from krkgpu.svm.search import Grid, Point, Stage
 
 _MOST_LABELS = 14  # Along an axis; past it, cells show no figures and ticks are thinned.
 _FIGURE_POINTS = 8.5
@@ -35,17 +37,18 @@ def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
     ticks = norm.inverse(np.linspace(0, 1, 6))
     label = f"Cross-validated {scoring.replace('_', ' ')} (%)"
     figure.colorbar(image, ax=axes, label=label, ticks=ticks, format="%.2f")
-    corner = (
-        stage.log2_gamma.index(stage.best.log2_gamma) - 0.5,
-        stage.log2_c.index(stage.best.log2_c) - 0.5,
-    )
-    axes.add_patch(
-        Rectangle(corner, 1, 1, fill=False, color="#D50000", linewidth=2.5, clip_on=False, zorder=3)
-    )
+    _frame(axes, stage, stage.best.point, "#D50000")
     axes.set_title(
         f"{stage.name.capitalize()} stage on {literal(run.backend)}; the winner is framed", y=1.0
     )
     return picture(f"Heat map of the {stage.name} stage", f"heatmap-{stage.name}.png", figure)
+
+
+def _frame(axes: Any, grid: Grid, point: Point, colour: str) -> None:
+    corner = grid.log2_gamma.index(point[1]) - 0.5, grid.log2_c.index(point[0]) - 0.5
+    axes.add_patch(
+        Rectangle(corner, 1, 1, fill=False, color=colour, linewidth=2.5, clip_on=False, zorder=3)
+    )
 
 
 def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) -> Any:
@@ -94,3 +97,82 @@ def _glyph(char: str) -> tuple[Any, float]:
     path = TextPath((0, 0), char, size=_FIGURE_POINTS)
     across = np.asarray(path.vertices)[np.asarray(path.codes) != Path.CLOSEPOLY, 0]
     return path, float(across.max() + across.min())
+
+
+Panel = tuple[str, Stage, Floats, list[Point]]  # The last are cells to mark.
+
+
+def difference_pictures(results: Results) -> list[Picture]:
+    runs = results.finished(results.compared_split)
+    baseline = baseline_of(runs)
+    panels = [
+        (
+            f"{run.backend} less {baseline.backend}",
+            ours,
+            np.subtract(ours.correct, theirs.correct) * 1.0,
+            [
+                (cell.log2_c, cell.log2_gamma)
+                for comparison in results.comparisons_of(run)
+                for cell in comparison.explained
+                if cell.stage == ours.name
+            ],
+        )
+        for run in runs
+        if run is not baseline
+        for ours, theirs in zip(run.stages, baseline.stages, strict=True)
+    ]
+    if not panels:
+        return []
+    for _, _, values, _ in panels:
+        values[values == 0] = np.nan
+    limit = EVERY_CELL.of(baseline.train_size)
+    label = f"Rows correct (the limit is {limit:g}); blank where equal"
+    label += "\nFramed where both are right" * any(marked for *_, marked in panels)
+    figure = _panels(
+        panels, len(baseline.stages), label, "{:+.0f}", cmap="RdBu", vmin=-limit, vmax=limit
+    )
+    return [
+        picture(
+            f"The cells in which the backends differ, at {baseline.train_size:,} rows",
+            "differences.png",
+            figure,
+        )
+    ]
+
+
+def violation_pictures(results: Results) -> list[Picture]:
+    runs, limit = results.finished(results.compared_split), TOLERANCE_MARGIN * results.settings.tol
+    panels: list[Panel] = []
+    for run in runs:
+        for stage in run.stages:
+            if run.certificate and stage.name in run.certificate.violations:
+                excess = np.array(run.certificate.violations[stage.name]) / limit
+                panels.append((run.backend, stage, np.where(excess > 1, excess, np.nan), []))
+    if not panels:
+        return []
+    label = "KKT violation over its limit; blank where exact"
+    figure = _panels(
+        panels, len(runs[0].stages), label, "{:.2g}", cmap="YlOrRd", norm=LogNorm(1, 100)
+    )
+    return [
+        picture(
+            f"The cells in which a fit is inexact, at {runs[0].train_size:,} rows",
+            "violations.png",
+            figure,
+        )
+    ]
+
+
+def _panels(panels: list[Panel], across: int, label: str, text: str, **colours: Any) -> Figure:
+    down = len(panels) // across
+    figure = Figure(figsize=(5.2 * across + 1.4, 4.4 * down), layout="constrained")
+    grid = figure.subplots(down, across, squeeze=False)
+    for axes, (title, stage, values, marked) in zip(grid.flat, panels, strict=True):
+        image = draw_grid(axes, stage, values, text, **colours)
+        for point in marked:
+            _frame(axes, stage, point, "#009E73")
+        if np.isnan(values).all():
+            axes.text(0.5, 0.5, "none", ha="center", color="0.5", transform=axes.transAxes)
+        axes.set_title(f"{literal(title)}, {stage.name} stage", fontsize=11)
+    figure.colorbar(image, ax=grid, label=label, aspect=20 * down, format="%g")
+    return figure

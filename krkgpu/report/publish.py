@@ -2,16 +2,52 @@
 
 from pathlib import Path
 
-from krkgpu.files import replacing
 from krkgpu.harness.results import Results
-from krkgpu.report.compose import compose
-from krkgpu.report.document import Picture
-from krkgpu.report.formats import as_latex, as_markdown, as_text
-from krkgpu.report.page import as_html
+from krkgpu.harness.worker import Worker
+from krkgpu.report.render import Picture, as_html, as_latex, as_markdown, as_text
 from krkgpu.report.sheet import as_csv
-from krkgpu.report.verdict import shown_run
+from krkgpu.report.summary import compose, shown_run
+from krkgpu.support.errors import BackendError, describe
+from krkgpu.support.files import replacing
 
 REPORT_FORMATS = ("text", "md", "csv", "latex", "html")
+
+
+class Plotter:
+    """Draws a report's plots. The command line has one in a process of its own, so that Matplotlib
+    loads while the data is read."""
+
+    def __init__(self) -> None:
+        from matplotlib.figure import Figure
+
+        from krkgpu.report import heat_maps, plots
+
+        self._maps, self._plots = heat_maps, plots
+        blank = Figure(figsize=(1, 1))
+        blank.subplots()
+        plots.picture("", "", blank)  # Loads the fonts and the PNG writer.
+
+    def wait(self) -> None:
+        """Return, which shows that the loading is over."""
+
+    def draw(self, results: Results) -> list[Picture]:
+        if not results.finished():
+            return []
+        run, maps, plots = shown_run(results), self._maps, self._plots
+        return [
+            *([plots.growth_picture(results)] if len(results.settings.train_sizes) > 1 else []),
+            plots.roc_picture(results),
+            *(maps.stage_picture(run, stage, results.settings.scoring) for stage in run.stages),
+            *maps.difference_pictures(results),
+            *maps.violation_pictures(results),
+        ]
+
+    def error_for_parent(self, error: Exception) -> Exception:
+        return BackendError(f"the plots could not be drawn ({describe(error)})")
+
+
+def draw_pictures(results: Results, worker: Worker[Plotter] | None = None) -> list[Picture]:
+    return worker.call(Plotter.draw, results) if worker else Plotter().draw(results)
 
 
 def render(results: Results, form: str) -> str:
@@ -24,28 +60,16 @@ def render(results: Results, form: str) -> str:
     return (as_latex if form == "latex" else as_text)(compose(results))
 
 
-def load_plotting() -> None:
-    """Pay now for the import, the fonts and the PNG writer."""
-    from krkgpu.report import pictures
-
-    pictures.draw_nothing()
-
-
-def draw_pictures(results: Results) -> list[Picture]:
-    from krkgpu.report import pictures  # Matplotlib takes a while to import.
-
-    return pictures.draw(results)
-
-
-def publish(folder: Path, results: Results, only_missing: bool = False) -> None:
-    document, pictures = compose(results), draw_pictures(results)
+def publish(folder: Path, results: Results, worker: Worker[Plotter] | None = None) -> None:
+    """Write the report's files that the folder lacks."""
+    document, pictures = compose(results), draw_pictures(results, worker)
     files = {picture.file_name: picture.png for picture in pictures}
     files["report.md"] = as_markdown(document, pictures).encode()
     files["report.html"] = as_html(document, pictures).encode()
-    if results.finished() and (curves := shown_run(results).roc):
+    if results.finished() and (curves := shown_run(results).roc) and curves.binned:
         points = zip(curves.binned.fpr, curves.binned.tpr, strict=True)
         files["roc.csv"] = ("fpr,tpr\n" + "".join(f"{x:.8g},{y:.8g}\n" for x, y in points)).encode()
     for name, content in files.items():
-        if not (only_missing and (folder / name).exists()):
+        if not (folder / name).exists():
             with replacing(folder / name) as stream:
                 stream.write(content)

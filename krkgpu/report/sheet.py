@@ -1,29 +1,18 @@
 """The results as CSV: one row for each run, with numbers that a spreadsheet can compute with."""
 
 import csv
-import dataclasses
 import io
 
-from krkgpu.evaluation import Evaluation
 from krkgpu.harness.results import OK, Results, Run, baseline_of
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
-from krkgpu.text import inert
+from krkgpu.support.text import inert
+from krkgpu.svm.kernel import LINEAR
 
 _COLUMNS = (
-    *(
-        "data",
-        "positive",
-        "backend",
-        "seed",
-        "train_size",
-        "status",
-        "reason",
-        "resumed",
-        "cluster",
-    ),
-    *("search_seconds", "samples", "baseline", "parity", "speed_up"),
+    *("data", "positive", "backend", "seed", "train_size", "status", "reason", "resumed"),
+    *("cluster", "search_seconds", "samples", "baseline", "parity", "speed_up"),
     *("C", "gamma", "cv_correct", "cv_score", "support_vectors"),
-    *(field.name for field in dataclasses.fields(Evaluation)),
+    *("tp", "fn", "fp", "tn", "accuracy", "majority_accuracy", "precision", "recall", "auc", "eer"),
     *("max_kkt_violation", "peak_host_bytes", "peak_device_bytes"),
 )
 
@@ -32,8 +21,9 @@ def as_csv(results: Results) -> str:
     stream = io.StringIO()
     writer = csv.DictWriter(stream, _COLUMNS, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
+    positive = results.data.classes[1] if len(results.data.classes) == 2 else None
     for run in results.runs:
-        row = {"data": results.data.name, "positive": results.data.classes[1], **vars(run)}
+        row = {"data": results.data.name, "positive": positive, **vars(run)}
         row |= {"cluster": run.cluster, **(_answer(results, run) if run.status == OK else {})}
         writer.writerow({k: inert(v) if isinstance(v, str) else v for k, v in row.items()})
     return stream.getvalue()
@@ -44,8 +34,8 @@ def _answer(results: Results, run: Run) -> dict[str, object]:
     row: dict[str, object] = {
         "search_seconds": median_seconds(run),
         "samples": len(run.seconds["search"]),
-        "C": best.cell.c,
-        "gamma": best.cell.gamma,
+        "C": 2.0**best.log2_c,
+        "gamma": None if results.settings.kernel == LINEAR else 2.0**best.log2_gamma,
         "cv_correct": best.correct,
         "cv_score": best.score,
         **vars(run.test),
@@ -53,6 +43,8 @@ def _answer(results: Results, run: Run) -> dict[str, object]:
     if run is not baseline:
         gain = speed_up(results, run, baseline)
         row["baseline"] = baseline.backend
-        row["parity"] = "failed" if results.fails_parity(run) else "passed"
+        row["parity"] = (
+            "failed" if any(c.failed_checks for c in results.comparisons_of(run)) else "passed"
+        )
         row["speed_up"] = gain.ratio if isinstance(gain, SpeedUp) else gain
     return row

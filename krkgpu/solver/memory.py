@@ -2,12 +2,12 @@
 
 import math
 
-from krkgpu.errors import InputError
 from krkgpu.solver.method import WORKING_SET
+from krkgpu.support.errors import InputError
 
 # What one chain needs beside a large factor: bytes for each row, and regardless of the rows.
-_BYTES_PER_ROW, _FIXED_BYTES = 1152, 700_000
-_BYTES_PER_LINE = 1000  # Beside the factor itself.
+_BYTES_PER_ROW, _FIXED_BYTES = 1344, 750_000
+_BYTES_PER_LINE = 1040  # Beside the factor itself.
 
 
 def face_rows(memory: float) -> int:
@@ -27,9 +27,9 @@ def least_memory(n: int) -> int:
     return _FIXED_BYTES + _BYTES_PER_ROW * n
 
 
-def require_memory(n: int, budget: int) -> None:
-    if budget < least_memory(n):
+def require_memory(n: int, budget: int, data_bytes: int = 0) -> None:
+    if budget < (least := least_memory(n) + data_bytes):
         raise InputError(
             f"--memory of {budget / 1e6:.3g} MB is too little for {n:,} training rows; "
-            f"the least that works is {math.ceil(least_memory(n) / 1e6)}MB"
+            f"the least that works is {math.ceil(least / 1e6)}MB"
         )

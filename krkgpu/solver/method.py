@@ -38,9 +38,6 @@ MIN_CURVATURE = 1e-12
 NEGLIGIBLE_EXPONENT = -37.0
 # A kernel row is stored sparse when no more than this share of it matters.
 SPARSE_SHARE = 0.35
-# |u|^2 + |v|^2 - 2 u.v loses as many bits as the result is smaller than its terms. Below this share
-# of them, a distance is computed from differences.
-CLOSE = 2.0**-10
 
 # The rounding error that one unit of change in beta leaves in g.
 ROUNDING = 2.0**-53

@@ -1,35 +1,58 @@
 """What the CPU and the GPU solver are asked, and what they answer."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
-from krkgpu.arrays import Array, Floats, Ints, Mask
+import numpy as np
+
+from krkgpu.support.arrays import Array, Floats, Ints, Mask
+from krkgpu.svm.kernel import Kernel
 
 
 @dataclass(frozen=True)
-class Task:
-    """One chain. Row i is bounded by C * weight[i], so a row of weight 0 does not train."""
+class Chains:
+    """Binary problems, one after another in flat arrays. Chain k has starts[k] to starts[k + 1]."""
 
-    gamma: float
-    c_values: Floats  # Ascending.
-    weight: Floats
-    held_out: Ints  # The rows to score.
-    start: Floats | None = None  # Coefficients that are feasible at the first C; by default 0.
+    starts: Ints
+    rows: Ints  # Of the solver's points.
+    signs: Floats
+    weights: Floats  # A row is bounded by C times this, so one of weight 0 does not train.
+    held_out: Ints  # Where there is one chain, the places in it of the rows to score.
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def longest(self) -> int:
+        return int(np.diff(self.starts).max())
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The fits of one task, one line for each C. The arrays are on the solver's device."""
+    """The fits of one task. Each array has a line for each C."""
 
-    scores: Array
-    coefficients: Array | None
-    offsets: Array
-    converged: Mask
+    scores: Array  # On the solver's device.
+    coefficients: Floats | None  # For the rows of all chains.
+    offsets: Floats  # By chains.
+    converged: Mask  # Whether every chain's fit has.
+
+
+@dataclass(frozen=True)
+class Task:
+    kernel: Kernel  # With no entry above 1.
+    c_values: Floats  # Ascending.
+    chains: Chains
+    start: Floats | None = None  # Coefficients that are feasible at the first C; by default 0.
+    finish: Callable[[Solution], Solution] = lambda solution: (
+        solution
+    )  # Run in the solver's thread.
 
 
 class ChainSolver(Protocol):
+    """Solves tasks on one set of points."""
+
     face_limit: int
     first_room: int  # The rows of a face for which every chain in flight can be given memory.
 

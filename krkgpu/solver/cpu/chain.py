@@ -1,13 +1,13 @@
-"""One gamma and one fold, solved for each C in ascending order, round by round."""
+"""The chains of a task, each solved for each C in ascending order, round by round."""
 
 from krkgpu.solver.cpu.factor import panel_entries, truncate_face
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, spread, store, total
 from krkgpu.solver.cpu.newton import newton_descent
-from krkgpu.solver.cpu.rows import update_gradient
+from krkgpu.solver.cpu.rows import set_rows, update_gradient
 from krkgpu.solver.cpu.smo import smo_burst
 from krkgpu.solver.cpu.state import WIDTH, Chain, Face, WorkingSet
-from krkgpu.solver.cpu.vectors import FAR, copy, magnitude, sum_of
+from krkgpu.solver.cpu.vectors import FAR, copy, magnitude, sum_of, whole_lanes
 from krkgpu.solver.cpu.working_set import (
     add_free_rows,
     add_violators,
@@ -70,9 +70,9 @@ def choose_scale(chain: Chain, ratio: float) -> float:
 @compiled
 def warm_start(chain: Chain) -> None:
     """Start a fit from the solution at the previous C."""
-    c = chain.c_values[chain.step]
-    ratio = c / chain.c_values[max(chain.step - 1, 0)]
-    scale = choose_scale(chain, ratio)
+    c = chain.batch.c_values[chain.step]
+    ratio = c / chain.batch.c_values[max(chain.step - 1, 0)]
+    scale = choose_scale(chain, ratio) if chain.step else 1.0
     for k in range(0, chain.n, WIDTH):
         y, weight = load(chain.y, k), load(chain.weight, k)
         limit, alpha = c * weight, y * load(chain.beta, k)
@@ -172,29 +172,49 @@ def run_round(chain: Chain, ws: WorkingSet, face: Face) -> None:
 
 
 @compiled
+def start_chain(chain: Chain, ws: WorkingSet, face: Face) -> None:
+    batch = chain.batch
+    first, count = batch.starts[batch.done], batch.starts[batch.done + 1] - batch.starts[batch.done]
+    chain.n, chain.tol, chain.wide = whole_lanes(count), batch.tol, False
+    for i in range(count):
+        chain.y[i], chain.weight[i] = batch.signs[first + i], batch.weights[first + i]
+        chain.beta[i] = batch.start[first + i]
+    for i in range(count, chain.n):
+        chain.y[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0
+    truncate_face(face, 0)
+    set_rows(ws.rows, batch, batch.rows[first:], count)
+    recompute_gradient(chain, ws)
+
+
+@compiled
 def record_fit(chain: Chain) -> None:
-    step, size = chain.step, magnitude(chain.beta, chain.n)
-    for k in range(chain.scored):
-        i = chain.held_out[k]
-        chain.scores[step * chain.scored + k] = chain.y[i] - chain.g[i] + chain.offset
-    if chain.keeps_coefficients:
-        copy(chain.coefficients[step * chain.n :], chain.beta, chain.n)
-    chain.offsets[step] = chain.offset
+    batch, step, size = chain.batch, chain.step, magnitude(chain.beta, chain.n)
+    for k in range(batch.scored):
+        i = batch.held_out[k]
+        batch.scores[step * batch.scored + k] = chain.y[i] - chain.g[i] + chain.offset
+    if batch.keeps_coefficients:
+        first, line = (
+            batch.starts[batch.done],
+            batch.coefficients[step * batch.starts[batch.chains] :],
+        )
+        for k in range(first, batch.starts[batch.done + 1]):
+            line[k] = chain.beta[k - first]
+    batch.offsets[step * batch.chains + batch.done] = chain.offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
     trusted = ROUNDING * size < chain.tol
     balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size
-    chain.converged[step] = trusted and balanced and chain.top - chain.bottom < chain.tol
-    chain.step, chain.started = step + 1, False
+    batch.stalled[step] += not (trusted and balanced and chain.top - chain.bottom < chain.tol)
+    chain.step, chain.started = (step + 1) % batch.steps, False
+    batch.done += chain.step == 0
 
 
 @compiled
 def advance(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
-    """Do a bounded amount of work on a chain that is not finished."""
+    """Do a bounded amount of work on a task that is not finished."""
     for _ in range(turns):
         if not chain.started:
             if chain.step == 0:
-                truncate_face(face, 0)
-                recompute_gradient(chain, ws)
+                start_chain(chain, ws, face)
             warm_start(chain)
         survey(chain)
         if chain.top - chain.bottom >= chain.tol and chain.idle_rounds < IDLE_ROUNDS:
@@ -203,5 +223,5 @@ def advance(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
             recompute_gradient(chain, ws)
         else:
             record_fit(chain)
-        if chain.step == chain.steps or face.outgrown:
+        if chain.batch.done == chain.batch.chains or face.outgrown:
             return

@@ -1,4 +1,4 @@
-"""Entries of the RBF kernel: squared distances, and their exponentials.
+"""Entries of the kernel: squared distances or dot products, and then a function of those.
 
 An entry's bits depend on its two points alone, never on the block that it is computed in.
 """
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from krkgpu.arrays import Floats, Ints
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import (
     if_less,
@@ -23,9 +22,11 @@ from krkgpu.solver.cpu.lanes import (
     store,
     total,
 )
-from krkgpu.solver.cpu.state import GROUP, WIDTH, Points
+from krkgpu.solver.cpu.state import GROUP, WIDTH, KernelRows, Points
 from krkgpu.solver.cpu.vectors import totals
-from krkgpu.solver.method import CLOSE, NEGLIGIBLE_EXPONENT
+from krkgpu.solver.method import NEGLIGIBLE_EXPONENT
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.svm.kernel import CLOSE
 
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two parts. The first has 32 significant bits, so its product with k is exact.
@@ -81,6 +82,28 @@ def exponentials(squares: Floats, gamma: float, out: Floats, count: int) -> None
 
 
 @compiled
+def apply_kernel(rows: KernelRows, measures: Floats, out: Floats, count: int) -> None:
+    """Turn measures into entries. It may run on to the end of the group."""
+    if rows.points.is_rbf:
+        exponentials(measures, rows.gamma, out, count)
+        return
+    for k in range(0, count, WIDTH):
+        base, power = rows.gamma * load(measures, k) + rows.coef0, spread(1.0)
+        for _ in range(rows.degree):
+            power *= base
+        store(out, k, power)
+
+
+@compiled
+def gather_features(points: Points, ids: Ints, count: int, by_feature: Floats) -> None:
+    for p in range(count):
+        own = points.by_row[ids[p] * points.row_length :]
+        column = by_feature[(p & -GROUP) * points.features + (p & (GROUP - 1)) :]
+        for feature in range(points.features):
+            column[GROUP * feature] = own[feature]
+
+
+@compiled
 def squares_by_feature(points: Points, i: int, others: Floats, out: Floats, count: int) -> None:
     """Compute the squared distances from point i to `count` others, laid out as by_feature is.
 
@@ -120,23 +143,22 @@ def products(points: Points, i: int, others: Ints) -> Any:
 
 
 @compiled
-def squares_by_product(
+def measures_by_product(
     points: Points, own: Ints, lines: int, others: Ints, count: int, out: Floats, starts: Ints
 ) -> None:
-    """Write the squared distances from each own[line] to the others, from out[starts[line]] on.
+    """Write the measures of each point own[line] against the others, from out[starts[line]] on.
 
-    They are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel many digits.
+    Distances are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel many digits.
     """
     norms = new_tile()
-    for k in range(0, count, WIDTH):
+    for k in range(0, count if lines else 0, WIDTH):
         for j in range(WIDTH):
             norms[j] = points.norms[others[k + j]]
         for line in range(lines):
             i, target = own[line], out[starts[line] + k :]
-            terms = points.norms[i] + load(norms, 0)
-            squares = terms - 2.0 * products(points, i, others[k:])
-            store(target, 0, squares)
-            close = less_bits(squares, CLOSE * terms)
+            terms, dots = points.norms[i] + load(norms, 0), products(points, i, others[k:])
+            store(target, 0, terms - 2.0 * dots if points.is_rbf else dots)
+            close = less_bits(load(target, 0), CLOSE * terms) if points.is_rbf else 0
             while close:
                 target[lowest_bit(close)] = square_between(points, i, others[k + lowest_bit(close)])
                 close &= close - 1

@@ -7,12 +7,12 @@ dropped several to a pass. A dropped row leaves a hole of zeros until `close_hol
 
 from typing import Any
 
-from krkgpu.arrays import Floats
 from krkgpu.solver.cpu.jit import Lanes, compiled, inlined
 from krkgpu.solver.cpu.lanes import lane, lanes_after, load, new_tile, spread, store
 from krkgpu.solver.cpu.state import WIDTH, Face, factor_size
 from krkgpu.solver.cpu.vectors import copy, totals, whole_lanes
 from krkgpu.solver.method import RIDGE
+from krkgpu.support.arrays import Floats
 
 _COLUMNS_AT_ONCE = 4 * WIDTH  # New columns that share one reading of the old ones.
 _DROPS_TOGETHER = 4  # One alone would wait for its own last result.

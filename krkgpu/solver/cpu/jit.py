@@ -25,9 +25,9 @@ from numba.extending import (
     register_model,
 )
 
-from krkgpu.arrays import Floats, Ints
 from krkgpu.solver.cpu.state import WIDTH, Indices
 from krkgpu.solver.cpu.structs import Struct
+from krkgpu.support.arrays import Floats, Ints
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes = NewType("Lanes", np.ndarray[Any, Any])  # WIDTH numbers in a vector register.

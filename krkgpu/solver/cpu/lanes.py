@@ -17,9 +17,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from krkgpu.arrays import Floats, Ints
 from krkgpu.solver.cpu.jit import LANES, VECTOR, WORD, instructions, numba_type
 from krkgpu.solver.cpu.state import WIDTH
+from krkgpu.support.arrays import Floats, Ints
 
 _WORDS, _INDEX = ir.VectorType(WORD, WIDTH), ir.IntType(32)
 

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import hashlib
-import logging
 import os
 import subprocess
 import sys
@@ -14,16 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-import platformdirs
 
-from krkgpu.errors import BackendError
-from krkgpu.files import replacing
+from krkgpu.support.errors import BackendError, log
+from krkgpu.support.files import replacing
 
 ENTRY_POINT, PLAIN = "advance", "--plain"
 _HERE = Path(__file__).parent
+_CONSTANTS = (_HERE.parent / "method.py", _HERE.parents[1] / "svm" / "kernel.py")
 _DIGEST_BYTES = 32
-
-log = logging.getLogger("krkgpu")
 
 
 @cache
@@ -52,14 +49,13 @@ def load_solver() -> Callable[[int, int, int, int], None]:
 
 def cache_files() -> list[Path]:
     """Return the places for the code, the preferred one first. The name covers all its inputs."""
-    sources = [
-        path.read_bytes() for path in (*sorted(_HERE.glob("*.py")), _HERE.parent / "method.py")
-    ]
+    sources = [path.read_bytes() for path in (*sorted(_HERE.glob("*.py")), *_CONSTANTS)]
     tools = [metadata.version("numba"), metadata.version("llvmlite"), sys.platform, *_processor()]
     name = f"solver-{hashlib.sha256(repr((sources, tools)).encode()).hexdigest()[:16]}.bin"
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen) / name]
-    return [_HERE / "__pycache__" / name, platformdirs.user_cache_path("krkgpu") / name]
+    users = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return [_HERE / "__pycache__" / name, Path(users, "krkgpu", name)]
 
 
 def _cached_code() -> bytes:

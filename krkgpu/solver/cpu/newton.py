@@ -129,6 +129,8 @@ def find_blocking(face: Face, most: int) -> int:
         greatest = spread(-1.0)
         for r in range(0, face.size, WIDTH):
             greatest = larger(load(urgency, r), greatest)
+        if largest(greatest) < 0.0:  # All are taken, or NaN.
+            return count
         line = place_of(largest(greatest), mask)
         if not abs(bound_ahead(face, line) - face.beta[line]) < abs(face.direction[line]):
             return count

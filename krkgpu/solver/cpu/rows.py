@@ -4,13 +4,18 @@ At a large gamma most entries are negligible. A row of mostly such entries is sp
 values, and then their indices.
 """
 
-from krkgpu.arrays import Floats, Ints
-from krkgpu.solver.cpu.entries import exponentials, squares_by_feature, squares_by_product
+from krkgpu.solver.cpu.entries import (
+    apply_kernel,
+    gather_features,
+    measures_by_product,
+    squares_by_feature,
+)
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import atomic_add, atomic_max, less_bits, load, lowest_bit
-from krkgpu.solver.cpu.state import GROUP, NEVER, WIDTH, Indices, KernelRows
-from krkgpu.solver.cpu.vectors import copy, subtract_multiples, whole_lanes
+from krkgpu.solver.cpu.state import GROUP, NEVER, WIDTH, Batch, Indices, KernelRows
+from krkgpu.solver.cpu.vectors import subtract_multiples, whole_lanes
 from krkgpu.solver.method import NEGLIGIBLE_EXPONENT, SPARSE_SHARE
+from krkgpu.support.arrays import Floats, Ints
 
 _SAMPLE_STEP = 16 * WIDTH
 _COLUMNS_AT_ONCE = 256  # Few enough for their features to stay in the first cache.
@@ -23,6 +28,36 @@ def is_stored(rows: KernelRows, i: int) -> bool:
     return rows.written - rows.written_at[i] <= rows.ring_size - rows.margin
 
 
+@inlined
+def sparse_indices(rows: KernelRows, i: int) -> Indices:
+    return rows.indices[2 * (rows.start[i] + whole_lanes(rows.entries[i])) :]
+
+
+@compiled
+def forget_rows(rows: KernelRows) -> None:
+    rows.written = 0
+    for i in range(rows.n):
+        rows.written_at[i] = NEVER
+
+
+@compiled
+def set_rows(rows: KernelRows, batch: Batch, ids: Ints, count: int) -> None:
+    """Get ready for a chain. What is stored stays if it has the same kernel and points."""
+    same = rows.n == whole_lanes(count) and rows.gamma == batch.gamma
+    same &= rows.degree == batch.degree and rows.coef0 == batch.coef0
+    rows.n = whole_lanes(count)
+    rows.gamma, rows.degree, rows.coef0 = batch.gamma, batch.degree, batch.coef0
+    for i in range(rows.n):
+        point = ids[min(i, count - 1)]
+        same &= rows.ids[i] == point
+        rows.ids[i], rows.computed_at[i] = point, NEVER
+    if not same:
+        forget_rows(rows)
+        rows.ring_size = rows.size - rows.ring_start - GROUP
+        if not rows.points.by_product:
+            gather_features(rows.points, rows.ids, rows.n, rows.by_feature)
+
+
 @compiled
 def shrink_ring(rows: KernelRows, end: int) -> None:
     """Leave the memory from `end` on to others. If rows lie there, all rows are forgotten."""
@@ -30,56 +65,82 @@ def shrink_ring(rows: KernelRows, end: int) -> None:
     if size < rows.ring_size:
         size = max(size - (rows.size - end) // 4, 2 * rows.margin) & -WIDTH  # So that this is rare.
         if rows.written > size - rows.margin:
-            rows.written = 0
-            for i in range(rows.points.n):
-                rows.written_at[i] = NEVER
+            forget_rows(rows)
         rows.ring_size = size
 
 
-@inlined
-def sparse_indices(rows: KernelRows, i: int) -> Indices:
-    return rows.indices[2 * (rows.start[i] + whole_lanes(rows.entries[i])) :]
+@compiled
+def find_in_table(rows: KernelRows, lines: int) -> None:
+    """Find the slot of each point of `new_rows`, adding those that the table has room for.
+
+    Measures are the same for every gamma, fold and pair, so all threads keep them in one table.
+    """
+    points, new = rows.points, 0
+    for line in range(lines):
+        i = rows.new_rows[line]
+        slot = atomic_max(points.slot_of[i:], -1)
+        if slot < 0:
+            slot = atomic_add(points.slots_taken, 1)
+            if slot < points.slots:
+                rows.unlisted[new], rows.unlisted_starts[new] = i, slot * points.n
+                new += 1
+        rows.slots[line] = slot if slot < points.slots else -1
+    own, starts = rows.unlisted, rows.unlisted_starts
+    measures_by_product(points, own, new, points.all, points.n, points.table, starts)
+    for k in range(new):
+        atomic_max(points.slot_of[own[k] :], starts[k] // points.n)
 
 
 @compiled
-def squares_of_few_features(rows: KernelRows, count: int) -> None:
-    points = rows.points
-    for k in range(0, points.n, _COLUMNS_AT_ONCE):
+def block_of_measures(rows: KernelRows, lines: int, others: Ints, count: int) -> None:
+    """Write the measures of the points `new_rows` against the others, at `new_starts`."""
+    points, new = rows.points, 0
+    find_in_table(rows, lines)
+    for line in range(lines):
+        if rows.slots[line] < 0:
+            rows.unlisted[new], rows.unlisted_starts[new] = (
+                rows.new_rows[line],
+                rows.new_starts[line],
+            )
+            new += 1
+            continue
+        known, out = (
+            points.table[rows.slots[line] * points.n :],
+            rows.values[rows.new_starts[line] :],
+        )
+        for k in range(whole_lanes(count)):
+            out[k] = known[others[k]]
+    measures_by_product(
+        points, rows.unlisted, new, others, count, rows.values, rows.unlisted_starts
+    )
+
+
+@compiled
+def measure_missing(rows: KernelRows, count: int) -> None:
+    """Write the measures of the missing rows into the scratch space."""
+    for line in range(count):
+        rows.new_rows[line], rows.new_starts[line] = (
+            rows.ids[rows.missing[line]],
+            line * rows.length,
+        )
+    if rows.points.by_product:
+        block_of_measures(rows, count, rows.ids, rows.n)
+        return
+    for k in range(0, rows.n, _COLUMNS_AT_ONCE):
         others, columns = (
-            points.by_feature[k * points.features :],
-            min(_COLUMNS_AT_ONCE, points.n - k),
+            rows.by_feature[k * rows.points.features :],
+            min(_COLUMNS_AT_ONCE, rows.n - k),
         )
         for line in range(count):
-            out = rows.values[line * rows.length + k :]
-            squares_by_feature(points, rows.missing[line], others, out, columns)
-
-
-@compiled
-def squares_of_many_features(rows: KernelRows, count: int) -> None:
-    """Distances are the same for every gamma, so all threads keep them in one table."""
-    points, n, new = rows.points, rows.points.n, 0
-    for line in range(count):
-        i = rows.missing[line]
-        slot = atomic_max(points.slot_of[i:], -1)
-        if slot >= 0:
-            copy(rows.values[line * rows.length :], points.squares[slot * n :], n)
-        else:
-            rows.new_rows[new], rows.new_starts[new] = i, line * rows.length
-            new += 1
-    if new:
-        squares_by_product(points, rows.new_rows, new, points.all, n, rows.values, rows.new_starts)
-    for k in range(new):
-        slot = atomic_add(points.slots_taken, 1)
-        if slot < points.slots:
-            copy(points.squares[slot * n :], rows.values[rows.new_starts[k] :], n)
-            atomic_max(points.slot_of[rows.new_rows[k] :], slot)
+            out = rows.values[rows.new_starts[line] + k :]
+            squares_by_feature(rows.points, rows.new_rows[line], others, out, columns)
 
 
 @compiled
 def keep_near(rows: KernelRows, squares: Floats) -> int:
     """If few entries matter, move their distances to the front. Return how many the row has."""
     # Slightly too far, so that rounding cannot leave out an entry that a whole row would have.
-    n, reach, count = rows.points.n, -1.001 * NEGLIGIBLE_EXPONENT / rows.gamma, 0
+    n, reach, count = rows.n, -1.001 * NEGLIGIBLE_EXPONENT / rows.gamma, 0
     for k in range(0, n, _SAMPLE_STEP):
         for j in range(k, k + WIDTH):
             count += squares[j] < reach
@@ -119,26 +180,22 @@ def find_place(rows: KernelRows, i: int, size: int, scratch: int) -> int:
 
 @compiled
 def compute_missing(rows: KernelRows, count: int) -> None:
-    if rows.points.is_wide:
-        squares_of_many_features(rows, count)
-    else:
-        squares_of_few_features(rows, count)
+    measure_missing(rows, count)
     for line in range(count):
         i, squares = rows.missing[line], rows.values[line * rows.length :]
-        entries = rows.entries[i] = keep_near(rows, squares)
-        indices = entries if entries < rows.points.n else 0
+        entries = rows.entries[i] = keep_near(rows, squares) if rows.points.is_rbf else rows.n
+        indices = entries if entries < rows.n else 0
         size = whole_lanes(entries) + whole_lanes((indices + 1) // 2)
         rows.start[i] = find_place(rows, i, size, line * rows.length)
-        exponentials(squares, rows.gamma, rows.values[rows.start[i] :], entries)
+        apply_kernel(rows, squares, rows.values[rows.start[i] :], entries)
         for k in range(indices):
             sparse_indices(rows, i)[k] = rows.near[k]
-    rows.entries_computed += count * rows.points.n
 
 
 @compiled
 def subtract_rows(rows: KernelRows, g: Floats, changed: Ints, change: Floats, count: int) -> None:
     """The rows must be at hand. Both lists are overwritten."""
-    n, waiting = rows.points.n, 0
+    n, waiting = rows.n, 0
     for k in range(count):
         i, factor = changed[k], change[k]
         rows.entries_read += rows.entries[i]

@@ -1,12 +1,12 @@
 """Sequential minimal optimisation on the working set, with second-order choice of the pair."""
 
-from krkgpu.arrays import Floats
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import larger, largest, load, place_of, spread, store, tagged
 from krkgpu.solver.cpu.state import WIDTH, WorkingSet
 from krkgpu.solver.cpu.vectors import FAR
 from krkgpu.solver.cpu.working_set import line_of, set_beta
 from krkgpu.solver.method import MIN_CURVATURE
+from krkgpu.support.arrays import Floats
 
 
 @inlined
@@ -26,12 +26,13 @@ def shift_gradient(ws: WorkingSet, step: float, k_i: Floats, k_j: Floats) -> tup
 def best_partner(ws: WorkingSet, i: int, k_i: Floats) -> int:
     """Return the member whose fall, against the rise of member i, gains most.
 
-    The curvature along a pair is K_ii + K_jj - 2 K_ij, and an RBF kernel's diagonal is 1.
+    The curvature along a pair is K_ii + K_jj - 2 K_ij.
     """
-    best, g_i, mask = spread(-FAR), ws.g[i], ws.mask
+    best, g_i, half_k_ii, mask = spread(-FAR), ws.g[i], ws.half_diagonal[i], ws.mask
     for p in range(0, ws.m, WIDTH):
         gap = larger(g_i - load(ws.g, p) - load(ws.fall_bar, p), 0.0)
-        gain = gap * gap / larger(1.0 - load(k_i, p), MIN_CURVATURE / 2)
+        half_curvature = half_k_ii + load(ws.half_diagonal, p) - load(k_i, p)
+        gain = gap * gap / larger(half_curvature, MIN_CURVATURE / 2)
         best = larger(tagged(gain, p, mask), best)
     return place_of(largest(best), mask)
 
@@ -40,7 +41,8 @@ def best_partner(ws: WorkingSet, i: int, k_i: Floats) -> int:
 def move_pair(ws: WorkingSet, i: int, j: int, k_ij: float) -> float:
     """Raise beta_i and lower beta_j by the best amount that their bounds allow, and return it."""
     room_i, room_j = ws.hi[i] - ws.beta[i], ws.beta[j] - ws.lo[j]
-    step = min((ws.g[i] - ws.g[j]) / max(2.0 - 2.0 * k_ij, MIN_CURVATURE), min(room_i, room_j))
+    curvature = max(2.0 * (ws.half_diagonal[i] + ws.half_diagonal[j] - k_ij), MIN_CURVATURE)
+    step = min((ws.g[i] - ws.g[j]) / curvature, min(room_i, room_j))
     set_beta(ws, i, ws.hi[i] if step == room_i else ws.beta[i] + step)
     set_beta(ws, j, ws.lo[j] if step == room_j else ws.beta[j] - step)
     return step

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.arrays import Floats, Ints
-from krkgpu.distances import centre_of
 from krkgpu.solver.cpu.structs import Struct
 from krkgpu.solver.method import MIN_VIOLATORS, ROWS_PER_VIOLATOR, WORKING_SET
 from krkgpu.solver.task import Task
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.svm.kernel import centre_of
 
 Indices: TypeAlias = NDArray[np.uint32]
 
@@ -28,28 +28,34 @@ _CACHE_LINE = 64
 
 
 class Points(Struct):
-    """The data, in the forms from which its distances come fastest. All threads share it."""
+    """The data, which all threads share. A point's *measure* against another is what the kernel is
+    a function of: their squared distance, or else their dot product."""
 
     n: int
     features: int
-    is_wide: bool
-    by_row: Floats  # Centred, if it is wide.
+    is_rbf: bool
+    by_product: bool  # Whether measures come from matrix products, or feature by feature.
+    by_row: Floats  # Centred, for distances by product.
     row_length: int
-    by_feature: Floats  # If it is not wide: groups of points, by features, by GROUP.
     norms: Floats  # Squared.
     all: Ints  # 0, 1, 2 and so on.
-    squares: Floats  # If it is wide: the squared distances of the first rows to be asked for.
-    slots: int  # How many rows that has room for.
+    table: Floats  # The measures of the first points to be asked for, against all.
+    slots: int  # How many points that has room for.
     slots_taken: Ints  # One element.
-    slot_of: Ints  # For each row its place in `squares`, or -1.
+    slot_of: Ints  # For each point its place in `table`, or -1.
 
 
 class KernelRows(Struct):
-    """The rows of one gamma's kernel matrix that have been asked for."""
+    """The rows of a chain's kernel matrix that have been asked for."""
 
     points: Points
     gamma: float
-    length: int  # Of a whole row.
+    degree: int
+    coef0: float
+    n: int
+    ids: Ints  # The point of each row.
+    by_feature: Floats  # Where distances come that way: groups of rows, by features, by GROUP.
+    length: int  # Of the longest row.
     block_rows: int
     values: Floats  # Scratch space for a block of rows, and then the ring.
     indices: Indices  # The same memory, for the indices of sparse rows.
@@ -66,9 +72,11 @@ class KernelRows(Struct):
     missing: Ints  # Scratch: the rows of a block.
     new_rows: Ints  # Scratch: rows for a matrix product, and where each is to go.
     new_starts: Ints
+    slots: Ints  # Scratch: where those are in the table,
+    unlisted: Ints  # and the same as the two above for those that are not there.
+    unlisted_starts: Ints
     near: Indices  # Scratch.
-    entries_computed: int  # For benchmarks.
-    entries_read: int
+    entries_read: int  # Into gradients, which measures the work done.
 
 
 class WorkingSet(Struct):
@@ -85,7 +93,9 @@ class WorkingSet(Struct):
     hi: Floats
     rise_bar: Floats  # 0 for a member that can rise, else FAR.
     fall_bar: Floats
-    by_feature: Floats  # The members' part of Points.by_feature.
+    ids: Ints  # The point of each member.
+    half_diagonal: Floats
+    by_feature: Floats  # The members' part of KernelRows.by_feature.
     block: Floats  # The kernel among the members: SPARE_LINES, and then the lines that are kept.
     block_start: int
     most_lines: int
@@ -130,16 +140,38 @@ class Face(Struct):
     carried: Floats  # For each of those, three numbers that pass from panel to panel.
 
 
-class Chain(Struct):
-    """One gamma and one fold: the problem, the current point, and the results so far."""
+class Batch(Struct):
+    """A task, and its results so far. The arrays are those of Task, Chains and Solution."""
 
+    gamma: float
+    degree: int
+    coef0: float
+    c_values: Floats
+    steps: int
+    tol: float
+    chains: int
+    done: int
+    starts: Ints
+    rows: Ints
+    signs: Floats
+    weights: Floats
+    start: Floats
+    held_out: Ints
+    scored: int
+    scores: Floats
+    keeps_coefficients: bool
+    coefficients: Floats
+    offsets: Floats
+    stalled: Ints  # For each C, how many fits have not converged.
+
+
+class Chain(Struct):
+    """The chain that is being solved, and the current point."""
+
+    batch: Batch
     n: int
     y: Floats
     weight: Floats
-    held_out: Ints
-    scored: int
-    c_values: Floats
-    steps: int
     tol: float
     beta: Floats
     g: Floats
@@ -156,11 +188,6 @@ class Chain(Struct):
     partial_work: float  # Spent on working sets that left free rows out.
     wide: bool  # Whether the working set grows to hold every free row.
     drift: float  # An estimate of the rounding error in g.
-    scores: Floats  # C by held-out rows.
-    keeps_coefficients: bool
-    coefficients: Floats  # C by rows.
-    offsets: Floats
-    converged: Ints
 
 
 def padded(count: int) -> int:
@@ -179,27 +206,18 @@ def zeros(*shape: int) -> Floats:
     return memory[start : start + size].reshape(shape)
 
 
-def _with_padding(values: Floats) -> Floats:
-    longer = zeros(padded(len(values)))
-    longer[: len(values)] = values
-    return longer
-
-
-def new_points(x: Floats) -> Points:
+def new_points(x: Floats, is_rbf: bool) -> Points:
     (rows, features), n = x.shape, padded(len(x))
-    is_wide = features >= MANY_FEATURES
-    by_row = zeros(_in_groups(n), padded(features) if is_wide else features)
-    np.subtract(x, centre_of(x) if is_wide else 0.0, out=by_row[:rows, :features])
-    by_feature = zeros(0 if is_wide else len(by_row) // GROUP, features, GROUP)
-    if not is_wide:
-        by_feature[:] = by_row.reshape(-1, GROUP, features).swapaxes(1, 2)
+    by_product = features >= MANY_FEATURES or not is_rbf
+    by_row = zeros(n, padded(features) if by_product else features)
+    np.subtract(x, centre_of(x) if by_product and is_rbf else 0.0, out=by_row[:rows, :features])
     return Points(
         n=n,
         features=features,
-        is_wide=is_wide,
+        is_rbf=is_rbf,
+        by_product=by_product,
         by_row=by_row,
         row_length=by_row.shape[1],
-        by_feature=by_feature,
         norms=np.einsum("ij,ij->i", by_row, by_row),
         all=np.arange(n),
         slots_taken=np.zeros(1, np.int64),
@@ -223,7 +241,7 @@ def _least_arena(n: int, room: int) -> int:
 
 
 def _vector_bytes(n: int, room: int) -> int:
-    return 8 * (40 * n + (12 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
+    return 8 * (62 * n + (14 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
 
 
 def least_bytes(n: int, room: int) -> int:
@@ -231,33 +249,49 @@ def least_bytes(n: int, room: int) -> int:
     return 8 * _least_arena(n, room) + _vector_bytes(n, room)
 
 
-def new_workspace(points: Points, room: int, limit: int, memory: int) -> tuple[WorkingSet, Face]:
+def new_workspace(
+    points: Points, n: int, room: int, limit: int, memory: int
+) -> tuple[Chain, WorkingSet, Face]:
     """One array holds the kernel rows from its start, and the block and the factor from its end."""
-    n, members = points.n, _largest_set(points.n, room)
+    members = _largest_set(n, room)
     useful = n * _in_groups(n) + min(members, _in_groups(n)) ** 2
     spare = min(useful, max(0, memory - least_bytes(n, room)) // 8)
     arena = zeros(padded(_least_arena(n, room) + spare))
-    vectors = ("beta", "g", "lo", "hi", "rise_bar", "fall_bar", "rising", "falling")
+    vectors = (
+        "beta",
+        "g",
+        "lo",
+        "hi",
+        "rise_bar",
+        "fall_bar",
+        "rising",
+        "falling",
+        "half_diagonal",
+    )
     working_set = WorkingSet(
-        rows=_new_rows(points, arena),
+        rows=_new_rows(points, n, arena),
         members=np.zeros(members, np.int64),
+        ids=np.zeros(members, np.int64),
         position=np.full(n, -1),
-        by_feature=zeros(0 if points.is_wide else points.features * members),
+        by_feature=zeros(0 if points.by_product else points.features * members),
         block=arena,
         line_start=np.zeros(members, np.int64),
         changed=np.empty(n, np.int64),
         change=np.empty(n),
         **{name: zeros(members) for name in vectors},
     )
-    return working_set, _new_face(n, room, limit, arena)
+    chain = Chain(**{name: zeros(n) for name in ("y", "weight", "beta", "g", "lo", "hi")})
+    return chain, working_set, _new_face(n, room, limit, arena)
 
 
-def _new_rows(points: Points, arena: Floats) -> KernelRows:
-    n, length = points.n, _in_groups(points.n)
-    block_rows = BLOCK_ROWS if points.is_wide else BLOCK_ROWS // 4
+def _new_rows(points: Points, n: int, arena: Floats) -> KernelRows:
+    length = _in_groups(n)
+    block_rows = BLOCK_ROWS if points.by_product else BLOCK_ROWS // 4
+    for_a_block = ("missing", "new_rows", "new_starts", "slots", "unlisted", "unlisted_starts")
     return KernelRows(
         points=points,
-        gamma=math.nan,
+        ids=np.zeros(n, np.int64),
+        by_feature=zeros(0 if points.by_product else points.features * length),
         length=length,
         block_rows=block_rows,
         values=arena,
@@ -267,16 +301,8 @@ def _new_rows(points: Points, arena: Floats) -> KernelRows:
         margin=(block_rows + 1) * length,
         near=np.zeros(n, np.uint32),
         **{k: np.zeros(n, np.int64) for k in ("start", "entries", "written_at", "computed_at")},
-        **{k: np.zeros(BLOCK_ROWS, np.int64) for k in ("missing", "new_rows", "new_starts")},
+        **{k: np.zeros(BLOCK_ROWS, np.int64) for k in for_a_block},
     )
-
-
-def set_gamma(rows: KernelRows, gamma: float) -> None:
-    """Get ready for a new chain."""
-    if gamma != rows.gamma:
-        rows.gamma, rows.written, rows.ring_size = gamma, 0, rows.size - rows.ring_start - GROUP
-        rows.written_at.fill(NEVER)
-    rows.computed_at.fill(NEVER)
 
 
 def _new_face(n: int, room: int, limit: int, arena: Floats) -> Face:
@@ -298,24 +324,22 @@ def _new_face(n: int, room: int, limit: int, arena: Floats) -> Face:
     )
 
 
-def new_chain(y: Floats, task: Task, tol: float, coefficients: bool) -> Chain:
-    n, steps = padded(len(y)), len(task.c_values)
-    return Chain(
-        n=n,
-        y=_with_padding(y),
-        weight=_with_padding(task.weight),
-        held_out=np.ascontiguousarray(task.held_out, np.int64),
-        scored=len(task.held_out),
-        c_values=np.ascontiguousarray(task.c_values, np.float64),
+def new_batch(task: Task, tol: float, coefficients: bool) -> Batch:
+    chains, steps = task.chains, len(task.c_values)
+    return Batch(
+        gamma=task.kernel.gamma,
+        degree=task.kernel.degree,
+        coef0=task.kernel.coef0,
+        c_values=task.c_values,
         steps=steps,
         tol=tol,
-        beta=zeros(n) if task.start is None else _with_padding(task.start),
-        g=zeros(n),
-        lo=zeros(n),
-        hi=zeros(n),
-        scores=np.empty((steps, len(task.held_out))),
+        chains=len(chains),
+        **vars(chains),
+        start=np.zeros(len(chains.rows)) if task.start is None else task.start,
+        scored=len(chains.held_out),
+        scores=np.empty((steps, len(chains.held_out))),
         keeps_coefficients=coefficients,
-        coefficients=np.empty((steps if coefficients else 0, n)),
-        offsets=np.empty(steps),
-        converged=np.zeros(steps, np.int64),
+        coefficients=np.empty((steps if coefficients else 0, len(chains.rows))),
+        offsets=np.empty((steps, len(chains))),
+        stalled=np.zeros(steps, np.int64),
     )

@@ -41,6 +41,7 @@ class _Field:
     def __set__(self, struct: Struct, value: Any) -> None:
         if self._kind not in (int, bool, float):
             struct._alive[self._place] = value
+            assert isinstance(value, Struct) or value.flags.c_contiguous
             value = value.address if isinstance(value, Struct) else value.ctypes.data
         self._numbers(struct)[self._place] = value
 

@@ -8,29 +8,45 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from krkgpu.arrays import Floats
 from krkgpu.solver.cpu.machine_code import load_solver
 from krkgpu.solver.cpu.state import (
+    MANY_FEATURES,
     Points,
     least_bytes,
-    new_chain,
+    new_batch,
     new_points,
     new_workspace,
-    set_gamma,
+    padded,
 )
 from krkgpu.solver.memory import face_rows, least_memory
+from krkgpu.solver.method import WORKING_SET
 from krkgpu.solver.task import Solution, Task
+from krkgpu.support.arrays import Floats
+from krkgpu.svm.kernel import Kernel
 
 # Rounds between two looks at the cancel flag, times the number of rows.
 _ROW_ROUNDS_PER_CALL = 200_000
 
 
 class Workspace:
-    """One thread's kernel rows and scratch memory, used for one chain after another."""
+    """One thread's kernel rows and scratch memory, used for one task after another."""
 
-    def __init__(self, points: Points, room: int, limit: int, memory: int) -> None:
-        self.working_set, self.face = new_workspace(points, room, limit, memory)
-        self.rows = self.working_set.rows
+    def __init__(self, points: Points, n: int, room: int, limit: int, memory: int) -> None:
+        self.chain, self.working_set, self.face = new_workspace(points, n, room, limit, memory)
+        self.n, self.kernel = n, Kernel(0.0)
+
+    def solve(
+        self, task: Task, tol: float, coefficients: bool, cancelled: threading.Event
+    ) -> Solution | None:
+        chain, face, batch = self.chain, self.face, new_batch(task, tol, coefficients)
+        chain.batch, chain.step, chain.started, face.outgrown = batch, 0, False, False
+        self.kernel, turns = task.kernel, 1 + _ROW_ROUNDS_PER_CALL // self.n
+        while batch.done < batch.chains:
+            if face.outgrown or cancelled.is_set():
+                return None
+            load_solver()(chain.address, self.working_set.address, face.address, turns)
+        kept = batch.coefficients if coefficients else None
+        return task.finish(Solution(batch.scores, kept, batch.offsets, batch.stalled == 0))
 
 
 class Backlog:
@@ -38,40 +54,41 @@ class Backlog:
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._lock = threading.Lock()
-        self._by_gamma: dict[float, list[int]] = defaultdict(list)
+        self._by_kernel: dict[Kernel, list[int]] = defaultdict(list)
         for index, task in enumerate(tasks):
-            self._by_gamma[task.gamma].append(index)
+            self._by_kernel[task.kernel].append(index)
 
-    def take(self, gamma: float, from_top: bool) -> int | None:
-        """Return a task of this gamma, else of the largest or smallest of those with most left.
+    def take(self, kernel: Kernel, from_top: bool) -> int | None:
+        """Return a task of this kernel, else of the largest or smallest gamma with most left.
 
         Large gammas are bound by memory and small ones by arithmetic, so threads that start from
         opposite ends get less in each other's way.
         """
         with self._lock:
-            left = self._by_gamma
+            left = self._by_kernel
             if not left:
                 return None
-            if gamma not in left:
-                gamma = max(left, key=lambda g: (len(left[g]), g if from_top else -g))
-            index = left[gamma].pop(0)
-            if not left[gamma]:
-                del left[gamma]
+            if kernel not in left:
+                kernel = max(left, key=lambda k: (len(left[k]), k.gamma if from_top else -k.gamma))
+            index = left[kernel].pop(0)
+            if not left[kernel]:
+                del left[kernel]
             return index
 
 
 class CpuSolver:
-    """Solves chains on the rows `x` with labels `y` of +-1, within `memory` bytes."""
+    """Solves tasks on the points `x`, within `memory` bytes. Their kernels are all RBF, or none."""
 
     def __init__(
-        self, x: Floats, y: Floats, tol: float, face_limit: int, threads: int, memory: int
+        self, x: Floats, is_rbf: bool, tol: float, face_limit: int, threads: int, memory: int
     ) -> None:
-        self._y, self._tol, self._threads, self._memory = y, tol, threads, memory
-        self._points, self._advance = new_points(x), load_solver()
-        self.face_limit = face_limit
-        spare = memory / threads - least_memory(len(y))
-        self.first_room = face_rows(spare / 2 if self._points.is_wide else spare)  # For distances.
+        load_solver()
+        self._tol, self._threads, self._memory = tol, threads, memory
+        self._points, self.face_limit = new_points(x, is_rbf), face_limit
+        spare = memory / threads - least_memory(len(x))
+        self.first_room = face_rows(spare / 2 if self._points.by_product else spare)
         self.workspaces: list[Workspace] = []
+        self._shape = (0, 0)
 
     def solve(
         self, tasks: Sequence[Task], coefficients: bool, room: int
@@ -83,10 +100,11 @@ class CpuSolver:
 
         def work(space: Workspace, from_top: bool) -> None:
             try:
-                while (index := backlog.take(space.rows.gamma, from_top)) is not None:
+                while (index := backlog.take(space.kernel, from_top)) is not None:
                     if cancelled.is_set():
                         return
-                    finished.put((index, self._run(space, tasks[index], coefficients, cancelled)))
+                    solution = space.solve(tasks[index], self._tol, coefficients, cancelled)
+                    finished.put((index, solution))
             except BaseException as error:
                 finished.put(error)
 
@@ -103,30 +121,21 @@ class CpuSolver:
                 cancelled.set()
 
     def _make_workspaces(self, tasks: Sequence[Task], room: int) -> None:
-        """Divide the memory between distances and as many threads as it holds at this room."""
-        points, least = self._points, least_bytes(self._points.n, room)
+        """Divide the memory between the table and as many threads as it holds at this room."""
+        points, n = self._points, padded(max(task.chains.longest for task in tasks))
+        room = min(room, max(n, WORKING_SET))
+        least = least_bytes(n, room)
         threads = max(1, min(self._threads, len(tasks), self._memory // least))
-        if len(self.workspaces) >= threads and self.workspaces[0].face.room == room:
+        if len(self.workspaces) >= threads and self._shape == (n, room):
             return
         self.workspaces.clear()
-        shared = points.is_wide and len({task.gamma for task in tasks}) > 1
-        slots = min(points.n, (self._memory - threads * least) // (2 * 8 * points.n)) * shared
-        slots = max(slots, 0)
+        is_shared = len({task.kernel for task in tasks}) > 1 or len(tasks[0].chains) > 1
+        slots = min(points.n, max(0, self._memory - threads * least) // (2 * 8 * points.n))
+        slots *= is_shared and points.by_product and points.features >= MANY_FEATURES
         if slots != points.slots:
-            points.squares, points.slots = np.empty((slots, points.n)), slots
+            points.table, points.slots = np.empty((slots, points.n)), slots
             points.slots_taken[0], points.slot_of[:] = 0, -1
-        share = (self._memory - 8 * points.n * slots) // threads
-        self.workspaces += [Workspace(points, room, self.face_limit, share) for _ in range(threads)]
-
-    def _run(
-        self, space: Workspace, task: Task, coefficients: bool, cancelled: threading.Event
-    ) -> Solution | None:
-        set_gamma(space.rows, task.gamma)
-        chain, face = new_chain(self._y, task, self._tol, coefficients), space.face
-        turns, face.outgrown = 1 + _ROW_ROUNDS_PER_CALL // len(self._y), False
-        while chain.step < chain.steps:
-            if face.outgrown or cancelled.is_set():
-                return None
-            self._advance(chain.address, space.working_set.address, face.address, turns)
-        kept = chain.coefficients[:, : len(self._y)] if coefficients else None
-        return Solution(chain.scores, kept, chain.offsets, chain.converged != 0)
+        share, self._shape = (self._memory - 8 * points.n * slots) // threads, (n, room)
+        self.workspaces += [
+            Workspace(points, n, room, self.face_limit, share) for _ in range(threads)
+        ]

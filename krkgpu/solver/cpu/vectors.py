@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from krkgpu.arrays import Floats, Ints
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import larger, load, pair_sums, spread, store, total
 from krkgpu.solver.cpu.state import WIDTH, padded
+from krkgpu.support.arrays import Floats, Ints
 
 # Stands for infinity, which cannot be tagged.
 FAR = 1e300

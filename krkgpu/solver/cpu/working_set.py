@@ -1,7 +1,11 @@
 """The rows of one round: choosing them, their block of the kernel, and putting them back."""
 
-from krkgpu.arrays import Floats
-from krkgpu.solver.cpu.entries import exponentials, squares_by_feature, squares_by_product
+from krkgpu.solver.cpu.entries import (
+    apply_kernel,
+    exponentials,
+    gather_features,
+    squares_by_feature,
+)
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import (
     if_less,
@@ -13,10 +17,17 @@ from krkgpu.solver.cpu.lanes import (
     store,
     tagged,
 )
-from krkgpu.solver.cpu.rows import is_stored, shrink_ring, sparse_indices, update_gradient
+from krkgpu.solver.cpu.rows import (
+    block_of_measures,
+    is_stored,
+    shrink_ring,
+    sparse_indices,
+    update_gradient,
+)
 from krkgpu.solver.cpu.state import BLOCK_ROWS, GROUP, SPARE_LINES, WIDTH, Chain, WorkingSet
-from krkgpu.solver.cpu.vectors import FAR, fill, tag_mask, whole_lanes
+from krkgpu.solver.cpu.vectors import FAR, fill, subtract_multiple, tag_mask, whole_lanes
 from krkgpu.solver.method import DUST_OF_BETA, DUST_OF_TOL
+from krkgpu.support.arrays import Floats
 
 
 @inlined
@@ -86,38 +97,26 @@ def new_line(ws: WorkingSet, p: int) -> int:
 
 
 @compiled
-def compute_wide_lines(ws: WorkingSet, count: int) -> None:
+def lines_by_product(ws: WorkingSet, count: int) -> None:
     """Compute the lines that `new_rows` and `new_starts` list, in one product."""
     rows = ws.rows
-    squares_by_product(
-        rows.points, rows.new_rows, count, ws.members, ws.m, ws.block, rows.new_starts
-    )
+    block_of_measures(rows, count, ws.ids, ws.m)
     for k in range(count):
         line = ws.block[rows.new_starts[k] :]
-        exponentials(line, rows.gamma, line, ws.m)
+        apply_kernel(rows, line, line, ws.m)
 
 
 @compiled
-def prepare_wide_block(ws: WorkingSet) -> None:
+def prepare_block(ws: WorkingSet) -> None:
     """Compute in blocks the lines that cannot be picked from a stored row."""
     rows, count = ws.rows, 0
     for p in range(ws.m):
         if has_room(ws) and not is_stored(rows, ws.members[p]):
-            rows.new_rows[count], rows.new_starts[count] = ws.members[p], new_line(ws, p)
+            rows.new_rows[count], rows.new_starts[count] = ws.ids[p], new_line(ws, p)
             count += 1
         if count == BLOCK_ROWS or p == ws.m - 1:
-            compute_wide_lines(ws, count)
+            lines_by_product(ws, count)
             count = 0
-
-
-@compiled
-def gather_features(ws: WorkingSet) -> None:
-    points = ws.rows.points
-    for p in range(ws.m):
-        own = points.by_row[ws.members[p] * points.row_length :]
-        column = ws.by_feature[(p & -GROUP) * points.features + (p & (GROUP - 1)) :]
-        for feature in range(points.features):
-            column[GROUP * feature] = own[feature]
 
 
 @compiled
@@ -130,6 +129,18 @@ def place_block(ws: WorkingSet, end: int) -> None:
     shrink_ring(rows, ws.block_start)
 
 
+@inlined
+def load_diagonal(ws: WorkingSet) -> None:
+    diagonal, points = ws.half_diagonal, ws.rows.points
+    if points.is_rbf:
+        fill(diagonal, 0.5, ws.m)
+        return
+    for p in range(whole_lanes(ws.m)):
+        diagonal[p] = points.norms[ws.ids[p]]
+    apply_kernel(ws.rows, diagonal, diagonal, ws.m)
+    subtract_multiple(diagonal, 0.5, diagonal, ws.m)
+
+
 @compiled
 def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
     """Copy in the members' state. Only differences of g matter, so it is centred for precision."""
@@ -137,21 +148,22 @@ def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
         i = ws.members[p]
         ws.g[p], ws.lo[p], ws.hi[p] = chain.g[i] - middle, chain.lo[i], chain.hi[i]
         set_beta(ws, p, chain.beta[i])
-        ws.line_start[p] = -1
+        ws.line_start[p], ws.ids[p] = -1, ws.rows.ids[i]
     for p in range(ws.m, whole_lanes(ws.m)):
-        ws.g[p], ws.lo[p], ws.hi[p], ws.members[p] = 0.0, 0.0, 0.0, 0
+        ws.g[p], ws.lo[p], ws.hi[p], ws.members[p], ws.ids[p] = 0.0, 0.0, 0.0, 0, ws.rows.ids[0]
         set_beta(ws, p, 0.0)
     ws.mask = tag_mask(ws.m)
-    if ws.rows.points.is_wide:
-        prepare_wide_block(ws)
+    load_diagonal(ws)
+    if ws.rows.points.by_product:
+        prepare_block(ws)
     else:
-        gather_features(ws)
+        gather_features(ws.rows.points, ws.ids, ws.m, ws.by_feature)
 
 
 @compiled
 def pick_from_row(ws: WorkingSet, i: int, line: Floats) -> None:
     values, count = ws.rows.values[ws.rows.start[i] :], ws.rows.entries[i]
-    if count == ws.rows.points.n:
+    if count == ws.rows.n:
         for q in range(whole_lanes(ws.m)):
             line[q] = values[ws.members[q]]
         return
@@ -166,14 +178,14 @@ def pick_from_row(ws: WorkingSet, i: int, line: Floats) -> None:
 def fill_line(ws: WorkingSet, p: int) -> int:
     """With few features, entries are computed sooner than they are picked from a stored row."""
     rows, i, start = ws.rows, ws.members[p], new_line(ws, p)
-    if not rows.points.is_wide:
-        squares_by_feature(rows.points, i, ws.by_feature, ws.block[start:], ws.m)
+    if not rows.points.by_product:
+        squares_by_feature(rows.points, ws.ids[p], ws.by_feature, ws.block[start:], ws.m)
         exponentials(ws.block[start:], rows.gamma, ws.block[start:], ws.m)
     elif is_stored(rows, i):
         pick_from_row(ws, i, ws.block[start:])
     else:
-        rows.new_rows[0], rows.new_starts[0] = i, start
-        compute_wide_lines(ws, 1)
+        rows.new_rows[0], rows.new_starts[0] = ws.ids[p], start
+        lines_by_product(ws, 1)
     return start
 
 

@@ -6,10 +6,7 @@ from krkgpu.solver import method
 from krkgpu.solver.gpu.state import LAYOUT, THREADS
 
 # Each uses only those before it.
-_FILES = (
-    *("block", "state", "rbf", "rows", "selection", "working_set", "smo", "factor", "newton"),
-    *("warm_start", "round", "chain", "advance"),
-)
+_FILES = ("block", "state", "entries", "rows", "working_set", "smo", "factor", "newton", "chain")
 OPTIONS = ("--std=c++17",)
 
 
@@ -21,7 +18,7 @@ def cuda_source() -> str:
         for name, value in {**constants, "THREADS": THREADS}.items()
     ]
     lines += [f"enum {{ {', '.join(names)}, {count} }};" for count, names in LAYOUT.items()]
-    for name in _FILES:
+    for name in (*_FILES, "advance"):
         path = resources.files("krkgpu.solver.gpu") / "cuda" / f"{name}.cu"
         lines += [f'#line 1 "{name}.cu"', path.read_text(encoding="utf-8")]
     return "\n".join(lines)

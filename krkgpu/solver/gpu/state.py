@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.arrays import ArrayModule
 from krkgpu.solver.method import MIN_VIOLATORS, WORKING_SET
 from krkgpu.solver.task import Task
+from krkgpu.support.arrays import ArrayModule
 
 THREADS = 256
 
@@ -17,9 +17,10 @@ LAYOUT = {
     "ROW_INTS": ("POSITION", "CHANGED", "CONTAINS"),
     "MEMBER_FLOATS": (
         *("SET_BETA", "SET_G", "SET_LO", "SET_HI", "PIVOTS", "INVERSE_PIVOTS", "ONES", "SLOPE"),
-        *("DIRECTION", "FACE_BETA", "FACE_G", "GIVEN", "SOLVED", "KEEP", "TAKE"),
+        *("DIRECTION", "FACE_BETA", "FACE_G", "GIVEN", "SOLVED", "KEEP", "TAKE", "DIAGONAL"),
     ),
     "MEMBER_INTS": ("MEMBERS", "VIOLATORS", "FACE_ROWS", "PLACES", "QUEUE"),
+    "KERNEL": ("GAMMA", "DEGREE", "COEF0"),
     "PROGRESS": (
         *("STEP", "IDLE", "WIDE", "PARTIAL_WORK", "DRIFT", "LEAST_VIOLATION"),
         *("FACE_SIZE", "OUTGROWN"),
@@ -40,8 +41,9 @@ class Shape:
 
     @classmethod
     def of(cls, tasks: list[Task], room: int, coefficients: bool) -> "Shape":
-        n, steps = len(tasks[0].weight), max(len(task.c_values) for task in tasks)
-        return cls(n, room, steps, max(len(task.held_out) for task in tasks), n * coefficients)
+        n, steps = max(t.chains.longest for t in tasks), max(len(t.c_values) for t in tasks)
+        scored = max(len(task.chains.held_out) for task in tasks)
+        return cls(n, min(room, n), steps, scored, n * coefficients)
 
     @property
     def capacity(self) -> int:
@@ -70,7 +72,7 @@ class Shape:
         """The arrays above, the inputs, and a copy of the results as they are handed over."""
         written = sum(int(np.prod(s)) * np.dtype(kind).itemsize for s, kind in self.arrays.values())
         results = self.steps * (self.scored + self.coefficients + 1)
-        return written + 8 * (2 * self.n + self.steps + self.scored + 2 + results)
+        return written + 8 * (4 * self.n + self.steps + self.scored + 2 + results)
 
     def allocate(self, xp: ArrayModule, chains: int) -> dict[str, Any]:
         arrays = {name: xp.empty((chains, *s), kind) for name, (s, kind) in self.arrays.items()}

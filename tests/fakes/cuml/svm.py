@@ -34,11 +34,13 @@ class SVC:
         decision_function_shape="ovo",
     ):
         self._parameters = dict(C=C, kernel=kernel, gamma=gamma, tol=tol, class_weight=class_weight)  # noqa: C408
+        self._parameters |= {"degree": degree, "coef0": coef0}
         self._cache_size, self._output_type, self._solved = cache_size, output_type, None
 
-    def fit(self, X, y):
+    def fit(self, X, y, sample_weight=None):
         assert isinstance(X, cupy.ndarray), "a host array would be copied in every fit"
         assert X.dtype == np.float64 or has_fault("allow-float32"), "cuML would use float32"
+        assert len(np.unique(unwrap(y))) == 2, "cuML would copy to the host, and vote its own way"
         fits.append({**self._parameters, "cache_size": self._cache_size, "dtype": X.dtype})
         for error in (MemoryError, RuntimeError):
             if has_fault(f"cuml-fit-{error.__name__}") and len(X) != 320 and len(X) != 400:
@@ -48,7 +50,7 @@ class SVC:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             svc = sklearn.svm.SVC(**self._parameters, max_iter=3 if stalls else -1)
-            self._solved = svc.fit(unwrap(X), unwrap(y))
+            self._solved = svc.fit(unwrap(X), unwrap(y), unwrap(sample_weight))
         if stalls:
             print("[error] SMO error: Stopping due to unchanged diff")
         order, self._dtype = np.argsort(svc.support_), X.dtype

@@ -26,7 +26,7 @@ def _on_device(function):
 
 
 for _name in (
-    *("arange", "argsort", "clip", "cumsum", "exp", "flatnonzero", "full", "isfinite"),
+    *("arange", "argsort", "bincount", "clip", "cumsum", "exp", "flatnonzero", "full", "isfinite"),
     *("maximum", "minimum", "ones", "searchsorted", "unique", "where", "zeros"),
 ):
     globals()[_name] = _on_device(getattr(np, _name))

@@ -82,9 +82,9 @@ def _in_place(name):
 
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "matmul")
-for _name in ("all", "astype", "copy", "ravel", "reshape", "sum"):
+for _name in ("all", "argmax", "astype", "copy", "ravel", "reshape", "sum"):
     setattr(ndarray, _name, _method(_name))
-for _name in (*_ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne", "neg", "invert"):
+for _name in (*_ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"):
     setattr(ndarray, f"__{_name}__", _method(f"__{_name}__"))
 for _name in _ARITHMETIC:
     setattr(ndarray, f"__r{_name}__", _method(f"__r{_name}__"))

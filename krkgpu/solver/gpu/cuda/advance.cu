@@ -3,8 +3,9 @@
 // no effect on the results.
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-advance(const double *by_feature, const double *y, int n, int features, double tol, int face_limit,
-        const double *gammas, const double *matrices, int stored, const int *matrix_of,
+advance(const double *by_feature, int points, int features, double tol, int face_limit,
+        const double *kernels, const double *matrices, int stored, const int *matrix_of,
+        int n, const int *lengths, const int *ids, const double *signs,
         const double *weights, const double *starts, const double *c_values,
         const int *step_counts, int steps,
         const int *held_out, int scored, int coefficient_count, int capacity, int room,
@@ -18,15 +19,17 @@ advance(const double *by_feature, const double *y, int n, int features, double t
     const auto own = [](auto *array, long long length) { return vector_of(array, 1, 0, length); };
     double *saved = own(progress, PROGRESS);
     const long long matrix = matrix_of[blockIdx.x];
+    const int length = lengths[blockIdx.x];  // The arrays have room for n.
 
-    const KernelRows rows{by_feature, matrices + matrix * stored * n, gammas[matrix], n, features, stored};
-    Chain chain{y, own(weights, n), own(starts, n), own(c_values, steps),
-                row_float(BETA), row_float(G), row_float(LO), row_float(HI), tol, n,
+    const KernelRows rows{{by_feature, points, features}, kernels + matrix * KERNEL,
+                          matrices + matrix * stored * points, stored, own(ids, n), length};
+    Chain chain{own(signs, n), own(weights, n), own(starts, n), own(c_values, steps),
+                row_float(BETA), row_float(G), row_float(LO), row_float(HI), tol, length,
                 {(int)saved[STEP], (int)saved[IDLE], saved[WIDE] != 0.0, saved[PARTIAL_WORK],
                  saved[DRIFT], saved[LEAST_VIOLATION]}};
     WorkingSet ws{ints(MEMBERS), row_int(POSITION), ints(VIOLATORS), row_int(CHANGED),
-                  floats(SET_BETA), floats(SET_G), floats(SET_LO), floats(SET_HI), row_float(CHANGE),
-                  0};
+                  floats(SET_BETA), floats(SET_G), floats(SET_LO), floats(SET_HI), floats(DIAGONAL),
+                  row_float(CHANGE), 0};
     Face face{ints(FACE_ROWS), row_int(CONTAINS), ints(PLACES), ints(QUEUE),
               own(factors, (long long)room * room), floats(PIVOTS), floats(INVERSE_PIVOTS),
               floats(ONES), floats(SLOPE), floats(DIRECTION), floats(FACE_BETA), floats(FACE_G),

@@ -54,7 +54,7 @@ __device__ void solve_upper(const Face &face, double *z) {
 }
 
 // Adds row i, whose kernel with the rows of the face is in `given`.
-__device__ void append_row(Face &face, int i) {
+__device__ void append_row(Face &face, int i, double diagonal) {
     const int f = face.size;
     solve_lower(face, 0, face.given);
     double explained = 0.0;
@@ -62,7 +62,7 @@ __device__ void append_row(Face &face, int i) {
         face.at(r, f) = face.solved[r] * face.inverse_d[r];
         explained += face.solved[r] * face.at(r, f);
     }
-    const double pivot = larger(1.0 + RIDGE - block_sum(explained).first, RIDGE);
+    const double pivot = larger(diagonal + RIDGE - block_sum(explained).first, RIDGE);
     if (threadIdx.x == 0) {
         face.d[f] = pivot, face.inverse_d[f] = 1.0 / pivot;
         face.rows[f] = i, face.contains[i] = 1;

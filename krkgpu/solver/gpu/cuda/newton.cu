@@ -26,7 +26,7 @@ __device__ void append_free_rows(const KernelRows &rows, const WorkingSet &ws, F
         const int i = face.queue[k];
         FOR_MINE(r, 0, face.size) face.given[r] = entry(rows, i, face.rows[r]);
         __syncthreads();
-        append_row(face, i);
+        append_row(face, i, entry(rows, i, i));
     }
 }
 

@@ -12,8 +12,9 @@ __device__ double worst_pair(const WorkingSet &ws, int &i) {
     return extremes.first + extremes.second;
 }
 
-// K_ii + K_jj - 2 K_ij; an RBF kernel has ones on its diagonal.
-__device__ double curvature(double k_ij) { return larger(2.0 - 2.0 * k_ij, MIN_CURVATURE); }
+__device__ double curvature(const KernelRows &rows, const WorkingSet &ws, int i, int j) {
+    return larger(ws.diagonal[i] + ws.diagonal[j] - 2.0 * between(rows, ws, i, j), MIN_CURVATURE);
+}
 
 // Returns the member whose fall, against the rise of member i, gains most.
 __device__ int best_partner(const KernelRows &rows, const WorkingSet &ws, int i) {
@@ -21,7 +22,7 @@ __device__ int best_partner(const KernelRows &rows, const WorkingSet &ws, int i)
     FOR_MINE(p, 0, ws.m) {
         const double gap = ws.g[i] - ws.g[p];
         if (gap > 0.0 && ws.beta[p] > ws.lo[p])
-            best = larger(tagged(gap * gap / curvature(between(rows, ws, i, p)), p), best);
+            best = larger(tagged(gap * gap / curvature(rows, ws, i, p), p), best);
     }
     return place_of(block_max(best).first);
 }
@@ -30,7 +31,7 @@ __device__ int best_partner(const KernelRows &rows, const WorkingSet &ws, int i)
 // barrier: each thread writes only its own members, which are all that worst_pair reads.
 __device__ void move_pair(const KernelRows &rows, const WorkingSet &ws, int i, int j) {
     const double room_i = ws.hi[i] - ws.beta[i], room_j = ws.beta[j] - ws.lo[j];
-    const double unbounded = (ws.g[i] - ws.g[j]) / curvature(between(rows, ws, i, j));
+    const double unbounded = (ws.g[i] - ws.g[j]) / curvature(rows, ws, i, j);
     const double step = smaller(unbounded, smaller(room_i, room_j));
     __syncthreads();  // All have read the pair.
     FOR_MINE(p, 0, ws.m) {

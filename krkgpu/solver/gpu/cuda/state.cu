@@ -1,10 +1,18 @@
 // One chain's view of device memory. state.py allocates it, and defines the names in capitals.
 
-// The kernel matrix of one gamma. Its first `stored` rows are in memory.
+struct Points {
+    const double *by_feature;
+    int n, features;
+};
+
+// The matrix of one kernel on all points, whose first `stored` rows are in memory.
 struct KernelRows {
-    const double *by_feature, *matrix;
-    double gamma;
-    int n, features, stored;
+    Points points;
+    const double *kernel;  // GAMMA, DEGREE, which is -1 for the RBF kernel, and COEF0.
+    const double *matrix;
+    int stored;
+    const int *ids;  // The point of each of the chain's n rows.
+    int n;
 };
 
 // Every thread has its own copy of these, and all copies stay equal.
@@ -30,7 +38,7 @@ struct WorkingSet {
     int *members;
     int *position;  // For each row of the problem its place in `members`, or -1.
     int *violators, *changed;
-    double *beta, *g, *lo, *hi, *change;
+    double *beta, *g, *lo, *hi, *diagonal, *change;
     int m;
 };
 

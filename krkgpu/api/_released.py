@@ -1,0 +1,43 @@
+"""Reading the pickles of `krkgpu.load()` that commit a7eb232 wrote. They name classes that are
+gone."""
+
+import json
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from krkgpu.data.columns import Schema
+from krkgpu.data.prepare import Features, Scaling
+from krkgpu.support.stored import from_json
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.model import Svm
+from krkgpu.svm.saved_model import Model
+
+_OLD_CLASSES = {
+    "krkgpu.model": ("Model",),
+    "krkgpu.expansion": ("Expansion",),
+    "krkgpu.data.features": ("Features",),
+    "krkgpu.data.scaling": ("Scaling",),
+    "krkgpu.data.schema": ("Schema", "Column", "Classes"),
+}
+
+
+class _Attributes:
+    """Stands for any of them."""
+
+
+def provide_old_modules() -> None:
+    for name, classes in _OLD_CLASSES.items():
+        sys.modules[name] = module = types.ModuleType(name)
+        vars(module).update(dict.fromkeys(classes, _Attributes))
+
+
+def upgraded(old: Any) -> Model:
+    schema = from_json(json.dumps(old.schema, default=vars), Schema)
+    fit = old.expansion
+    codes, offsets = (fit.coefficients > 0).astype(np.int64), np.array([fit.offset])
+    svm = Svm(Kernel(fit.gamma), fit.vectors, codes, fit.coefficients[None], offsets)
+    encoding = Features(**vars(old.features)), Scaling(**vars(old.scaling))
+    return Model(schema, *encoding, svm, old.c, old.backend)

@@ -1,0 +1,68 @@
+"""What a backend is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from krkgpu.support.arrays import ArrayModule
+from krkgpu.support.errors import describe
+from krkgpu.support.machine import free_memory
+from krkgpu.svm.problem import Cell, Fits, Problem, Refit
+
+HOST_SHARE = 0.5  # Of the free memory, when no budget is given.
+
+
+@dataclass(frozen=True)
+class Resources:
+    jobs: int
+    memory: int | None = None  # Bytes; by default a share of what is free.
+    device: int = 0
+    face_memory: int | None = None  # The budget that limits a face, where that is not `memory`.
+
+    def host_budget(self) -> int:
+        return self.memory or int(HOST_SHARE * free_memory())
+
+
+class Fitter(Protocol):
+    """A backend at work on one problem."""
+
+    def cross_validate(
+        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
+    ) -> Generator[Fits, None, None]:
+        """Fit each cell on each fold, yielding in any order. Closing the generator cancels.
+
+        A backend may start each fit from the same fold's at `seed`, whose C is no larger.
+        """
+
+    def refit(self, cell: Cell) -> Refit: ...
+
+
+class Backend(ABC):
+    """A way of fitting. The constructor raises BackendUnavailableError where it cannot run."""
+
+    xp: ArrayModule = np  # The module of the scores that it returns.
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+
+    @abstractmethod
+    def open(self, problem: Problem) -> Fitter:
+        """Take the rows, moving them to the device if there is one."""
+
+    def synchronize(self) -> None:  # noqa: B027 - a processor has nothing to wait for.
+        """Wait until the device has done all that it was given."""
+
+    def free_device_bytes(self) -> int | None:
+        """Return the free memory of the device, if there is one. Any thread may ask."""
+        return None
+
+    def explain(self, error: Exception) -> str:
+        """Return an error of this backend's as one line, with the cure if one is known."""
+        return describe(error)
+
+    def environment(self) -> dict[str, str]:
+        """Return the device and the library versions that the machine's description lacks."""
+        return {}

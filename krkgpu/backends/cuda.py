@@ -1,0 +1,84 @@
+"""What the GPU backends share: finding the card, naming it and waiting for it."""
+
+import importlib
+import re
+from pathlib import Path
+
+from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.registry import GPU_EXTRAS
+from krkgpu.support.errors import BackendUnavailableError, describe
+
+DEVICE_SHARE = 0.8  # Of the free memory, which is the most that a budget can be.
+
+
+class CudaBackend(Backend):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        try:
+            self.xp = importlib.import_module("cupy")
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"CuPy cannot be imported ({describe(error)}); {GPU_EXTRAS}"
+            ) from error
+        # cupy.is_available() would hide the reason, and says nothing of the compiler.
+        try:
+            count = self.xp.cuda.runtime.getDeviceCount()
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"no usable CUDA driver or device ({describe(error)}); install an NVIDIA driver "
+                "that matches CuPy's CUDA version, and check it with nvidia-smi"
+            ) from error
+        if resources.device >= count:
+            raise BackendUnavailableError(
+                f"there is no device {resources.device} among the {count} that CUDA sees; "
+                "--device counts from 0"
+            )
+        self._device = self.xp.cuda.Device(resources.device)
+        try:
+            self._device.use()
+            float(self.xp.arange(2.0).sum())
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"CuPy cannot compute on device {resources.device} ({describe(error)}); check "
+                "that the card has free memory and that CuPy was installed with its [ctk] extra"
+            ) from error
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    def free_device_bytes(self) -> int:
+        self._device.use()  # A new thread starts on device 0, and would open a context there.
+        return int(self._device.mem_info[0])
+
+    def usable_bytes(self) -> int:
+        self.xp.get_default_memory_pool().free_all_blocks()
+        return int(DEVICE_SHARE * self.free_device_bytes())
+
+    def budget(self) -> int:
+        usable = self.usable_bytes()
+        return min(self.resources.memory or usable, usable)
+
+    def explain(self, error: Exception) -> str:
+        cure = "; free the card, or use a smaller --memory or --train-size"
+        return describe(error) + cure * isinstance(error, MemoryError)
+
+    def environment(self) -> dict[str, str]:
+        runtime = self.xp.cuda.runtime
+        card = runtime.getDeviceProperties(self.resources.device)
+        return {
+            "gpu": f"{card['name'].decode()}, {card['totalGlobalMem'] / 1e9:.0f} GB",
+            "driver": f"{_driver_release()}for CUDA {_version(runtime.driverGetVersion())}",
+            "cuda runtime": _version(runtime.runtimeGetVersion()),
+            "cupy": self.xp.__version__,
+        }
+
+
+def _version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _driver_release() -> str:
+    """CUDA does not tell the driver's own number; Linux does."""
+    path = Path("/proc/driver/nvidia/version")
+    found = re.search(r" (\d{3,}\.[\d.]+) ", path.read_text("utf-8")) if path.exists() else None
+    return f"{found[1]}, " if found else ""

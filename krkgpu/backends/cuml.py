@@ -1,0 +1,62 @@
+"""`cuml`: NVIDIA's cuml.svm.SVC."""
+
+import importlib
+import io
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from krkgpu.backends.base import Fitter, Resources
+from krkgpu.backends.cuda import CudaBackend
+from krkgpu.backends.registry import GPU_EXTRAS
+from krkgpu.backends.svc import SvcBackend, cache_mib
+from krkgpu.support.arrays import Array
+from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.svm.problem import Problem
+
+
+class Cuml(CudaBackend, SvcBackend):
+    """cuML solves in the type of its input, and in float32 for any type but float64."""
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)  # First: importing cuML may succeed where there is no device.
+        try:
+            self._cuml = importlib.import_module("cuml")
+            self._svc = importlib.import_module("cuml.svm").SVC
+        except Exception as error:
+            raise BackendUnavailableError(
+                f"cuML cannot be imported ({describe(error)}); on Linux or WSL 2, {GPU_EXTRAS}"
+            ) from error
+
+    @property
+    def threads(self) -> int:
+        return 1
+
+    def open(self, problem: Problem) -> Fitter:
+        fitter = super().open(problem)
+        self._budget = self.budget()
+        return fitter
+
+    def new_svc(self, rows: int, **parameters: Any) -> Any:
+        # cuML allocates the whole cache in every fit, so more than the kernel would only cost.
+        cache = cache_mib(rows, np.dtype(self.dtype).itemsize, self._budget)
+        return self._svc(cache_size=cache, output_type="cupy", **parameters)
+
+    def fit(self, svc: Any, x: Array, y: Array, **weights: Array) -> bool | None:
+        # fit_status_ is always 0. A stalled fit prints a line; a capped one is silent.
+        with redirect_stdout(io.StringIO()) as log:
+            svc.fit(x, y, **weights)
+        return False if "SMO error" in log.getvalue() else None
+
+    def as_array(self, values: Any) -> Array:
+        return self.xp.asarray(values)  # cuML's global output type overrides ours.
+
+    def environment(self) -> dict[str, str]:
+        return {**super().environment(), "cuml": self._cuml.__version__}
+
+
+class CumlFloat32(Cuml):
+    """`cuml-f32`: as most of cuML's users run it."""
+
+    dtype = np.float32

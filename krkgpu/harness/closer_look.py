@@ -1,0 +1,187 @@
+"""Judging one backend's fits by themselves, where counts alone would raise a false alarm.
+
+The optimum of an SVM is not always unique: scores can be zero to within rounding, the offset can be
+free within a range, and solver noise can decide ranks. None of this is timed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from krkgpu.backends import registry
+from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.registry import BASELINE, REFEREE, listing
+from krkgpu.harness.parity import EVERY_CELL
+from krkgpu.harness.results import Check
+from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.svm.certificate import Audit, audit_fits, audit_refit, score_error
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.model import Svm, svm_of_rows
+from krkgpu.svm.problem import Cell, Fits, Problem
+from krkgpu.svm.search import Point, Stage, cell_at
+from krkgpu.svm.votes import classes_in, sides, vote
+
+AGREEMENT = 10  # Scores agree within so many times the tolerance.
+_DRIFT = 0.1  # Held-out scores may come from a solver's gradient, within this share of it.
+_STOCK = (BASELINE, "sklearn.svm:SVC")
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: str | None = None  # Why the backend is wrong, if it is.
+    inexact: bool = False  # Whether it is right only with its kernel rounded to float32.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fit, with the rows that it scored."""
+
+    x: Floats
+    scores: Floats
+    svm: Svm | None
+    audit: Callable[[Any], Audit]  # Of that Svm, given the type of the kernel.
+
+    def shifts(self) -> tuple[Floats, Floats]:
+        """Return how far each pair's scores can go down and up with an offset that stays
+        optimal."""
+        assert self.svm
+        found, offsets = self.audit(np.float64), self.svm.offsets
+        down, up = found.lowest_offsets[0] - offsets, found.highest_offsets[0] - offsets
+        return np.minimum(down, 0)[:, None], np.maximum(up, 0)[:, None]
+
+    def is_certified(self, tol: float, cache_type: Any = np.float64) -> bool:
+        return self.svm is not None and self.audit(cache_type).certificates[0].meets(tol)
+
+
+def fits_of(problem: Problem, part: Fits) -> Iterator[tuple[Cell, Fit]]:
+    part, x = part.on_host(), problem.x[problem.folds[part.fold].held_out]
+    for k, cell in enumerate(part.cells):
+        svm, one = None, part
+        if part.coefficients is not None and part.offsets is not None:
+            beta, offsets = part.coefficients[k : k + 1], part.offsets[k : k + 1]
+            one = replace(part, c_values=[cell.c], coefficients=beta, offsets=offsets)
+            svm, _ = svm_of_rows(cell.kernel, problem.x, problem.y, beta[0], offsets[0])
+        yield cell, Fit(x, part.scores[k], svm, cache(partial(audit_fits, problem, [one])))
+
+
+class Referee:
+    """Certified solves on `batch-cpu`, made when they are first needed."""
+
+    def __init__(self, problem: Problem, resources: Resources) -> None:
+        self._problem, self._backend = problem, registry.create(REFEREE, resources)
+        self._by_cell: dict[Cell, dict[int, Fit]] = {}
+
+    def folds(self, cell: Cell) -> dict[int, Fit]:
+        if cell not in self._by_cell:
+            parts = self._backend.open(self._problem).cross_validate([cell], coefficients=True)
+            self._by_cell = {cell: {p.fold: next(fits_of(self._problem, p))[1] for p in parts}}
+        return self._by_cell[cell]
+
+    def refit(self, cell: Cell, x: Floats) -> Fit:
+        return _refit(self._backend, self._problem, cell, x)
+
+
+def _refit(backend: Backend, problem: Problem, cell: Cell, x: Floats) -> Fit:
+    refit = backend.open(problem).refit(cell)
+    audit = cache(partial(audit_refit, problem, cell.c, refit))
+    return Fit(x, to_host(refit.score(x)), refit.svm, audit)
+
+
+class Judge:
+    """Has a backend solve again, and judges each fit against the certificate and the referee."""
+
+    def __init__(self, name: str, backend: Backend, problem: Problem) -> None:
+        self._name, self._backend, self._problem = name, backend, problem
+        resources = backend.resources
+        memory = None if listing(name).gpu else resources.memory
+        self._referee = Referee(problem, replace(resources, memory=memory))
+
+    def stage(self, stage: Stage, kernel: Kernel, points: list[Point]) -> dict[Point, Finding]:
+        counts, cells = stage.by_point(stage.correct), [cell_at(p, kernel) for p in points]
+        timed = {cell: counts[point] for cell, point in zip(cells, points, strict=True)}
+        found = self.cells(timed, stage.cells(kernel), stage.seed(kernel))
+        return {point: found[cell] for cell, point in zip(cells, points, strict=True)}
+
+    def cells(
+        self, timed: dict[Cell, int], grid: list[Cell], seed: Cell | None
+    ) -> dict[Cell, Finding]:
+        """Judge the cells whose counts are given. Our solvers repeat their whole chains."""
+        problem, kernels = self._problem, {cell.kernel for cell in timed}
+        again = [c for c in grid if c.kernel in kernels] if listing(self._name).ours else [*timed]
+        by_cell: dict[Cell, dict[int, Fit]] = defaultdict(dict)
+        findings = {}
+        for part in self._backend.open(problem).cross_validate(again, True, seed):
+            for cell, fit in fits_of(problem, part):
+                if cell in timed:
+                    by_cell[cell][part.fold] = fit
+                    if len(by_cell[cell]) == len(problem.folds):
+                        findings[cell] = self._cell(cell, by_cell.pop(cell), timed[cell])
+        return findings
+
+    def refit(self, cell: Cell, x: Floats, predictions: Ints) -> Finding:
+        fit = _refit(self._backend, self._problem, cell, x)
+        if not np.array_equal(vote(fit.scores), predictions):
+            return Finding("a second solve gives other predictions")
+        return self._fit(fit, lambda: self._referee.refit(cell, x))
+
+    def cross_check(self, cell: Cell, correct: int, grid: list[Cell], seed: Cell | None) -> Check:
+        """Compare a cell's count with the referee's. Between two that are right it counts as 0."""
+        difference = abs(correct - self._count(self._referee.folds(cell)))
+        limit = EVERY_CELL.of(len(self._problem.y))
+        if difference > limit and not self.cells({cell: correct}, grid, seed)[cell].fault:
+            difference = 0
+        return Check.at_most("winner's cell", difference, limit, "rows")
+
+    def _count(self, folds: dict[int, Fit]) -> int:
+        y, held_out = self._problem.y, [fold.held_out for fold in self._problem.folds]
+        return sum(int((vote(fit.scores) == y[held_out[k]]).sum()) for k, fit in folds.items())
+
+    def _cell(self, cell: Cell, folds: dict[int, Fit], timed: int) -> Finding:
+        if self._count(folds) != timed:
+            return Finding("a second solve gives another count")
+        inexact = False
+        for k in sorted(folds):
+            found = self._fit(folds[k], lambda k=k: self._referee.folds(cell)[k])  # type: ignore[misc]
+            if found.fault:
+                return found
+            inexact |= found.inexact
+        return Finding(inexact=inexact)
+
+    def _fit(self, fit: Fit, reference: Callable[[], Fit]) -> Finding:
+        tol = self._problem.tol
+        if fit.svm:
+            error, allowed = score_error(fit.svm, fit.x, fit.scores)
+            if not error <= allowed + _DRIFT * tol:
+                return Finding("its scores do not follow from its coefficients")
+        if fit.is_certified(tol) or _agrees(fit.scores, reference(), tol):
+            return Finding()
+        if self._name in _STOCK and fit.is_certified(tol, np.float32):
+            return Finding(inexact=True)
+        if fit.svm is None:
+            return Finding("its scores are not those of a certified fit")
+        violation = fit.audit(np.float64).certificates[0].violation
+        return Finding(f"its fit misses the certificate, with a KKT violation of {violation:.2g}")
+
+
+def _agrees(scores: Floats, reference: Fit, tol: float) -> bool:
+    """Return whether the scores are a certified fit's, at some offset that is optimal."""
+    if not reference.is_certified(tol):
+        return False
+    gaps = scores - reference.scores
+    middle = (gaps.min(axis=1, keepdims=True) + gaps.max(axis=1, keepdims=True)) / 2
+    return bool(np.abs(gaps - np.clip(middle, *reference.shifts())).max() <= AGREEMENT * tol)
+
+
+def extreme_scores(reference: Fit, y: Ints, tol: float) -> tuple[Floats, Floats]:
+    """Return the scores least and most in each row's favour that a right fit could give."""
+    if not reference.is_certified(tol):
+        return reference.scores, reference.scores
+    down, up = reference.shifts()
+    low, high = down - AGREEMENT * tol, up + AGREEMENT * tol
+    side = sides(classes_in(reference.scores))[y].T
+    worst, best = (np.select([side > 0, side < 0], ends) for ends in ([low, high], [high, low]))
+    return reference.scores + worst, reference.scores + best

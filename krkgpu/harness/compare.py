@@ -1,0 +1,197 @@
+"""What changed between two stored benchmarks of the same question."""
+
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from krkgpu.backends.base import Resources
+from krkgpu.data.krk import USUAL_BOARD
+from krkgpu.data.loading import Dataset, Inputs, krk_dataset, load_test, load_training
+from krkgpu.harness.closer_look import Referee, extreme_scores
+from krkgpu.harness.parity import (
+    TEST_ROWS,
+    Place,
+    as_explained,
+    curve_checks,
+    explain_cells,
+)
+from krkgpu.harness.results import FAILED, TIMED_OUT, Check, DataSummary, Results, Run, baseline_of
+from krkgpu.harness.settings import Settings
+from krkgpu.harness.split import make_split
+from krkgpu.support.errors import InputError
+from krkgpu.support.machine import usable_cores
+from krkgpu.svm.metrics import Evaluation, evaluate
+from krkgpu.svm.problem import Fits
+from krkgpu.svm.search import Point, Stage, Tally, cell_at
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Run
+    new: Run
+    checks: list[Check]
+    explained: int  # Cells, or the refit, whose answer is not unique.
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [check.name for check in self.checks if not check.passed]
+
+    @property
+    def time_objection(self) -> str | None:
+        """Why the two times may not be set against each other, if there is a reason."""
+        if self.old.backend != self.new.backend:
+            return "another backend"
+        if self.old.resumed or self.new.resumed:
+            return "resumed"
+        if self.old.cluster != self.new.cluster:
+            return "not the same cluster"
+        return "the answer changed" if self.failed_checks else None
+
+    @property
+    def slowdown(self) -> float:
+        old, new = (statistics.median(run.seconds["search"]) for run in (self.old, self.new))
+        return new / old
+
+
+def changes(old: Results, new: Results, inputs: Inputs | None) -> list[Change]:
+    """Set each new run against the same backend's old one, or else against the old baseline.
+
+    Given the data, a difference is excused where the answer is not unique.
+    """
+    old.question.require_same(new.question, "OLD and NEW cannot be compared")
+    found = []
+    for run in new.finished():
+        if rivals := old.finished(run.split):
+            before = next((r for r in rivals if r.backend == run.backend), baseline_of(rivals))
+            ranges = _Ranges(inputs, new.settings, run) if inputs else None
+            found.append(_change(before, run, ranges))
+    return found
+
+
+def find_inputs(results: Results, folders: Sequence[Path], given: Sequence[Path]) -> Inputs | None:
+    """Find the data again, by its hash: KRK, or a file that is given or has its name nearby."""
+
+    def find(wanted: DataSummary, load: Callable[[Path], Dataset]) -> Dataset | None:
+        nearby = (folder / Path(wanted.name).name for folder in folders)
+        for path in filter(Path.is_file, dict.fromkeys([*given, *nearby])):
+            with suppress(InputError, OSError):
+                if DataSummary.of(data := load(path)).sha256 == wanted.sha256:
+                    return data
+        return None
+
+    reading = results.reading
+    data = find(results.data, partial(load_training, options=reading))
+    if not data and (board := re.fullmatch(r"KRK(?: (\d+)x\1)?", results.data.name)):
+        with suppress(InputError):
+            data = krk_dataset(int(board[1] or USUAL_BOARD), reading)
+    if not data or DataSummary.of(data).sha256 != results.data.sha256:
+        return None
+    load = partial(load_test, options=reading, schema=data.schema)
+    test = find(results.test_data, load) if results.test_data else None
+    return Inputs(data, test, reading) if test or not results.test_data else None
+
+
+def regressions(
+    old: Results, new: Results, found: list[Change], max_slowdown: float | None
+) -> list[str]:
+    """Return one line for each reason to exit with 1."""
+    worked = {(run.backend, run.split) for run in old.finished()}
+    lines = [
+        f"{run.backend} no longer finishes: {run.reason}"
+        for run in new.runs
+        if (run.backend, run.split) in worked
+        and (run.status == FAILED or (run.status == TIMED_OUT and max_slowdown))
+    ]
+    lines += [
+        f"{change.new.backend} changed beyond parity: {', '.join(change.failed_checks)}"
+        for change in found
+        if change.failed_checks
+    ]
+    timed = [change for change in found if not change.time_objection]
+    if max_slowdown is not None:
+        lines += [
+            f"{change.new.backend} takes {change.slowdown:.3g} times as long, and --max-slowdown "
+            f"is {max_slowdown:g}"
+            for change in timed
+            if not change.slowdown <= max_slowdown
+        ]
+    if not lines and not found:
+        raise InputError("OLD and NEW have no split on which both finished a search")
+    if not lines and max_slowdown is not None and not timed:
+        raise InputError(f"--max-slowdown has no times to compare ({found[0].time_objection})")
+    return list(dict.fromkeys(lines))
+
+
+class _Ranges:
+    """Whether stored figures lie within what a right fit could give."""
+
+    def __init__(self, inputs: Inputs, settings: Settings, run: Run) -> None:
+        split = make_split(inputs.data, inputs.test, settings, *run.split)
+        self._split, self._scoring = split, settings.scoring
+        self._referee = Referee(split.problem, Resources(usable_cores()))
+
+    def hold_cell(self, point: Point, stages: Sequence[Stage]) -> bool:
+        problem, cell = self._split.problem, cell_at(point, self._split.kernel)
+        tallies, results = [Tally(problem, self._scoring) for _ in range(2)], []
+        for k, fit in self._referee.folds(cell).items():
+            extremes = extreme_scores(fit, problem.y[problem.folds[k].held_out], problem.tol)
+            for tally, scores in zip(tallies, extremes, strict=True):
+                results += tally.add(Fits(cell.kernel, k, [cell.c], scores[None], [True]))
+        worst, best = results
+        return all(
+            sum(worst.correct) <= stage.by_point(stage.correct)[point] <= sum(best.correct)
+            and (not stage.score or _within(stage.merits[point], worst.mean_score, best.mean_score))
+            for stage in stages
+        )
+
+    def hold_tests(self, point: Point, tests: Sequence[Evaluation]) -> bool:
+        split = self._split
+        fit = self._referee.refit(cell_at(point, split.kernel), split.test_inputs)
+        extremes = extreme_scores(fit, split.test_y, split.problem.tol)
+        ends = [evaluate(split.test_y, scores)[0] for scores in extremes]
+        return all(
+            _within(*(getattr(each, name) or 0.0 for each in (test, *ends)))
+            and all(map(_within, *(each.matrix.diagonal() for each in (test, *ends))))
+            and test.rows == len(split.test_y)
+            for test in tests
+            for name in ("auc", "eer")
+        )
+
+
+def _within(value: float, *ends: float) -> bool:
+    return bool(min(ends) - 1e-12 <= value <= max(ends) + 1e-12)
+
+
+def _change(old: Run, new: Run, ranges: _Ranges | None) -> Change:
+    # A tie can move the fine grid or the winner. Only what both did alike can be compared.
+    alike = {
+        a.name: (a, b) for a, b in zip(new.stages, old.stages, strict=True) if a.points == b.points
+    }
+    if not alike:
+        raise InputError("OLD and NEW cannot be compared: they searched different grids")
+
+    def are_right(places: list[Place]) -> set[Place]:
+        return {(name, p) for name, p in places if ranges and ranges.hold_cell(p, alike[name])}
+
+    ours, theirs = map(list, zip(*alike.values(), strict=True))
+    checks, explained = explain_cells(ours, theirs, new.train_size, are_right)
+    if not (old.best and new.best and old.test and new.test and old.best.point == new.best.point):
+        return Change(old, new, checks, len(explained))
+    moved = np.abs(new.test.matrix - old.test.matrix).sum() / 2
+    tests = [Check.at_most("test counts", moved, TEST_ROWS.of(old.test.rows), "rows")]
+    tests += curve_checks(new.test, old.test)
+    if (
+        ranges
+        and not all(c.passed for c in tests)
+        and ranges.hold_tests(new.best.point, (old.test, new.test))
+    ):
+        return Change(
+            old, new, checks + as_explained(tests), len(explained | {("refit", new.best.point)})
+        )
+    return Change(old, new, checks + tests, len(explained))

@@ -1,0 +1,205 @@
+"""A backend and the measuring around it, as they run inside the backend's own process."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from krkgpu.backends import registry
+from krkgpu.backends.base import Backend, Fitter, Resources
+from krkgpu.backends.dask import OnCluster
+from krkgpu.backends.registry import listing
+from krkgpu.harness.closer_look import Finding, Judge
+from krkgpu.harness.results import Check
+from krkgpu.harness.self_test import self_test, small_problem
+from krkgpu.harness.settings import Execution
+from krkgpu.harness.worker import report_progress
+from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
+from krkgpu.svm.certificate import Certificate, audit_refit, certify_fits, score_error
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.metrics import Curves, Evaluation, evaluate
+from krkgpu.svm.model import Svm
+from krkgpu.svm.problem import Cell, Fits, Problem
+from krkgpu.svm.search import Point, Stage, Tally, cell_at
+from krkgpu.svm.votes import vote
+
+T = TypeVar("T")
+_SAMPLE_SECONDS = 0.02
+_SCORES_CHECKED = 2000  # Test rows, evenly spread, whose scores are computed again.
+
+
+def timed(backend: Backend, work: Callable[[], T]) -> tuple[T, float]:
+    """Return the result and the wall time. Launches return at once, so both readings wait."""
+    backend.synchronize()
+    start = time.perf_counter()
+    result = work()
+    backend.synchronize()
+    return result, time.perf_counter() - start
+
+
+class DeviceWatch:
+    """The peak of a card's memory: what has been taken since this began, by whichever process.
+
+    cuML frees its cache before a fit returns, so a thread samples.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._lock = backend, threading.Lock()
+        self._free_at_start = self._least_free = backend.free_device_bytes()
+        if self._free_at_start is not None:
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def reset(self) -> None:
+        with self._lock:
+            self._least_free = self._free_at_start
+
+    def peak(self) -> int | None:
+        with self._lock:
+            free = self._backend.free_device_bytes()
+            if free is None or self._least_free is None or self._free_at_start is None:
+                return None
+            self._least_free = min(self._least_free, free)
+            return self._free_at_start - self._least_free
+
+    def _watch(self) -> None:
+        """Run for as long as the backend's process does."""
+        with contextlib.suppress(RuntimeError):  # The main thread reports a fault of the card.
+            while True:
+                time.sleep(_SAMPLE_SECONDS)
+                self.peak()
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A refit, and what it does on the test rows."""
+
+    cell: Cell
+    svm: Svm | None
+    converged: bool | None
+    test: Evaluation
+    curves: list[Curves | None]
+    predictions: Ints
+    seconds: dict[str, float]
+    certificate: Certificate | None = None
+    score_check: Check | None = None
+
+
+class Measurer:
+    """The parent calls these methods through a Worker."""
+
+    def __init__(self) -> None:
+        self._backend: Backend | None = None
+        self._fitter: Fitter | None = None
+        self._kept: list[Fits] = []
+
+    @property
+    def backend(self) -> Backend:
+        assert self._backend
+        return self._backend
+
+    def error_for_parent(self, error: Exception) -> Exception:
+        if self._backend:
+            return BackendError(self._backend.explain(error))
+        # A cluster that cannot be reached is no fault of this backend, and stops them all.
+        is_ours = isinstance(error, InputError | BackendUnavailableError)
+        return error if is_ours else BackendError(describe(error))
+
+    def start(self, name: str, execution: Execution) -> None:
+        resources = Resources(execution.jobs, execution.memory, execution.device)
+        self._name, scheduler = name, execution.scheduler
+        self._backend = (
+            OnCluster(resources, name, scheduler) if scheduler else registry.create(name, resources)
+        )
+        self._watch = DeviceWatch(self._backend)
+
+    def warm_up(self, scoring: str) -> dict[str, str]:
+        """Go once through all that will be timed, so that compilation is not."""
+        problem, cell = small_problem(), Cell(1.0, Kernel(1.0))
+        if isinstance(self.backend, OnCluster):
+            self.backend.meet_workers(problem, cell)
+        self.load(problem, scoring, problem.x, problem.y)
+        self.search([cell])
+        self.end_search()
+        self.refit(cell, check=False)
+        return self.backend.environment()
+
+    def self_test(self) -> None:
+        self_test(self.backend, exact=listing(self._name).ours)
+
+    def close(self) -> None:
+        if isinstance(self.backend, OnCluster):
+            self.backend.close()
+
+    def load(
+        self, problem: Problem, scoring: str, x: Floats, y: Ints, face_memory: int | None = None
+    ) -> None:
+        """Take a problem and its test rows."""
+        self._problem, self._scoring, self._test = problem, scoring, (x, y)
+        self.backend.resources = replace(self.backend.resources, face_memory=face_memory)
+        self._watch.reset()
+
+    def search(self, cells: Sequence[Cell], seed: Cell | None = None, keep: bool = False) -> float:
+        """Cross-validate one stage, reporting each cell's result at once, and return its time.
+
+        The first stage pays for the transfers. With `keep`, the fits wait to be certified.
+        """
+
+        def work() -> None:
+            self._fitter = self._fitter or self.backend.open(self._problem)
+            tally = Tally(self._problem, self._scoring, self.backend.xp)
+            for part, finished in tally.count(self._fitter.cross_validate(cells, keep, seed)):
+                if finished:
+                    report_progress(finished)
+                if keep:
+                    self._kept.append(replace(part, scores=None))
+
+        seconds = timed(self.backend, work)[1]
+        self._watch.peak()
+        return seconds
+
+    def certify_search(self) -> dict[Point, list[Certificate]]:
+        kept, self._kept = self._kept, []
+        return {cell.point: folds for cell, folds in certify_fits(self._problem, kept).items()}
+
+    def end_search(self) -> None:
+        """Forget the kernel rows and all else, so that the next search starts from nothing."""
+        self._fitter = None
+
+    def refit(self, cell: Cell, check: bool) -> Tested:
+        backend, problem, (x, y) = self.backend, self._problem, self._test
+        refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
+        scores, score_seconds = timed(backend, lambda: refit.score(x))
+        if not backend.xp.isfinite(scores).all():
+            raise BackendError(f"refit at {cell}: a test score is not a finite number")
+        (test, curves), seconds = timed(backend, lambda: evaluate(backend.xp.asarray(y), scores))
+        times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
+        tested = Tested(
+            cell, refit.svm, refit.converged, test, curves, to_host(vote(scores)), times
+        )
+        if not (check and refit.svm):
+            return tested
+        step = 1 + len(x) // _SCORES_CHECKED
+        error = score_error(refit.svm, x[::step], to_host(scores[:, ::step]))
+        [certificate] = audit_refit(problem, cell.c, refit).certificates
+        return replace(tested, certificate=certificate, score_check=Check.at_most("scores", *error))
+
+    def peak_device_bytes(self) -> int | None:
+        return self._watch.peak()
+
+    def judge_cells(
+        self, stage: Stage, kernel: Kernel, points: list[Point]
+    ) -> dict[Point, Finding]:
+        return Judge(self._name, self.backend, self._problem).stage(stage, kernel, points)
+
+    def judge_refit(self, cell: Cell, predictions: Ints) -> Finding:
+        return Judge(self._name, self.backend, self._problem).refit(
+            cell, self._test[0], predictions
+        )
+
+    def cross_check(self, stage: Stage, kernel: Kernel) -> Check:
+        judge = Judge(self._name, self.backend, self._problem)
+        cell, best = cell_at(stage.best.point, kernel), stage.best
+        return judge.cross_check(cell, best.correct, stage.cells(kernel), stage.seed(kernel))

@@ -1,0 +1,120 @@
+"""Which backends take part, and getting each one started in its process."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+
+from krkgpu.backends.registry import DEFAULT_ORDER, listing, require_installed
+from krkgpu.harness.measuring import Measurer
+from krkgpu.harness.settings import Execution, Settings
+from krkgpu.harness.worker import MEASURER, TimedOutError, Worker
+from krkgpu.support.errors import BackendError, BackendUnavailableError, log
+
+# A card that this code has never met may hang. The time covers import and compilation too.
+SELF_TEST_SECONDS = 180.0
+_CLOSE_SECONDS = 5.0
+
+
+class BackendProcess:
+    """It is started again after a failure or a time-out."""
+
+    def __init__(self, name: str, execution: Execution, scoring: str = Settings.scoring) -> None:
+        self.name, self._execution, self._scoring = name, execution, scoring
+        self.obstacle: BackendError | None = None  # Why it could not be started.
+        self.environment: dict[str, str] = {}
+        self.cold_seconds: dict[str, float] = {}
+        self._worker: Worker[Measurer] | None = None
+
+    @property
+    def worker(self) -> Worker[Measurer]:
+        return self._worker or self._start(self_test=False)
+
+    def prepare(self, self_test: bool) -> None:
+        """Start it, or note the obstacle. One that fails its self-test is not usable here."""
+        try:
+            if not self._execution.scheduler:
+                require_installed(self.name)
+            self._start(self_test)
+        except BackendError as error:
+            self.stop()
+            self.obstacle = _unusable(error) if self_test else error
+
+    def close(self) -> None:
+        """Stop in good order, which lets a cluster clear up."""
+        if self._worker and self._execution.scheduler:
+            with suppress(BackendError), self._worker.limited(_CLOSE_SECONDS):
+                self._worker.call(Measurer.close)
+        self.stop()
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.stop()
+            self._worker = None
+
+    def _start(self, self_test: bool) -> Worker[Measurer]:
+        began = time.perf_counter()
+        self._worker = worker = Worker[Measurer](MEASURER)
+        with worker.limited(SELF_TEST_SECONDS if self_test else None):
+            worker.call(Measurer.start, self.name, self._execution)
+            started = time.perf_counter()
+            self.environment = worker.call(Measurer.warm_up, self._scoring)
+            self.cold_seconds = {
+                "import": started - began,
+                "compile": time.perf_counter() - started,
+            }
+            if self_test:
+                worker.call(Measurer.self_test)
+        return worker
+
+
+def _unusable(error: BackendError) -> BackendUnavailableError:
+    if isinstance(error, BackendUnavailableError):
+        return error
+    cause = str(error)
+    if isinstance(error, TimedOutError):
+        cause = f"the self-test did not finish in {SELF_TEST_SECONDS:g} s"
+    return BackendUnavailableError(f"{cause}; use another --backend, and please report this")
+
+
+def examine(name: str, execution: Execution) -> BackendProcess:
+    """Put a backend through its self-test, and leave no process behind."""
+    process = BackendProcess(name, execution)
+    try:
+        process.prepare(self_test=True)
+    finally:
+        process.stop()
+    return process
+
+
+@cache
+def fastest_usable() -> str:
+    usable = (n for n in DEFAULT_ORDER if not (listing(n).gpu and examine(n, Execution()).obstacle))
+    return next(usable)
+
+
+@contextmanager
+def started_backends(execution: Execution, settings: Settings) -> Iterator[list[BackendProcess]]:
+    """Start the backends, one after another so that each start is timed alone; stop them after."""
+    automatic = not execution.backends
+    only_fastest = automatic and execution.command == "run"
+    with ExitStack() as stack:
+        processes = []
+        for name in execution.backends or DEFAULT_ORDER:
+            processes.append(process := BackendProcess(name, execution, settings.scoring))
+            stack.callback(process.stop)
+            process.prepare(self_test=automatic and listing(name).gpu)
+            if only_fastest and not process.obstacle:
+                break
+        if all(isinstance(each.obstacle, BackendUnavailableError) for each in processes):
+            reasons = {str(each.obstacle): each.name for each in reversed(processes)}
+            lines = (f"{name} cannot run here: {why}" for why, name in reversed(reasons.items()))
+            raise BackendError("; ".join(lines))
+        for process in processes:
+            if process.obstacle:
+                level = logging.INFO if automatic else logging.WARNING
+                log.log(level, "%s is passed over: %s", process.name, process.obstacle)
+        if only_fastest:
+            log.info("Using %s, the fastest backend that is usable here.", processes[-1].name)
+        yield processes[-1:] if only_fastest else processes

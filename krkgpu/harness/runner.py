@@ -1,0 +1,424 @@
+"""One benchmark from top to bottom: splits, repeats and backends; parity, model and results."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from krkgpu.backends.base import Resources
+from krkgpu.backends.registry import DEFAULT_ORDER, listing
+from krkgpu.data.loading import Inputs
+from krkgpu.data.prepare import count_training_rows
+from krkgpu.harness.closer_look import Finding
+from krkgpu.harness.measuring import Measurer, Tested
+from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
+from krkgpu.harness.processes import BackendProcess, started_backends
+from krkgpu.harness.results import (
+    FAILED,
+    OK,
+    SKIPPED,
+    TIMED_OUT,
+    Certification,
+    Comparison,
+    DataSummary,
+    Parity,
+    Question,
+    Results,
+    Run,
+    baseline_of,
+    load_results,
+    save_results,
+)
+from krkgpu.harness.settings import Execution, Settings, as_options, require_scoring_for
+from krkgpu.harness.split import Split, describe_data, make_split, warnings_about
+from krkgpu.harness.store import (
+    JOURNAL_FILE,
+    Destination,
+    Entry,
+    Journal,
+    StageKey,
+    claim_folder,
+    clear_outputs,
+)
+from krkgpu.harness.verdict import is_wrong, objection_to_model
+from krkgpu.harness.worker import TimedOutError, Worker
+from krkgpu.solver.memory import require_memory
+from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, log
+from krkgpu.support.machine import describe_machine
+from krkgpu.support.text import counted
+from krkgpu.support.version import __version__
+from krkgpu.svm.certificate import Certificate
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.problem import Cell
+from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_model, save_test_rows
+from krkgpu.svm.search import CellResult, Grid, Stage, cell_at, fill_stage, two_stage_search
+
+
+class Observer:
+    """Follows a benchmark, and does nothing. The command line has one that prints."""
+
+    def understood(self, lines: list[str]) -> None:
+        """This is how the data was read and split."""
+
+    def began(self, folder: Path) -> None:
+        """From now on, finished work is saved in this folder."""
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Give a function to call with each number of cells finished."""
+        yield lambda cells: None
+
+    def answered(self, run: Run) -> None:
+        """A backend has its answer for a split, or has dropped out of it."""
+
+    def finished(self, folder: Path, results: Results) -> None:
+        """The results are stored, and the folder is still held."""
+
+
+class Benchmark:
+    """The constructor raises InputError for all that can be known to be wrong before a fit."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        sizes: Sequence[float | None],
+        settings: Settings,
+        execution: Execution,
+    ) -> None:
+        data, test = inputs.data, inputs.test
+        counts = sorted({count_training_rows(len(data.y), size, bool(test)) for size in sizes})
+        self.inputs, self.execution = inputs, execution
+        self.settings = replace(settings, train_sizes=counts)
+        self.question = Question(
+            DataSummary.of(data), DataSummary.of(test) if test else None, self.settings
+        )
+        require_scoring_for(len(data.classes), settings.scoring)
+        for split in self._splits():
+            if (split.seed, split.train_size) == (settings.seeds[0], counts[-1]):
+                self._description = describe_data(inputs, split)
+                self._warnings = warnings_about(data, split.train_size)
+        if execution.memory and any(listing(b).ours for b in execution.backends or DEFAULT_ORDER):
+            require_memory(counts[-1], execution.memory)
+
+    def run(self, destination: Destination, observer: Observer) -> tuple[Path, Results]:
+        destination.check()
+        observer.understood(self._description)
+        for warning in self._warnings:
+            log.warning(warning)
+        if destination.folder and destination.has_finished_run():
+            return destination.folder, self._reopen(destination.folder, observer)
+        with (
+            started_backends(self.execution, self.settings) as processes,
+            claim_folder(destination) as folder,
+        ):
+            journal = self._journal(folder, destination.resume)
+            observer.began(folder)
+            outcomes = [self._run_split(s, processes, journal, observer) for s in self._splits()]
+            for process in processes:
+                process.close()
+            results = self._store(folder, outcomes)
+            observer.finished(folder, results)
+            if all(run.status in (OK, SKIPPED) for run in results.runs):
+                journal.discard()  # Else it is kept, so that --resume can try the rest again.
+        return folder, results
+
+    def _splits(self) -> Iterator[Split]:
+        for size in self.settings.train_sizes:
+            for seed in self.settings.seeds:
+                yield make_split(self.inputs.data, self.inputs.test, self.settings, seed, size)
+
+    def _run_split(
+        self, split: Split, processes: list[BackendProcess], journal: Journal, observer: Observer
+    ) -> "Outcome":
+        searches = [BackendSearch(self, split, each, journal, observer) for each in processes]
+        chooser = None  # The first to finish fixes the fine grid for all, so all do the same work.
+        for repeat in range(self.execution.repeats):  # In turns, so a slow spell hits all alike.
+            for search in searches:
+                if search.ok:
+                    search.take_turn(repeat, chooser.fine_grid if chooser else None)
+                    chooser = chooser or (search if search.ok else None)
+        comparisons = _compare(searches, split.kernel)
+        trusted = not (chooser and chooser.fine_grid) or (
+            chooser.ok and not is_wrong(chooser.run, comparisons)
+        )
+        outcome = Outcome([search.run for search in searches], comparisons)
+        for search in (search for search in searches if search.ok):
+            refit = search.tested(cell_at(search.run.stages[-1].best.point, split.kernel))
+            certified = bool(
+                refit.converged and refit.certificate and refit.certificate.meets(self.settings.tol)
+            )
+            objection = objection_to_model(search.run, certified, comparisons, trusted)
+            if refit.svm and not objection:
+                encoding = self.inputs.data.schema, split.features, split.scaling
+                model = Model(*encoding, refit.svm, refit.cell.c, search.run.backend)
+                return replace(outcome, model=model, no_model=None)
+            outcome = replace(outcome, no_model=objection or outcome.no_model)
+        return outcome
+
+    def _store(self, folder: Path, outcomes: list["Outcome"]) -> Results:
+        comparisons = [comparison for outcome in outcomes for comparison in outcome.comparisons]
+        passed = not any(comparison.failed_checks for comparison in comparisons)
+        results = Results(
+            *(self.question.format, __version__, datetime.now(UTC).isoformat(timespec="seconds")),
+            *(self.question.data, self.question.test_data),
+            self.inputs.reading,
+            self.settings,
+            self.execution,
+            describe_machine(),
+            runs=[run for outcome in outcomes for run in outcome.runs],
+            parity=Parity(passed, comparisons) if comparisons else None,
+            model_backend=None,
+        )
+        main = next(each for each in outcomes if each.runs[0].split == results.main_split)
+        results = replace(
+            results,
+            model_backend=main.model.backend if main.model else None,
+            no_model=main.no_model,
+        )
+        clear_outputs(folder)
+        if main.model:
+            split = make_split(
+                self.inputs.data, self.inputs.test, self.settings, *results.main_split
+            )
+            save_model(folder, main.model)
+            save_test_rows(folder, split.test_x, split.test_y)
+        save_results(folder, results)  # Last, so that it never stands beside another run's model.
+        return results
+
+    def _journal(self, folder: Path, resume: bool) -> Journal:
+        if not (resume and (folder / JOURNAL_FILE).exists()):
+            budget = Resources(1, self.execution.memory).host_budget()
+            return Journal.begin(folder, self.question, self.execution, budget)
+        journal = Journal.reopen(folder)
+        self._require_same(journal.heading.question, folder)
+        then, now = as_options(journal.heading.execution), as_options(self.execution)
+        changes = "".join(f" {k} was {then[k]} and is {now[k]}." for k in now if then[k] != now[k])
+        if then["--memory"] != now["--memory"]:
+            changes += " So that the results stay the same, a factor may be as large as before."
+        log.info("Resuming the run in %s.%s", folder, changes)
+        return journal
+
+    def _reopen(self, folder: Path, observer: Observer) -> Results:
+        """Return the results of a finished run, unless the command asks for more than they hold."""
+        results, asked = load_results(folder), self.execution
+        self._require_same(results.question, folder)
+        ran = {run.backend for run in results.runs}
+        if not set(asked.backends) <= ran or asked.certify > results.execution.certify:
+            raise InputError(
+                f"the run in {folder} is finished, with other backends or without --certify; use "
+                "another --out, or --force to run it all again"
+            )
+        lost = [name for name in (MODEL_FILE, TEST_ROWS_FILE) if not (folder / name).exists()]
+        if lost and results.model_backend:
+            raise InputError(
+                f"the run in {folder} is finished, but lacks {' and '.join(lost)}; use --force in "
+                "place of --resume to run it all again"
+            )
+        log.info("%s holds the finished run; nothing is left to do.", folder)
+        observer.finished(folder, results)
+        return results
+
+    def _require_same(self, earlier: Question, folder: Path) -> None:
+        earlier.require_same(self.question, f"this command cannot resume the run in {folder}")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of all backends on one split."""
+
+    runs: list[Run]
+    comparisons: list[Comparison]
+    model: Model | None = None
+    no_model: str | None = None
+
+
+def _compare(searches: list["BackendSearch"], kernel: Kernel) -> list[Comparison]:
+    """Set each against the baseline. If one fails at that, it drops out and all begins again."""
+    while len(finished := [search for search in searches if search.ok]) > 1:
+        run = baseline_of([search.run for search in finished])
+        baseline = next(search for search in finished if search.run is run)
+        with suppress(BackendError):
+            return [compare_sides(s, baseline, kernel) for s in finished if s is not baseline]
+    return []
+
+
+class BackendSearch:
+    """One backend on one split: search, refit and evaluation, once for each repeat."""
+
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        split: Split,
+        process: BackendProcess,
+        journal: Journal,
+        observer: Observer,
+    ) -> None:
+        self._settings, self._execution = benchmark.settings, benchmark.execution
+        self._split, self._process, self._journal, self._observer = (
+            split,
+            process,
+            journal,
+            observer,
+        )
+        self.run = Run(process.name, split.seed, split.train_size)
+        self.fine_grid: Grid | None = None
+        self._refits: dict[Cell, Tested] = {}
+        self._findings: dict[Place, Finding] = {}
+        self._certificates: dict[str, list[list[Certificate]]] = {}  # By stage, cell and fold.
+        if process.obstacle:
+            self._drop_out(process.obstacle)
+
+    @property
+    def ok(self) -> bool:
+        return self.run.status == OK
+
+    def take_turn(self, repeat: int, fine_grid: Grid | None) -> None:
+        """Do one repeat. The first gives the answer; the others add samples of the time."""
+        split, run, spent = self._split, self.run, list[float]()
+        with suppress(BackendError), self._worker() as worker:
+            if repeat == 0:
+                test = split.test_inputs, split.test_y
+                face_memory = self._journal.heading.face_memory
+                worker.call(
+                    Measurer.load, split.problem, self._settings.scoring, *test, face_memory
+                )
+                worker.peak_bytes, run.environment = 0, self._process.environment
+                self._add_samples(self._process.cold_seconds)
+            evaluate = partial(self._search_stage, repeat, spent)
+            stages = two_stage_search(split.coarse_grid, self._settings.refine, evaluate, fine_grid)
+            worker.call(Measurer.end_search)
+            refit = worker.call(
+                Measurer.refit, cell_at(stages[-1].best.point, split.kernel), repeat == 0
+            )
+            self._add_samples({"search": sum(spent), **refit.seconds})
+            run.peak_host_bytes = worker.peak_bytes
+            run.peak_device_bytes = worker.call(Measurer.peak_device_bytes)
+            if repeat == 0:
+                self._record_answer(stages, refit)
+                if listing(run.backend).refereed:
+                    run.cross_check = worker.call(Measurer.cross_check, stages[-1], split.kernel)
+            elif (most := max(count_differences(stages, run.stages).values())) > EVERY_CELL.of(
+                run.train_size
+            ):
+                raise BackendError(
+                    f"a repeat differs from the first search by {most} rows in a cell"
+                )
+        if repeat == 0 or not self.ok:
+            self._observer.answered(self.run)
+
+    def _search_stage(self, repeat: int, spent: list[float], grid: Grid) -> Stage:
+        """Recall what the journal has, and solve the rest."""
+        kernel, certify = self._split.kernel, self._execution.certify and repeat == 0
+        key = StageKey(self.run.backend, *self.run.split, repeat, grid.name)
+        points = [cell.point for cell in grid.cells(kernel)]
+        # A certificate needs the coefficients, which the journal does not hold.
+        entries = [e for e in self._journal.recall(key) if e.certificates or not certify]
+        known = {result.point for entry in entries for result in entry.cells}.intersection(points)
+        if left := [cell for cell in grid.cells(kernel) if cell.point not in known]:
+            entries.append(self._solve(key, left, grid.seed(kernel), certify, sum(spent)))
+        spent.append(sum(entry.seconds for entry in entries))
+        self._add_samples({grid.name: spent[-1]})
+        self.run.resumed |= bool(known)
+        if certify:
+            found = {
+                r.point: c for e in entries for r, c in zip(e.cells, e.certificates, strict=True)
+            }
+            self._certificates[grid.name] = [found[point] for point in points]
+        results = {result.point: result for entry in entries for result in entry.cells}
+        scored = self._settings.scoring != "accuracy" or self._split.problem.row_weights is not None
+        return fill_stage(
+            grid, [results[p] for p in points], scored, listing(self.run.backend).ours
+        )
+
+    def _solve(
+        self, key: StageKey, cells: list[Cell], seed: Cell | None, certify: bool, spent: float
+    ) -> Entry:
+        worker, timeout = self._process.worker, self._execution.timeout
+        results, last = list[CellResult](), time.monotonic()
+
+        def collect(finished: list[CellResult]) -> None:
+            nonlocal last
+            before, last = last, time.monotonic()
+            if not certify:
+                self._journal.add(Entry(key, finished, last - before))
+            results.extend(finished)
+            advance(len(finished))
+
+        with (
+            self._observer.progress(f"{key.backend}, {key.stage} stage", len(cells)) as advance,
+            worker.limited(timeout and timeout - spent, collect),
+        ):
+            seconds = worker.call(Measurer.search, cells, seed, keep=certify)
+        if not certify:
+            return Entry(key, results, seconds)
+        found = worker.call(Measurer.certify_search)
+        entry = Entry(key, results, seconds, [found.get(result.point, []) for result in results])
+        self._journal.add(entry)
+        return entry
+
+    def _add_samples(self, seconds: dict[str, float]) -> None:
+        for phase, sample in seconds.items():
+            self.run.seconds.setdefault(phase, []).append(sample)
+
+    def _record_answer(self, stages: list[Stage], refit: Tested) -> None:
+        run, self._refits[refit.cell] = self.run, refit
+        self.fine_grid = stages[1] if len(stages) > 1 else None
+        run.stages, run.best, run.test = stages, stages[-1].best, refit.test
+        run.roc, run.class_rocs = (
+            (None, refit.curves) if refit.test.by_class else (refit.curves[0], None)
+        )
+        run.refit_converged, run.score_check = refit.converged, refit.score_check
+        if refit.svm and refit.certificate:
+            run.support_vectors = len(refit.svm.vectors)
+            run.certificate, run.max_kkt_violation = Certification.of(
+                refit.certificate, self._certificates, stages, self._settings.tol
+            )
+
+    def tested(self, cell: Cell) -> Tested:
+        """Return the refit at a cell, making it if need be."""
+        if cell not in self._refits:
+            with self._worker() as worker:
+                self._refits[cell] = refit = worker.call(Measurer.refit, cell, True)
+            if refit.score_check and not refit.score_check.passed:
+                self.run.score_check = refit.score_check
+        return self._refits[cell]
+
+    def judge_cells(self, places: list[Place]) -> dict[Place, Finding]:
+        for stage in self.run.stages:
+            new = [
+                p for name, p in places if name == stage.name and (name, p) not in self._findings
+            ]
+            if new:
+                log.info(
+                    "Taking a closer look at %s of %s.", counted(len(new), "cell"), self.run.backend
+                )
+                with self._worker() as worker:
+                    found = worker.call(Measurer.judge_cells, stage, self._split.kernel, new)
+                self._findings |= {(stage.name, point): each for point, each in found.items()}
+        return {place: self._findings[place] for place in places}
+
+    def judge_refit(self, cell: Cell) -> Finding:
+        with self._worker() as worker:
+            return worker.call(Measurer.judge_refit, cell, self._refits[cell].predictions)
+
+    @contextmanager
+    def _worker(self) -> Iterator[Worker[Measurer]]:
+        """A backend that fails here drops out, and the error goes on."""
+        try:
+            yield self._process.worker
+        except BackendError as error:
+            self._process.stop()
+            self._drop_out(error)
+            raise
+
+    def _drop_out(self, error: BackendError) -> None:
+        """Keep nothing but the reason: no winner may come from a partial grid."""
+        status, reason = FAILED, str(error)
+        if isinstance(error, BackendUnavailableError):
+            status = SKIPPED
+        elif isinstance(error, TimedOutError):
+            status, reason = TIMED_OUT, f"the search took over {self._execution.timeout:g} s"
+        self.run = Run(self.run.backend, *self.run.split, status, reason)

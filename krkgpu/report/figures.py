@@ -1,0 +1,60 @@
+"""How figures are written, and how a row of a table says which run it is about."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from krkgpu.harness.results import Comparison, Results, Run
+from krkgpu.report.render import Table
+
+ABSENT = "n/a"
+
+
+def digits(value: float, count: int = 3) -> str:
+    """Round to significant digits, without an exponent."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    return f"{value:,.{max(0, count - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def percent(rate: float | None) -> str:
+    return "undefined" if rate is None else f"{rate:.2%}"
+
+
+def area(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.5f}"
+
+
+def whole(count: int | None) -> str:
+    return ABSENT if count is None else f"{count:,}"
+
+
+def parameter(log2: float) -> str:
+    """Write C or gamma as a plain number that Python reads."""
+    return f"{2.0**log2:.6g}"
+
+
+def megabytes(size: int | None) -> str:
+    return ABSENT if size is None else f"{size / 1e6:,.0f}"
+
+
+def run_table(
+    results: Results,
+    title: str,
+    headers: list[str],
+    rows: Iterable[tuple[Run | Comparison, list[str]]],
+    notes: Sequence[str] = (),
+    text_columns: int = 0,
+) -> Table:
+    """Return a table whose rows begin by saying which run they are about."""
+    shown = [True, len(results.settings.train_sizes) > 1, len(results.settings.seeds) > 1]
+
+    def chosen(*cells: str) -> list[str]:
+        return [cell for cell, wanted in zip(cells, shown, strict=True) if wanted]
+
+    return Table(
+        title,
+        chosen("Backend", "Rows", "Seed") + headers,
+        [chosen(run.backend, f"{run.train_size:,}", str(run.seed)) + cells for run, cells in rows],
+        sum(shown) + text_columns,
+        list(notes),
+    )

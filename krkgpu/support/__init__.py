@@ -1,0 +1,1 @@
+"""What all parts use: errors, files, limits, the machine, arrays and text."""

@@ -1,0 +1,48 @@
+"""Dataclasses as strict JSON, and back. msgspec converts and checks them.
+
+Their field names are the stored formats. Unknown fields are ignored; absent ones take defaults.
+"""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import msgspec
+
+from krkgpu.support.errors import InputError
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    Measured: TypeAlias = float
+else:
+
+    class Measured(float):
+        """A number that may not be finite. It is then stored as null, and read as NaN."""
+
+
+def to_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=lambda number: float(number))
+
+
+def from_json(text: bytes | str, kind: type[T]) -> T:
+    """Raise ValueError for what is not of that kind."""
+    try:
+        return msgspec.json.decode(text, type=kind, dec_hook=_measured)
+    except msgspec.MsgspecError as error:
+        raise ValueError(str(error)) from error
+
+
+def _measured(kind: type, value: Any) -> Any:
+    return kind(math.nan if value is None else value)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def require_known_format(path: Path, text: bytes | str, newest: int) -> None:
+    if (found := from_json(text, _Versioned).format) > newest:
+        raise InputError(
+            f"{path} has format {found}, and this krkgpu reads up to {newest}; upgrade krkgpu"
+        )

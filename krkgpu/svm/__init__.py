@@ -1,0 +1,1 @@
+"""The support vector machine, whoever fits it: problem, search, votes, model and checks."""

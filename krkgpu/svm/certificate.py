@@ -1,0 +1,173 @@
+"""An independent check of fitted SVMs, in plain float64 NumPy. It shares no code with a solver."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krkgpu.support.arrays import Floats
+from krkgpu.support.stored import Measured
+from krkgpu.svm.kernel import RBF, Kernel
+from krkgpu.svm.model import Svm, pairs_with
+from krkgpu.svm.problem import Cell, Fits, Problem, Refit
+from krkgpu.svm.votes import pairs_of
+
+# Our solvers stop below the tolerance by their own gradient; the rest is room for its rounding.
+TOLERANCE_MARGIN = 1.1
+# The bounds and the zero sum hold to rounding: float64 gives about 1e-13, float32 about 1e-7.
+INFEASIBILITY_LIMIT = 1e-9
+# A score's error, against the sum of the sizes of its terms: so many roundings of its number type,
+# and what is left of distances that come from a matrix product.
+_ROUNDINGS, _PRODUCT_ERROR = 8, 1e-12
+_BLOCK_ENTRIES = 2**16
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Of one fit. With several pairs of classes, each figure is the worst of theirs."""
+
+    violation: Measured  # The largest violation of the KKT conditions, in units of the score.
+    infeasibility: Measured  # The larger relative error, of the bounds or of the zero sum.
+
+    def meets(self, tol: float) -> bool:
+        return (
+            self.violation <= TOLERANCE_MARGIN * tol and self.infeasibility <= INFEASIBILITY_LIMIT
+        )
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Fits of one kernel, checked. The arrays are fits by pairs."""
+
+    certificates: list[Certificate]
+    lowest_offsets: Floats  # The range in which each offset is optimal.
+    highest_offsets: Floats
+
+
+def audit(
+    problem: Problem,
+    kernel: Kernel,
+    limits: Floats,
+    coefficients: NDArray[Any],
+    offsets: Floats,
+    cache_type: Any = np.float64,
+) -> Audit:
+    """Check one fit for each line of the arrays, with the kernel rounded to `cache_type`.
+
+    A limit is the largest alpha that a row may have, 0 for one that did not train.
+    """
+    slack = 4 * float(np.finfo(coefficients.dtype).eps)  # A bound of C, rounded to that type.
+    figures = np.zeros((4, *offsets.shape))
+    figures[2:] = offsets
+    for pair, (first, second) in enumerate(pairs_of(problem.classes)):
+        rows = np.flatnonzero((problem.y == first) | (problem.y == second))
+        signs, limit = np.where(problem.y[rows] == second, 1.0, -1.0), limits[:, rows]
+        beta = coefficients[:, np.where(signs > 0, first, second - 1), rows].astype(np.float64)
+        x = problem.x[rows]
+        gradient, alpha = signs - _kernel_times(kernel, beta, x, x, cache_type), signs * beta
+        can_grow, can_shrink = alpha < limit * (1 - slack), alpha > 0
+        rises, falls = (np.where(s > 0, can_grow, can_shrink) for s in (signs, -signs))
+        top = gradient.max(axis=1, where=rises, initial=-np.inf)
+        bottom = gradient.min(axis=1, where=falls, initial=np.inf)
+        offset = offsets[:, pair]  # That of a solution lies between the two.
+        violation = np.max([0 * offset, top - bottom, top - offset, offset - bottom], axis=0)
+        figures[0, :, pair] = np.where(np.isfinite(beta).all(axis=1), violation, np.inf)
+        figures[1, :, pair] = _infeasibility(alpha, beta, limit)
+        figures[2:, :, pair] = np.where(np.isfinite(top - bottom), [top, bottom], offset)
+    worst = figures[:2].max(axis=2).T.tolist()
+    return Audit([Certificate(*pair) for pair in worst], figures[2:].min(0), figures[2:].max(0))
+
+
+def _infeasibility(alpha: Floats, beta: Floats, limit: Floats) -> Floats:
+    tiny = np.finfo(np.float64).tiny
+    outside = np.maximum(-alpha, alpha - limit).max(axis=1, initial=0.0)
+    imbalance = np.abs(beta.sum(axis=1)) / np.maximum(np.abs(beta).sum(axis=1), tiny)
+    return np.maximum(outside / limit.max(axis=1, initial=tiny), imbalance)
+
+
+def _kernel_times(
+    kernel: Kernel, beta: Floats, vectors: Floats, x: Floats, cache_type: Any = np.float64
+) -> Floats:
+    """Return beta @ K(vectors, x), forming K in blocks and from differences, which cancel
+    nothing."""
+    support = np.flatnonzero(np.any(beta != 0, axis=0))
+    vectors, weights = vectors[support], beta[:, support]
+    step = max(1, _BLOCK_ENTRIES // max(len(support), 1))
+    product = np.empty((len(beta), len(x)))
+    for start in range(0, len(x), step):
+        rows = x[start : start + step]
+        if kernel.name == RBF:
+            # The floor keeps out subnormal numbers, which are slow and far too small to matter.
+            entries = np.exp(np.maximum(-kernel.gamma * _squared_distances(vectors, rows), -500))
+        else:
+            entries = (kernel.gamma * (vectors @ rows.T) + kernel.coef0) ** kernel.degree
+        product[:, start : start + step] = weights @ entries.astype(cache_type, copy=False)
+    return product
+
+
+def _squared_distances(vectors: Floats, rows: Floats) -> Floats:
+    if rows.shape[1] > 16:  # SciPy takes a while to import, and is then much faster.
+        from scipy.spatial.distance import cdist
+
+        return cdist(vectors, rows, "sqeuclidean")
+    squares = np.zeros((len(vectors), len(rows)))
+    for own, column in zip(vectors.T, np.ascontiguousarray(rows.T), strict=True):
+        squares += (own[:, None] - column) ** 2
+    return squares
+
+
+def audit_fits(problem: Problem, parts: Sequence[Fits], cache_type: Any = np.float64) -> Audit:
+    """Check fits on the host that have one kernel and their coefficients, in order."""
+    limits = [np.outer(part.c_values, problem.weights(problem.folds[part.fold])) for part in parts]
+    return audit(
+        problem,
+        parts[0].kernel,
+        np.concatenate(limits),
+        np.concatenate([part.coefficients for part in parts]),
+        np.concatenate([part.offsets for part in parts]),
+        cache_type,
+    )
+
+
+def certify_fits(problem: Problem, fits: Iterable[Fits]) -> dict[Cell, list[Certificate]]:
+    """Return the certificates of each cell's folds, for the fits that have coefficients."""
+    by_kernel, found = defaultdict(list), defaultdict(list)
+    for part in fits:
+        if part.coefficients is not None:
+            by_kernel[part.kernel].append(part)
+    for parts in by_kernel.values():
+        certificates = audit_fits(problem, [part.on_host() for part in parts]).certificates
+        cells = [cell for part in parts for cell in part.cells]
+        for cell, certificate in zip(cells, certificates, strict=True):
+            found[cell].append(certificate)
+    return dict(found)
+
+
+def audit_refit(problem: Problem, c: float, refit: Refit, cache_type: Any = np.float64) -> Audit:
+    svm = refit.svm
+    assert svm
+    coefficients = np.zeros((1, svm.classes - 1, len(problem.y)), svm.coefficients.dtype)
+    coefficients[0][:, refit.support] = svm.coefficients
+    limits = c * problem.weights(problem.whole)[None]
+    return audit(problem, svm.kernel, limits, coefficients, svm.offsets[None], cache_type)
+
+
+def score_error(svm: Svm, x: Floats, scores: NDArray[Any]) -> tuple[float, float]:
+    """Return how far scores are from those of one fit's coefficients, and what rounding allows."""
+    expected, kernel = np.repeat(svm.offsets[:, None], len(x), axis=1), svm.kernel
+    for code in np.unique(svm.codes).tolist():
+        own = svm.codes == code
+        sums = _kernel_times(kernel, svm.coefficients[:, own].astype(float), svm.vectors[own], x)
+        expected[pairs_with(code, svm.classes)] += sums
+    norm = max((rows**2).sum(axis=1).max(initial=0.0) for rows in (x, svm.vectors))
+    if kernel.name == RBF:  # A library's distances may lose digits to the rows' own size.
+        entry, growth = 1.0, 1 + kernel.gamma * norm
+    else:
+        entry, growth = (kernel.gamma * norm + abs(kernel.coef0)) ** kernel.degree, kernel.degree
+    rounding = max(float(np.finfo(each.dtype).eps) for each in (svm.coefficients, scores))
+    size = entry * np.abs(svm.coefficients).sum(dtype=float) + np.abs(svm.offsets).max()
+    allowed = (_ROUNDINGS * growth * rounding + _PRODUCT_ERROR) * size
+    return float(np.abs(scores - expected).max(initial=0.0)), float(allowed)

@@ -1,0 +1,56 @@
+"""A model and its test rows in LIBSVM's formats."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krkgpu.data.table import number_of
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.svm.kernel import LINEAR, POLY, RBF
+from krkgpu.svm.model import Svm
+
+LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE = "libsvm.model", "test_scaled.libsvm"
+_KERNEL_TYPES = {RBF: "rbf", LINEAR: "linear", POLY: "polynomial"}
+
+
+def libsvm_labels(classes: Sequence[str]) -> list[int]:
+    """LIBSVM's labels are whole numbers: -1 and 1 for two classes, else their own or their
+    codes."""
+    if len(classes) == 2:
+        return [-1, 1]
+    numbers = [number_of(name) for name in classes]
+    whole = [int(n) for n in numbers if n is not None and n.is_integer() and abs(n) < 2**31]
+    return whole if len(whole) == len(classes) else list(range(len(classes)))
+
+
+def model_text(svm: Svm, labels: list[int]) -> str:
+    """LIBSVM gives a score above 0 to the label that it lists first. So the signs are reversed,
+    or for two classes the labels, which keeps the sign of the score."""
+    codes, coefficients, rho = svm.codes, -svm.coefficients, svm.offsets
+    if svm.classes == 2:
+        codes, coefficients, rho, labels = 1 - codes, -coefficients, -rho, labels[::-1]
+    order, kernel = np.argsort(codes, kind="stable"), svm.kernel
+    heading: dict[str, Any] = {"svm_type": "c_svc", "kernel_type": _KERNEL_TYPES[kernel.name]}
+    heading |= {name: value for name, value in kernel.parameters.items() if name != "kernel"}
+    heading |= {"nr_class": svm.classes, "total_sv": len(order), "rho": _words(rho)}
+    heading |= {"label": _words(labels), "nr_sv": _words(np.bincount(codes, minlength=svm.classes))}
+    lines = "".join(f"{name} {value}\n" for name, value in heading.items())
+    return f"{lines}SV\n" + _lines(coefficients.T[order], svm.vectors[order])
+
+
+def rows_text(x: Floats, y: Ints, labels: list[int]) -> str:
+    return _lines(np.take(labels, y)[:, None], x)
+
+
+def _words(numbers: Any) -> str:
+    return " ".join(map(repr, np.asarray(numbers).tolist()))
+
+
+def _lines(firsts: NDArray[Any], rows: Floats) -> str:
+    return "".join(
+        " ".join([_words(first), *(f"{k}:{v!r}" for k, v in enumerate(row.tolist(), 1) if v)])
+        + "\n"
+        for first, row in zip(firsts, rows, strict=True)
+    )

@@ -1,0 +1,158 @@
+"""From scores to figures, on NumPy or CuPy: the scorings of a search, and a test's evaluation.
+
+Rates lie in [0, 1], and are None where they are undefined.
+"""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krkgpu.support.arrays import Array, Ints, array_module, to_host
+from krkgpu.svm.roc import Roc, counts_by_threshold, roc
+from krkgpu.svm.votes import class_scores, classes_in, vote
+
+_OUTLINE_PLACES = 250
+
+
+def confusion(y: Array, scores: Array, weights: Array | None = None) -> NDArray[Any]:
+    """Return true classes by predicted classes."""
+    classes = classes_in(scores)
+    counts = array_module(scores).bincount(classes * y + vote(scores), weights, classes * classes)
+    return to_host(counts).reshape(classes, classes)
+
+
+def class_curves(y: Array, scores: Array, weights: Array | None = None) -> list[Roc | None]:
+    """Return each class's curve against the rest; of two classes, only the positive one's."""
+    if len(scores) == 1:
+        return [roc(y == 1, scores[0], weights)]
+    each = class_scores(scores)
+    return [roc(y == code, each[code], weights) for code in range(len(each))]
+
+
+def _shares(parts: NDArray[Any], wholes: NDArray[Any]) -> list[float | None]:
+    pairs = zip(parts.tolist(), wholes.tolist(), strict=True)
+    return [part / whole if whole else None for part, whole in pairs]
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
+
+
+def _f1_by_class(matrix: NDArray[Any]) -> list[float | None]:
+    return _shares(2 * matrix.diagonal(), matrix.sum(axis=0) + matrix.sum(axis=1))
+
+
+def _average_precision(y: Array, scores: Array, weights: Array | None) -> float:
+    fp, tp = counts_by_threshold(y == 1, scores[0], weights)
+    called = tp[1:] + fp[1:]
+    precisions = tp[1:] / (called + (called == 0))
+    return float(((tp[1:] - tp[:-1]) * precisions).sum()) / (float(tp[-1]) or 1.0)
+
+
+_OF_MATRIX: dict[str, Callable[[NDArray[Any]], float | None]] = {
+    "accuracy": lambda matrix: float(matrix.trace() / matrix.sum()) if matrix.any() else None,
+    "balanced_accuracy": lambda matrix: _mean(_shares(matrix.diagonal(), matrix.sum(axis=1))),
+    "f1": lambda matrix: _f1_by_class(matrix)[1] or 0.0,
+    "f1_macro": lambda matrix: _mean(_f1_by_class(matrix)),
+}
+
+
+def score_of(scoring: str, y: Array, scores: Array, weights: Array | None = None) -> float:
+    """Return a scoring as scikit-learn defines it, or NaN where it is undefined."""
+    if scoring == "average_precision":
+        return _average_precision(y, scores, weights)
+    if scoring == "roc_auc":
+        found = _mean(curve.auc for curve in class_curves(y, scores, weights) if curve)
+    else:
+        found = _OF_MATRIX[scoring](confusion(y, scores, weights))
+    return math.nan if found is None else found
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    precision: float | None
+    recall: float | None
+    auc: float | None
+    eer: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """With two classes the rates are the positive one's. With more they are means over the classes
+    that the rows have, and `confusion` and `by_class` stand in for the four counts."""
+
+    tp: int | None
+    fn: int | None
+    fp: int | None
+    tn: int | None
+    accuracy: float
+    majority_accuracy: float  # Of always guessing the commonest class of these rows.
+    precision: float | None
+    recall: float | None
+    auc: float | None
+    eer: float | None
+    confusion: list[list[int]] | None = None
+    by_class: list[ClassFigures] | None = None
+
+    @property
+    def matrix(self) -> Ints:
+        of_two: Any = [[self.tn, self.fp], [self.fn, self.tp]]
+        return np.array(self.confusion or of_two, np.int64)
+
+    @property
+    def rows(self) -> int:
+        return int(self.matrix.sum())
+
+
+@dataclass(frozen=True)
+class Curve:
+    fpr: list[float]
+    tpr: list[float]
+
+
+@dataclass(frozen=True)
+class Curves:
+    binned: Curve | None  # Only for two classes.
+    outline: Curve  # Exact points, fine enough for a close view of the corner.
+
+
+def evaluate(y: Array, scores: Array) -> tuple[Evaluation, list[Curves | None]]:
+    """Return the figures, and the curves of `class_curves`."""
+    matrix, curves = confusion(y, scores), class_curves(y, scores)
+    right, rows, binary = matrix.diagonal(), matrix.sum(axis=1), len(matrix) == 2
+    rates = zip(_shares(right, matrix.sum(axis=0)), _shares(right, rows), strict=True)
+    each = [
+        ClassFigures(*rate, *((curve.auc, curve.eer) if curve else (None, None)))
+        for rate, curve in zip(list(rates)[binary:], curves, strict=True)
+    ]
+    accuracies = float(right.sum() / len(y)), float(rows.max() / len(y))
+    if binary:
+        (tn, fp), (fn, tp) = matrix.tolist()
+        figures = Evaluation(tp, fn, fp, tn, *accuracies, **vars(each[0]))
+    else:
+        present = [one for one in each if one.recall is not None]
+        figures = Evaluation(
+            *(None, None, None, None),
+            *accuracies,
+            precision=_mean(one.precision or 0.0 for one in present),
+            recall=_mean(one.recall for one in present),
+            auc=_mean(one.auc for one in present),
+            eer=_mean(one.eer for one in present),
+            confusion=matrix.tolist(),
+            by_class=each,
+        )
+    return figures, [_curves(curve, binary) if curve else None for curve in curves]
+
+
+def _curves(curve: Roc, binary: bool) -> Curves:
+    def stored(points: Roc) -> Curve:
+        return Curve(to_host(points.fpr).tolist(), to_host(points.tpr).tolist())
+
+    outline = curve.outline(_OUTLINE_PLACES if binary else _OUTLINE_PLACES // 4)
+    return Curves(stored(curve.binned()) if binary else None, stored(outline))

@@ -1,0 +1,93 @@
+"""A fitted SVM as plain arrays."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints, dense
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.votes import sides
+
+# Kernel entries formed at once: few enough for a processor's cache, or enough to fill a GPU.
+_HOST_BLOCK, _DEVICE_BLOCK = 2**16, 2**24
+_MIN_BLOCK_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Svm:
+    """A pair's score is its offset, plus the sum over its vectors of coefficient times kernel.
+
+    As in LIBSVM, a vector has a coefficient against each other class, in the order of the classes.
+    It is positive where the vector's own class is the second of the pair. Several fits on the same
+    vectors may be stacked along a first axis of `coefficients` and `offsets`.
+    """
+
+    kernel: Kernel
+    vectors: Floats
+    codes: Ints  # The class of each vector.
+    coefficients: NDArray[Any]  # Classes less one, by vectors, in the type that the solver had.
+    offsets: Floats
+
+    @property
+    def classes(self) -> int:
+        return int(self.coefficients.shape[-2]) + 1
+
+    def scores(self, x: Any, xp: ArrayModule = np) -> Array:
+        """Return pairs by rows. Rows, dense or sparse, go in blocks, to bound the memory."""
+        rows, stack = x.shape[0], self.offsets.shape
+        scores = xp.empty((*stack, rows))
+        scores[...] = xp.asarray(self.offsets[..., None])
+        if len(self.vectors) == 0:
+            return scores
+        order = np.argsort(self.codes, kind="stable")
+        entries = self.kernel.entries_with(self.vectors[order], xp)
+        weights = self.coefficients[..., order].astype(np.float64).reshape(-1, len(order))
+        weights, ends = xp.asarray(weights), np.bincount(self.codes).cumsum().tolist()
+        block = _HOST_BLOCK if xp is np else _DEVICE_BLOCK
+        step = max(_MIN_BLOCK_ROWS, block // max(self.vectors.shape))
+        for first in range(0, rows, step):
+            part = slice(first, first + step)
+            matrix = entries(xp.asarray(dense(x[part]))).T
+            for code, (start, end) in enumerate(itertools.pairwise([0, *ends])):
+                sums = weights[:, start:end] @ matrix[start:end]
+                its_pairs = xp.asarray(pairs_with(code, self.classes))
+                scores[..., its_pairs, part] += sums.reshape(*stack[:-1], self.classes - 1, -1)
+        return scores
+
+    def reordered(self, order: Ints) -> "Svm":
+        """Return one fit with its classes in another order: class k is the old class order[k]."""
+        codes, lines = np.argsort(order)[self.codes], np.arange(self.classes - 1)[:, None]
+        others = lines + (lines >= codes)
+        sizes = np.abs(
+            np.take_along_axis(self.coefficients, line_against(order[others], self.codes), 0)
+        )
+        between = np.zeros((self.classes, self.classes))
+        between[np.triu_indices(self.classes, 1)] = self.offsets
+        offsets = (between - between.T)[np.ix_(order, order)][np.triu_indices(self.classes, 1)]
+        return Svm(
+            self.kernel, self.vectors, codes, np.where(codes > others, sizes, -sizes), offsets
+        )
+
+
+@cache
+def pairs_with(code: int, classes: int) -> Ints:
+    """Return the pair of each line of a class's coefficients."""
+    return np.flatnonzero(sides(classes)[code])
+
+
+def line_against(other: Any, own: Any) -> Any:
+    """Return the line that holds a class's coefficients against another."""
+    return other - (other > own)
+
+
+def svm_of_rows(
+    kernel: Kernel, x: Floats, y: Ints, coefficients: NDArray[Any], offsets: NDArray[Any]
+) -> tuple[Svm, Ints]:
+    """Keep the rows that have a coefficient other than zero, and say which they are."""
+    support = np.flatnonzero(coefficients.reshape(-1, len(y)).any(axis=0))
+    kept = coefficients[..., support]
+    return Svm(kernel, x[support], y[support], kept, offsets.astype(np.float64)), support

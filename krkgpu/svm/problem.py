@@ -1,0 +1,121 @@
+"""What every backend is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from krkgpu.support.arrays import Array, Floats, Ints, Mask, to_host
+from krkgpu.svm.kernel import LINEAR, Kernel
+from krkgpu.svm.model import Svm
+from krkgpu.svm.votes import sides
+
+BALANCED = "balanced"
+ClassWeights: TypeAlias = tuple[float, ...]  # What C is multiplied by, for each class.
+
+
+class Cell(NamedTuple):
+    """A point of a grid."""
+
+    c: float
+    kernel: Kernel
+
+    @property
+    def point(self) -> tuple[float, float]:
+        return self.c, self.kernel.gamma
+
+    def __str__(self) -> str:
+        return f"C={self.c:.6g}" + f", gamma={self.kernel.gamma:.6g}" * (self.kernel.name != LINEAR)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A row may train, be held out, both, or neither."""
+
+    train: Mask
+    held_out: Mask
+    class_weights: ClassWeights | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    x: Floats  # Already scaled.
+    y: Ints  # Codes, from 0.
+    classes: int
+    folds: Sequence[Fold]
+    whole: Fold  # That of the refit.
+    tol: float
+    row_weights: Floats | None = None  # They count in the fit and in the score.
+
+    def weights(self, fold: Fold) -> Floats:
+        """Return what C is multiplied by for each row: 0 where the row does not train."""
+        weights: Any = fold.train * (1.0 if self.row_weights is None else self.row_weights)
+        return weights * np.array(fold.class_weights or [1.0] * self.classes, np.float64)[self.y]
+
+    def trained_classes(self, fold: Fold) -> list[int]:
+        return np.flatnonzero(np.bincount(self.y[fold.train])).tolist()
+
+    def unfitted_offsets(self, fold: Fold) -> Floats:
+        """Return offsets with which a class that has no training rows loses to all that have."""
+        present = np.zeros(self.classes)
+        present[self.trained_classes(fold)] = 1
+        return present @ sides(self.classes)
+
+
+def make_problem(
+    x: Floats,
+    y: Ints,
+    classes: int,
+    splits: Iterable[tuple[Mask, Mask]],
+    tol: float,
+    class_weight: str | ClassWeights | None = None,
+    row_weights: Floats | None = None,
+) -> Problem:
+    """`splits` are training and held-out rows. Balanced weights come from each fit's own rows.
+
+    Rows of weight 0 never train, for libraries do not treat them as absent.
+    """
+
+    def fold(train: Mask, held_out: Mask) -> Fold:
+        train = train if row_weights is None else train & (row_weights > 0)
+        if not isinstance(class_weight, str):
+            return Fold(train, held_out, class_weight)
+        counts = np.bincount(y[train], minlength=classes)
+        shares = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+        return Fold(train, held_out, tuple(shares.tolist()))
+
+    whole = fold(np.ones(len(y), bool), np.zeros(len(y), bool))
+    return Problem(x, y, classes, [fold(*split) for split in splits], whole, tol, row_weights)
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Finished fits of one kernel and one fold. The arrays have a line for each C."""
+
+    kernel: Kernel
+    fold: int
+    c_values: Sequence[float]
+    scores: Array  # By pairs, by held-out rows in row order.
+    converged: Sequence[bool | None]  # None where the library does not tell.
+    coefficients: Array = None  # As in Svm, for every row; if asked for and exposed.
+    offsets: Array = None  # By pairs.
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [Cell(c, self.kernel) for c in self.c_values]
+
+    def on_host(self) -> Self:
+        arrays = {name: getattr(self, name) for name in ("scores", "coefficients", "offsets")}
+        moved: Any = {name: to_host(array) for name, array in arrays.items() if array is not None}
+        return replace(self, **moved)
+
+
+@dataclass(frozen=True)
+class Refit:
+    """One fit on all rows."""
+
+    svm: Svm | None  # None for a library that keeps its coefficients to itself.
+    support: Ints | None  # The rows that are its vectors.
+    converged: bool | None
+    score: Callable[[Floats], Array]  # The backend's own way: pairs by rows.

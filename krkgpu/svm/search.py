@@ -1,0 +1,218 @@
+"""The two-stage grid search: its grids, the counting of held-out rows, and the rule for ties."""
+
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from krkgpu.support.arrays import ArrayModule, to_host
+from krkgpu.support.errors import BackendError
+from krkgpu.support.stored import Measured
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.metrics import score_of
+from krkgpu.svm.problem import Cell, Fits, Problem
+from krkgpu.svm.votes import vote
+
+FINE_POINTS = 11
+TIE_DECIMALS = 12
+_DECIMALS = 10  # Exponents are rounded to these, so that -9.2 is stored as -9.2.
+
+Point: TypeAlias = tuple[float, float]  # C and gamma, or their exponents.
+
+
+def exponents(begin: float, end: float, step: float) -> list[float]:
+    """Return begin, begin + step, ... as far as end, ascending whichever way they were given."""
+    steps = math.floor((end - begin) / step + 1e-9)
+    return sorted({round(begin + k * step, _DECIMALS) for k in range(steps + 1)})
+
+
+@dataclass(frozen=True)
+class Best:
+    log2_c: float
+    log2_gamma: float
+    correct: int
+    score: float | None = None
+
+    @property
+    def point(self) -> Point:
+        return self.log2_c, self.log2_gamma
+
+
+def cell_at(point: Point, kernel: Kernel) -> Cell:
+    """Return the cell at these exponents, of this kind of kernel."""
+    return Cell(2.0 ** point[0], kernel._replace(gamma=2.0 ** point[1]))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Ascending exponents of two."""
+
+    name: str
+    log2_c: list[float]
+    log2_gamma: list[float]
+
+    @property
+    def points(self) -> list[Point]:
+        return list(itertools.product(self.log2_c, self.log2_gamma))
+
+    def cells(self, kernel: Kernel) -> list[Cell]:
+        return [cell_at(point, kernel) for point in self.points]
+
+    def seed(self, kernel: Kernel) -> Cell | None:
+        """Return the cell from which the others may start. Only a fine grid's are alike enough."""
+        if self.name != "fine" or len(self.log2_gamma) == 1:
+            return None
+        return cell_at((self.log2_c[0], self.log2_gamma[len(self.log2_gamma) // 2]), kernel)
+
+    def refined(self, log2_c: float, log2_gamma: float) -> "Grid":
+        """Return the fine grid around one of this grid's points."""
+        return Grid("fine", _around(self.log2_c, log2_c), _around(self.log2_gamma, log2_gamma))
+
+
+def _around(axis: Sequence[float], winner: float) -> list[float]:
+    """Span the midpoints with the winner's neighbours; at an edge the winner itself is the end.
+
+    The winner takes the place of the nearest value, so refining never gives a worse result.
+    """
+    k = axis.index(winner)
+    low, high = (axis[max(k - 1, 0)] + winner) / 2, (axis[min(k + 1, len(axis) - 1)] + winner) / 2
+    values = {round(value, _DECIMALS) for value in np.linspace(low, high, FINE_POINTS).tolist()}
+    return sorted(values - {min(sorted(values), key=lambda value: abs(value - winner))} | {winner})
+
+
+def break_ties(merits: Mapping[Point, float]) -> Point:
+    """Return the point of highest merit. Ties go to the smallest C, then the smallest gamma.
+
+    Means that differ only by the rounding of their sums are tied.
+    """
+    return min(merits, key=lambda point: (-round(merits[point], TIE_DECIMALS), point))
+
+
+@dataclass(frozen=True)
+class Stage(Grid):
+    """A searched grid. Each table has a line for each C and a column for each gamma."""
+
+    correct: list[list[int]]  # Rows classified correctly while held out, over all folds.
+    unconverged: list[list[int]]  # Folds whose fit is known not to have converged.
+    score: list[list[Measured]] | None = None  # The mean over folds, where that picks the winner.
+    must_converge: bool = False  # Whether a cell with such a fold cannot win.
+
+    def by_point(self, table: Sequence[Sequence[Any]]) -> dict[Point, Any]:
+        return dict(zip(self.points, itertools.chain(*table), strict=True))
+
+    @property
+    def merits(self) -> dict[Point, float]:
+        """What picks the winner."""
+        return self.by_point(self.score or self.correct)
+
+    @property
+    def best(self) -> Best:
+        merits, stalled = self.merits, self.by_point(self.unconverged)
+        eligible = {p: m for p, m in merits.items() if not (self.must_converge and stalled[p])}
+        point = break_ties(eligible or merits)
+        return Best(
+            *point, self.by_point(self.correct)[point], merits[point] if self.score else None
+        )
+
+
+def two_stage_search(
+    coarse: Grid, refine: bool, evaluate: Callable[[Grid], Stage], fine: Grid | None = None
+) -> list[Stage]:
+    """Return the stages; the last one's winner is final. `fine` fixes the second grid."""
+    first = evaluate(coarse)
+    if not refine or len(coarse.points) == 1:
+        return [first]
+    return [first, evaluate(fine or first.refined(*first.best.point))]
+
+
+def edges_reached(grids: Sequence[Grid], best: Best) -> list[str]:
+    """Name the ends of the whole range searched on which the winner lies, such as "largest C"."""
+    edges = []
+    for name, value, searched in (
+        ("C", best.log2_c, [c for grid in grids for c in grid.log2_c]),
+        ("gamma", best.log2_gamma, [gamma for grid in grids for gamma in grid.log2_gamma]),
+    ):
+        if min(searched) < max(searched) and value in (min(searched), max(searched)):
+            edges.append(f"{'smallest' if value == min(searched) else 'largest'} {name}")
+    return edges
+
+
+@dataclass(frozen=True)
+class CellResult:
+    c: float
+    gamma: float
+    correct: list[int]  # For each fold.
+    scores: list[Measured]  # For each fold.
+    unconverged: int
+
+    @property
+    def point(self) -> Point:
+        return self.c, self.gamma
+
+    @property
+    def mean_score(self) -> float:
+        """Over the folds in which it is defined."""
+        return statistics.fmean([score for score in self.scores if score == score] or [math.nan])
+
+
+def fill_stage(
+    grid: Grid, results: Sequence[CellResult], scored: bool, must_converge: bool = False
+) -> Stage:
+    """The results are in the order of the grid's points."""
+    width = len(grid.log2_gamma)
+    lines = [results[start : start + width] for start in range(0, len(results), width)]
+    return Stage(
+        *(grid.name, grid.log2_c, grid.log2_gamma),
+        correct=[[sum(result.correct) for result in line] for line in lines],
+        unconverged=[[result.unconverged for result in line] for line in lines],
+        score=[[result.mean_score for result in line] for line in lines] if scored else None,
+        must_converge=must_converge,
+    )
+
+
+class Tally:
+    """Counts what held-out scores got right, for no backend marks its own work.
+
+    It takes fits in any order, and gives a cell's result once all its folds are in.
+    """
+
+    def __init__(self, problem: Problem, scoring: str, xp: ArrayModule = np) -> None:
+        weights, held_out = problem.row_weights, [fold.held_out for fold in problem.folds]
+        self._labels = [xp.asarray(problem.y[rows]) for rows in held_out]
+        self._weights = [None if weights is None else xp.asarray(weights[r]) for r in held_out]
+        self._scoring, self._xp = scoring, xp
+        self._waiting: dict[Cell, dict[int, tuple[int, float, bool]]] = defaultdict(dict)
+
+    def count(self, fits: Generator[Fits, None, None]) -> Iterator[tuple[Fits, list[CellResult]]]:
+        """Yield each part with the cells that it finishes. An error cancels the backend's work."""
+        with closing(fits):
+            for part in fits:
+                yield part, self.add(part)
+
+    def add(self, fits: Fits) -> list[CellResult]:
+        if not self._xp.isfinite(fits.scores).all():
+            finite = to_host(self._xp.isfinite(fits.scores).all(axis=(1, 2)))
+            cell = fits.cells[int(finite.argmin())]
+            raise BackendError(f"{cell}, fold {fits.fold + 1}: a score is not a finite number")
+        labels, weights = self._labels[fits.fold], self._weights[fits.fold]
+        counts = to_host((vote(fits.scores) == labels).sum(axis=1)).tolist()
+        finished = []
+        for line, (cell, correct) in enumerate(zip(fits.cells, counts, strict=True)):
+            score = correct / len(labels)
+            if self._scoring != "accuracy" or weights is not None:
+                score = score_of(self._scoring, labels, fits.scores[line], weights)
+            self._waiting[cell][fits.fold] = (correct, score, fits.converged[line] is False)
+            if len(self._waiting[cell]) == len(self._labels):
+                finished.append(self._finish(cell))
+        return finished
+
+    def _finish(self, cell: Cell) -> CellResult:
+        by_fold = self._waiting.pop(cell)
+        correct, scores, stalled = zip(*(by_fold[fold] for fold in sorted(by_fold)), strict=True)
+        return CellResult(*cell.point, list(correct), list(scores), sum(stalled))

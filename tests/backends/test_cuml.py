@@ -1,0 +1,98 @@
+"""Our side of the call to cuML, against the stand-in."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from krkgpu.harness.self_test import self_test
+from krkgpu.support.errors import BackendError, BackendUnavailableError
+from krkgpu.svm.search import Grid
+from tests.support import RBF_KERNEL, SMALL, backend, counts, fit_all, krk_problem, rbf, stored
+
+pytestmark = pytest.mark.usefixtures("fake_cupy")
+GRID = Grid("coarse", [1.0, 7.0], [-3.0, 0.0])
+
+
+def test_it_fits_in_float64_with_the_whole_kernel_cached_and_scores_on_the_device(fake_cupy):
+    problem, cuml, sklearn = krk_problem(600), backend("cuml"), backend("sklearn")
+    ours = counts(
+        cuml, problem, list(cuml.open(problem).cross_validate(GRID.cells(RBF_KERNEL))), GRID
+    )
+    assert set(fake_cupy.host_copies) == {1}
+    assert (
+        ours.correct
+        == counts(sklearn, problem, fit_all(sklearn, problem, GRID.cells(RBF_KERNEL)), GRID).correct
+    )
+    fits = sys.modules["cuml.svm"].fits
+    assert len(fits) == 20 and {fit["dtype"] for fit in fits} == {np.dtype(np.float64)}
+    assert all(1 <= fit["cache_size"] * 2**20 / (8 * 480**2) <= 2 for fit in fits)
+
+
+def test_the_data_moves_to_the_device_once(fake_cupy, monkeypatch):
+    fitter, sent = backend("cuml").open(krk_problem(600)), []
+    to_device = fake_cupy.asarray
+    monkeypatch.setattr(fake_cupy, "asarray", lambda a: sent.append(type(a)) or to_device(a))
+    assert len(list(fitter.cross_validate(GRID.cells(RBF_KERNEL)))) == 20
+    assert set(sent) == {fake_cupy.ndarray}
+
+
+def test_a_global_output_type_does_no_harm(fake_cupy):
+    cuml = backend("cuml")
+    sys.modules["cuml"].set_global_output_type("numpy")
+    self_test(cuml, exact=False)
+    refit = cuml.open(krk_problem(300)).refit(rbf(1.0, 1.0))
+    assert isinstance(refit.score(np.zeros((2, 6))), fake_cupy.ndarray)
+
+
+def test_convergence_is_unknown_unless_cuml_prints_that_it_stalled(monkeypatch, capsys):
+    cells, problem = [rbf(1.0, 1.0)], krk_problem(300)
+    assert {part.converged[0] for part in fit_all(backend("cuml"), problem, cells)} == {None}
+    monkeypatch.setenv("FAKE_GPU", "cuml-stalls")
+    assert {part.converged[0] for part in fit_all(backend("cuml"), problem, cells)} == {False}
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("no-driver", "cudaErrorInsufficientDriver.*install an NVIDIA driver"),
+        ("cuml-import-ImportError", "cuML cannot be imported.*pip install"),
+        ("cuml-import-OSError", "libcuml.so"),
+        ("cuml-import-RuntimeError", "libcuml.so"),
+    ],
+)
+def test_it_says_why_it_cannot_run(monkeypatch, fault, message):
+    monkeypatch.setenv("FAKE_GPU", fault)
+    with pytest.raises(BackendUnavailableError, match=message):
+        backend("cuml")
+
+
+@pytest.mark.parametrize(
+    ("error", "message"), [("MemoryError", "free the card"), ("RuntimeError", "NaN")]
+)
+def test_a_failed_fit_names_its_cell(monkeypatch, error, message):
+    monkeypatch.setenv("FAKE_GPU", f"cuml-fit-{error}")
+    with pytest.raises(BackendError, match=f"C=2, gamma=1, fold 1: .*{message}"):
+        fit_all(backend("cuml"), krk_problem(300), [rbf(2.0, 1.0)])
+
+
+def test_a_benchmark_keeps_cumls_allocator_out_of_other_processes(
+    cli, fake_cupy, monkeypatch, no_plots
+):
+    monkeypatch.setenv("FAKE_GPU", "allow-float32")
+    backends = "batch-cpu,cuml,cuml-f32,tests.plugins:OnCupysAllocator,sklearn"
+    outcome = cli("bench", "--backends", backends, "--device", 1, *SMALL, "--out", "out")
+    assert outcome.status == 0, outcome
+    results = stored("out")
+    assert [c["backend"] for c in results["parity"]["comparisons"]] == backends.split(",")[:4]
+    cuml = results["runs"][1]
+    assert cuml["environment"]["gpu"].startswith("Fake card 1") and cuml["peak_device_bytes"] > 0
+    assert outcome.out.split("\n\n")[-2].startswith("cuml searched")
+
+
+def test_a_gpu_backend_named_without_a_gpu_is_an_error_and_no_cpu_run(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("FAKE_GPU", "no-driver")
+    outcome = cli("run", "--backend", "cuml", *SMALL)
+    assert outcome.status == 1 and "install an NVIDIA driver" in outcome.err
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,134 @@
+"""`report` and `compare`, which read stored results alone."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import stored
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def changed(benchmark_folder):
+    """Copy results.json alone into a folder, after a change."""
+
+    def copy(change=lambda results: None, name="new"):
+        results = stored(benchmark_folder[0])
+        change(results)
+        Path(name).mkdir(exist_ok=True)
+        Path(name, "results.json").write_text(json.dumps(results))
+        return name
+
+    return copy
+
+
+def test_everything_is_redrawn_from_the_results_file(cli, changed, benchmark_folder):
+    page = cli("report", changed(), "--format", "html").out
+    redrawn = {path.name for path in Path("new").iterdir()}
+    assert {"roc.png", "roc.csv", "heatmap-fine.png", "differences.png", "report.html"} < redrawn
+    for name in redrawn - {"results.json"}:
+        assert Path("new", name).read_bytes() == (benchmark_folder[0] / name).read_bytes()
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    order = [page.index(part) for part in ("Parity passed", "<table", "<img", "Environment")]
+    assert order == sorted(order) and page.count("<img") == 4
+
+
+def test_the_sheet_has_a_row_for_each_run(cli, benchmark_folder):
+    ours, theirs = csv.DictReader(
+        io.StringIO(cli("report", benchmark_folder[0], "--format", "csv").out)
+    )
+    assert (ours["parity"], ours["baseline"], theirs["speed_up"]) == ("passed", "sklearn", "")
+    assert float(ours["speed_up"]) == float(theirs["search_seconds"]) / float(
+        ours["search_seconds"]
+    )
+
+
+def test_gains_of_hardware_and_method_are_kept_apart(cli, changed, no_plots):
+    def add_gpus(results):
+        for run, seconds in zip(results["runs"], (4, 100), strict=True):
+            run["seconds"]["search"] = [seconds]
+        for name, seconds in (("batch-gpu", 0.5), ("cuml", 20)):
+            results["runs"].append({**run, "backend": name, "seconds": {"search": [seconds]}})
+
+    outcome = cli("report", changed(add_gpus), "--format", "md")
+    assert outcome.out.splitlines()[2].startswith(
+        "- cuml searched 5.00x as fast as sklearn (hardware)"
+    )
+    assert "batch-gpu searched 8.00x as fast as batch-cpu (hardware)" in outcome.words
+    assert "batch-cpu searched 25.0x as fast as sklearn (method)" in outcome.words
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda r: r.update(format=9), "format 9.*upgrade"),
+        (lambda r: r.pop("runs"), "damaged"),
+        (lambda r: r.update(runs=[]), "damaged"),
+        (lambda r: r["runs"][0].update(stages=[]), "damaged"),
+        (lambda r: r["runs"][0]["stages"][0].update(correct=[[1]]), "damaged"),
+        (lambda r: r["runs"][0].update(seed="zero"), "damaged"),
+    ],
+)
+def test_damaged_results(cli, changed, change, cause):
+    assert re.search(cause, cli("report", changed(change)).refusal())
+
+
+def slow_down(results):
+    results["runs"][0]["seconds"]["search"][0] *= 2
+    results["execution"]["jobs"] = 64
+
+
+def test_compare_fails_a_slowdown_only_when_asked(cli, changed, benchmark_folder):
+    folders = benchmark_folder[0], changed(slow_down)
+    outcome = cli("compare", *folders)
+    assert outcome.status == 0 and re.search(r"--jobs \d+ 64", outcome.words)
+    assert cli("compare", *folders, "--max-slowdown", 2.1).status == 0
+    outcome = cli("compare", *folders, "--max-slowdown", 1.9)
+    assert outcome.status == 1 and "batch-cpu takes 2 times as long" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda run: run["stages"][0]["correct"][0].__setitem__(0, 3), "every cell"),
+        (lambda run: run["test"].update(auc=0.5), "AUC"),
+        (lambda run: run["test"].update(fp=run["test"]["fp"] + 99), "test counts"),
+        (lambda run: run.update(status="failed", reason="it broke"), "no longer finishes"),
+    ],
+)
+def test_compare_fails_a_changed_answer(cli, changed, benchmark_folder, change, cause):
+    outcome = cli(
+        "compare", benchmark_folder[0], changed(lambda results: change(results["runs"][0]))
+    )
+    assert outcome.status == 1 and cause in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "named"),
+    [
+        ("settings", {"tol": 0.1}, "--tol (0.001, then 0.1)"),
+        ("settings", {"class_weight": "balanced"}, "--class-weight"),
+        ("settings", {"log2_c": [1]}, "--log2c"),
+        ("data", {"sha256": "0" * 64}, "the data"),
+    ],
+)
+def test_compare_refuses_another_question(cli, changed, benchmark_folder, part, change, named):
+    new = changed(lambda results: results[part].update(change))
+    assert named in cli("compare", benchmark_folder[0], new).refusal()
+
+
+def test_a_clusters_time_is_never_set_against_one_machines(
+    cli, changed, benchmark_folder, no_plots
+):
+    def on_cluster(results):
+        slow_down(results)
+        results["runs"][0]["environment"]["cluster"] = "9 workers"
+
+    outcome = cli("compare", benchmark_folder[0], changed(on_cluster), "--max-slowdown", 1.5)
+    assert outcome.status == 0 and "withheld: not the same cluster" in outcome.words
+    assert "as fast as" not in cli("report", "new").words
