@@ -15,6 +15,8 @@ def awkward_problems(draw, most_rows=700):
     x *= draw(st.sampled_from([1e-3, 1.0, 1.0, 30.0]))
     if draw(st.booleans()):  # Duplicates, some of them with both labels.
         x = x[random.randint(max(2, rows // draw(st.sampled_from([2, 30]))), size=rows)]
+    elif draw(st.booleans()):  # Just a few, which make a large face singular.
+        x[: rows // 20] = x[rows // 2 :][: rows // 20]
     if draw(st.booleans()):
         x[:, -1] = 7.0
     merit = x[:, 0] / (x[:, 0].std() + 1e-9) + draw(st.sampled_from([0, 0.5, 9])) * random.normal(

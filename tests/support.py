@@ -13,6 +13,7 @@ import pytest
 from krkgpu.backends import registry
 from krkgpu.backends.base import Resources
 from krkgpu.data.loading import krk_dataset
+from krkgpu.data.prepare import held_out_masks
 from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Settings
 from krkgpu.harness.split import make_split
 from krkgpu.svm.certificate import certify_fits
@@ -124,3 +125,13 @@ def start_command(*arguments, **environment):
         errors="replace",
         env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
     )
+
+
+def unequal_classes(rows, features=3):
+    """Four classes with duplicates, of which the smallest is absent from one fold's training."""
+    random = np.random.RandomState(0)
+    x = random.normal(size=(rows, features))[random.randint(rows, size=rows)]
+    y = np.digitize(x[:, 0] + 0.4 * random.normal(size=rows), [-0.8, 0.7])
+    y[y == 1], y[0] = 3, 1
+    folds = [(~held, held) for held in held_out_masks(y, 2)]
+    return make_problem(x, y, 4, folds, 1e-3, "balanced")

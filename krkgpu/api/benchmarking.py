@@ -29,6 +29,7 @@ def benchmark(
     force: bool = False,
     label: str | None = None,
     positive: object = None,
+    multiclass: bool = False,
     missing: str = "refuse",
     seed: int = SEED,
     train_size: float | None = None,
@@ -55,7 +56,10 @@ def benchmark(
     command would have had to exit with 1.
     """
     reading = ReadOptions(
-        missing=missing, label=label, positive=None if positive is None else str(positive)
+        multiclass=bool(multiclass),
+        missing=missing,
+        label=label,
+        positive=None if positive is None else str(positive),
     )
     if isinstance(data, tuple | list) and len(data) == 2:
         inputs = Inputs(training_rows(table_of(*data), reading), None, reading)

@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.data.krk import USUAL_BOARD
-from krkgpu.data.loading import krk_dataset
+from krkgpu.data.chess import DRAW
+from krkgpu.data.krk import USUAL_BOARD, krk_table
 from krkgpu.support.arrays import Array, Floats, Ints, array_module
 from krkgpu.support.errors import InputError
 from krkgpu.svm.roc import Roc, roc
 
 
-def load_krk(board: int = USUAL_BOARD) -> tuple[Floats, Ints]:
+def load_krk(board: int = USUAL_BOARD, multiclass: bool = False) -> tuple[Floats, Ints]:
     """Generate the King-Rook vs. King table: six coordinates from 1, and y = 1 for a draw.
 
-    The rows are sorted by label, draws first, so shuffle them before splitting.
+    With `multiclass`, y is the number of moves that White needs to mate, and -1 for a draw. The
+    rows are sorted by label, draws first, so shuffle them before splitting.
     """
-    data = krk_dataset(board)
-    return data.x, data.y.astype(np.int64)
+    rows, depths = krk_table(board)
+    return rows.astype(np.float64), depths if multiclass else (depths == DRAW).astype(np.int64)
 
 
 def roc_curve(labels: Any, scores: Any) -> tuple[Array, Array]:

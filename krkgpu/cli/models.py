@@ -11,7 +11,7 @@ from krkgpu.data.loading import load_test, load_unlabelled
 from krkgpu.data.options import ReadOptions
 from krkgpu.report.figures import whole
 from krkgpu.report.render import Document, Table, as_text, wrapped
-from krkgpu.report.tables import TEST_HEADERS, confusion_headers, confusion_rows, test_cells
+from krkgpu.report.tables import TEST_HEADERS, class_table, confusion_table, means_note, test_cells
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
@@ -36,12 +36,12 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
         x, y = rows.x, rows.y
     else:
         x, y = load_test_rows(folder, model)
-    test, _ = evaluate(y, model.scores(x))
-    classes = model.schema.classes.names
-    tables = [
-        Table("Test rows", ["Rows", *TEST_HEADERS], [[whole(test.rows), *test_cells(test)]], 0),
-        Table("Confusion matrix", confusion_headers(classes), confusion_rows(test, classes)),
-    ]
+    test, _ = evaluate(y, model.scores(x), set(model.svm.codes.tolist()))
+    classes, figures = model.schema.classes.names, [[whole(test.rows), *test_cells(test)]]
+    matrix = confusion_table(test, classes)
+    wide = [] if matrix.rows else ["The confusion matrix is too wide to show."]
+    overall = Table("Test rows", ["Rows", *TEST_HEADERS], figures, 0, means_note(test) + wide)
+    tables = [table for table in (overall, class_table(test, classes), matrix) if table.rows]
     about = (
         f"The model was fitted by {model.backend}: C = {model.c:.6g}, gamma = "
         f"{model.svm.kernel.gamma:.6g}, {counted(len(model.svm.vectors), 'support vector')}."

@@ -135,8 +135,11 @@ class Columns:
         option("The label column: a name, or a position from 1. Default: last.", metavar="COLUMN"),
     ] = None
     positive: Annotated[
-        str | None, option("The class to detect. Default: the greater of two.", metavar="LABEL")
+        str | None, option("One class to detect. Default: the greater of two.", metavar="LABEL")
     ] = None
+    multiclass: Annotated[
+        bool, option("Keep every class: KRK's depths, or many whole numbers.", "--multiclass")
+    ] = False
     drop: Annotated[
         list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")
     ] = None

@@ -49,7 +49,20 @@ def has_krk_labels(labels: Collection[str]) -> bool:
     return 0 < len(depths) < len(labels) and depths <= set(_DEPTHS)
 
 
+def _depth_of(label: str) -> int:
+    word = label.casefold()
+    return (
+        DRAW
+        if word == DRAW_LABEL
+        else DEPTH_WORDS.index(word)
+        if word in DEPTH_WORDS
+        else int(word)
+    )
+
+
 def classes_of_krk(where: str, counts: dict[str, int], options: ReadOptions) -> Classes:
+    if options.multiclass:
+        return Classes.of(sorted(counts, key=_depth_of))
     if (options.positive or DRAW_LABEL).casefold() != DRAW_LABEL:
         return choose_classes(where, counts, options)
     return Classes(f"not {DRAW_LABEL}", DRAW_LABEL, _DEPTHS)

@@ -1,6 +1,8 @@
 """From a column of labels to classes and their codes."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -9,7 +11,13 @@ from krkgpu.data.options import ReadOptions
 from krkgpu.data.table import cleaned, number_of
 from krkgpu.support.arrays import Ints
 from krkgpu.support.errors import InputError, log
+from krkgpu.support.limits import check_class_count
 from krkgpu.support.text import listed
+
+# Whole numbers are taken for measurements if at least _MANY_RARE of them, and a fifth, occur fewer
+# than _FEW_ROWS times; or if there are over _MANY_VALUES, other than even classes counted from 0 or
+# 1.
+_FEW_ROWS, _MANY_RARE, _MANY_VALUES = 5, 5, 30
 
 
 class Classes(msgspec.Struct, frozen=True):
@@ -18,10 +26,15 @@ class Classes(msgspec.Struct, frozen=True):
     first: str = msgspec.field(name="negative")
     second: str = msgspec.field(name="positive")
     rest: list[str] = []  # The labels that the first stands for, in one against the rest.
+    more: list[str] = []  # The classes after the first two.
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.first, self.second
+        return self.first, self.second, *self.more
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> Self:
+        return cls(names[0], names[1], more=list(names[2:]))
 
 
 def identity(label: str) -> float | str:
@@ -53,16 +66,39 @@ def choose_classes(where: str, counts: dict[str, int], options: ReadOptions) -> 
         )
     if positive is None:
         if len(counts) > 2:
-            raise InputError(
-                f"{where} has {len(counts):,} labels: {listing}; set one against the rest with "
-                "--positive LABEL, or name another column with --label"
-            )
-        return Classes(*counts)  # type: ignore[arg-type]
+            _refuse_measurements(where, counts, options.multiclass)
+            check_class_count(where, len(counts))
+        return Classes.of([*counts])
     rest = [name for name in counts if identity(name) != identity(cleaned(positive))]
     if len(rest) == len(counts):
         raise InputError(f"{where} has no label {positive!r} for --positive; it has {listing}")
     [chosen] = set(counts) - set(rest)
     return Classes(rest[0], chosen) if len(rest) == 1 else Classes(f"not {chosen}", chosen, rest)
+
+
+def _refuse_measurements(where: str, counts: dict[str, int], multiclass: bool) -> None:
+    numbers, rows = [n for name in counts if (n := number_of(name)) is not None], [*counts.values()]
+    is_numeric, rare = len(numbers) == len(counts), sum(count < _FEW_ROWS for count in rows)
+    what = f"{where} has {len(counts):,} different values, such as {listed([*counts], most=5)}"
+    if is_numeric and not all(number.is_integer() for number in numbers):
+        raise InputError(
+            f"{what}; fractions are measurements, not classes, so name the column of the labels "
+            "with --label"
+        )
+    if is_numeric:
+        are_codes = (
+            max(numbers) <= len(numbers) and min(numbers) >= 0 and max(rows) <= 2 * min(rows)
+        )
+        doubtful = rare >= max(_MANY_RARE, len(rows) / 5) or (
+            len(rows) > _MANY_VALUES and not are_codes
+        )
+    else:
+        doubtful = rare >= _MANY_RARE and 2 * len(rows) > sum(rows)
+    if doubtful and not multiclass:
+        raise InputError(
+            f"{what}, which look like {'measurements' if is_numeric else 'IDs'}, not classes; name "
+            "the column of the labels with --label or, if these are the classes, use --multiclass"
+        )
 
 
 def codes_of(where: str, labels: list[str], classes: Classes) -> Ints:

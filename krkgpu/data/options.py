@@ -23,12 +23,15 @@ class ReadOptions:
     positive: str | None = None
     drop: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
+    multiclass: bool = False
 
     def __post_init__(self) -> None:
         require_choice("--format", self.format or "csv", FORMATS)
         require_choice("--missing", self.missing or "refuse", MISSING_RULES)
         require(self.decimal in (None, ".", ","), "--decimal", "'.' or ','", repr(self.decimal))
         require(self.skip_rows >= 0, "--skip-rows", "0 or more", self.skip_rows)
+        if self.multiclass and self.positive is not None:
+            raise InputError("--multiclass keeps every class, so --positive cannot be given too")
         if self.delimiter is not None:
             usable = len(self.delimiter) == 1 and self.delimiter not in '"\r\n'
             require(usable, "--delimiter", "one character, tab or space", repr(self.delimiter))

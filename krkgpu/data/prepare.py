@@ -62,13 +62,15 @@ def held_out_masks(y: Ints, folds: int) -> list[Mask]:
 
 
 def require_rows_for_folds(y: Ints, folds: int, classes: Sequence[str]) -> None:
+    """Two classes need rows in every fold. Of more, any may be smaller but the largest two."""
     counts = np.bincount(y, minlength=len(classes))
-    rarest = classes[int(counts.argmin())]
-    if counts.min() < folds:
-        raise InputError(
-            f"class {rarest!r} has {counts.min()} training rows, too few for "
-            f"{folds} folds; use fewer --folds or a larger --train-size"
-        )
+    second, largest = np.argsort(counts, kind="stable")[-2:].tolist()
+    for code, least in ((second, folds if len(classes) == 2 else 2), (largest, folds)):
+        if counts[code] < least:
+            raise InputError(
+                f"class {classes[code]!r} has {counts[code]} training rows, too few for {folds} "
+                "folds; use fewer --folds or a larger --train-size"
+            )
 
 
 _NOT_A_CATEGORY = -2

@@ -154,7 +154,8 @@ class _Ranges:
         split = self._split
         fit = self._referee.refit(cell_at(point, split.kernel), split.test_inputs)
         extremes = extreme_scores(fit, split.test_y, split.problem.tol)
-        ends = [evaluate(split.test_y, scores)[0] for scores in extremes]
+        trained = split.problem.trained_classes(split.problem.whole)
+        ends = [evaluate(split.test_y, scores, trained)[0] for scores in extremes]
         return all(
             _within(*(getattr(each, name) or 0.0 for each in (test, *ends)))
             and all(map(_within, *(each.matrix.diagonal() for each in (test, *ends))))

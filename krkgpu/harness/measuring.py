@@ -170,11 +170,14 @@ class Measurer:
 
     def refit(self, cell: Cell, check: bool) -> Tested:
         backend, problem, (x, y) = self.backend, self._problem, self._test
+        trained = problem.trained_classes(problem.whole)
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
         scores, score_seconds = timed(backend, lambda: refit.score(x))
         if not backend.xp.isfinite(scores).all():
             raise BackendError(f"refit at {cell}: a test score is not a finite number")
-        (test, curves), seconds = timed(backend, lambda: evaluate(backend.xp.asarray(y), scores))
+        (test, curves), seconds = timed(
+            backend, lambda: evaluate(backend.xp.asarray(y), scores, trained)
+        )
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
         tested = Tested(
             cell, refit.svm, refit.converged, test, curves, to_host(vote(scores)), times

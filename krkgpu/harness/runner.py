@@ -33,7 +33,7 @@ from krkgpu.harness.results import (
     save_results,
 )
 from krkgpu.harness.settings import Execution, Settings, as_options, require_scoring_for
-from krkgpu.harness.split import Split, describe_data, make_split, warnings_about
+from krkgpu.harness.split import Split, describe_data, make_split, small_classes, warnings_about
 from krkgpu.harness.store import (
     JOURNAL_FILE,
     Destination,
@@ -96,17 +96,18 @@ class Benchmark:
             DataSummary.of(data), DataSummary.of(test) if test else None, self.settings
         )
         require_scoring_for(len(data.classes), settings.scoring)
+        self._warnings = warnings_about(data, counts[-1])
         for split in self._splits():
+            self._warnings += small_classes(split, data.classes)
             if (split.seed, split.train_size) == (settings.seeds[0], counts[-1]):
                 self._description = describe_data(inputs, split)
-                self._warnings = warnings_about(data, split.train_size)
         if execution.memory and any(listing(b).ours for b in execution.backends or DEFAULT_ORDER):
             require_memory(counts[-1], execution.memory)
 
     def run(self, destination: Destination, observer: Observer) -> tuple[Path, Results]:
         destination.check()
         observer.understood(self._description)
-        for warning in self._warnings:
+        for warning in dict.fromkeys(self._warnings):
             log.warning(warning)
         if destination.folder and destination.has_finished_run():
             return destination.folder, self._reopen(destination.folder, observer)

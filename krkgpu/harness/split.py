@@ -1,6 +1,7 @@
 """One split of the data, encoded, scaled and folded; and what the user is told about it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,11 +76,15 @@ def kernel_of(settings: Settings) -> Kernel:
 def describe_data(inputs: Inputs, split: Split) -> list[str]:
     data, test = inputs.data, inputs.test
     rows, columns = data.x.shape
+    classes = f"There are {len(data.classes)} classes: {listed(data.classes)}."
+    if len(data.classes) == 2:
+        classes = (
+            f"The positive class is {data.classes[1]}: {data.y.sum():,} rows, {data.y.mean():.1%}."
+        )
     lines = [
         f"{data.name}: {counted(rows, 'row')}, {counted(columns, 'feature')}. "
         + " ".join(data.notes),
-        f"The positive class is {data.classes[1]}: {data.y.sum():,} rows, {data.y.mean():.1%}. "
-        f"{split.train_size:,} rows train and {len(split.test_y):,} test.",
+        f"{classes} {split.train_size:,} rows train and {len(split.test_y):,} test.",
     ]
     if test:
         lines.append(f"The test rows are those of {test.name}. " + " ".join(test.notes))
@@ -93,6 +98,21 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
     return lines
 
 
+def small_classes(split: Split, classes: Sequence[str]) -> list[str]:
+    """Return a warning for the classes that have fewer training rows than there are folds."""
+    problem = split.problem
+    counts = np.bincount(problem.y, minlength=problem.classes).tolist()
+    small = [
+        f"{name} ({n})" for name, n in zip(classes, counts, strict=True) if n < len(problem.folds)
+    ]
+    if not small:
+        return []
+    return [
+        f"{'class' if len(small) == 1 else 'classes'} {listed(small)}: fewer training rows than "
+        f"the {len(problem.folds)} folds; a fit that lacks a class never predicts it"
+    ]
+
+
 def warnings_about(data: Dataset, train_size: int) -> list[str]:
     if data.schema.is_krk:
         return []
@@ -101,7 +121,7 @@ def warnings_about(data: Dataset, train_size: int) -> list[str]:
         lines.append(
             f"only {train_size:,} of {len(data.y):,} rows train; --train-size 0.8 would use more"
         )
-    if data.y.mean() >= _LARGE_MAJORITY:
+    if len(data.classes) == 2 and data.y.mean() >= _LARGE_MAJORITY:
         lines.append(
             f"the positive class, {data.classes[1]}, is {data.y.mean():.0%} of the rows; if the "
             "rare class is the one to detect, name it with --positive"

@@ -62,12 +62,13 @@ def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) 
         axis.set_ticks(places, [f"{exponents[k]:.4g}" for k in places], fontsize=9)
         axis.set_label_text(f"log2 {name}")
     if max(values.shape) <= _MOST_LABELS:
-        _write_figures(axes, values, text, image.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1))
+        write_figures(axes, image, values, text)
     return image
 
 
-def _write_figures(axes: Any, values: Floats, text: str, brightness: Floats) -> None:
+def write_figures(axes: Any, image: Any, values: Floats, text: str) -> None:
     """One collection of outlines is drawn in a tenth of the time of a Text for each cell."""
+    brightness = image.to_rgba(image.get_array())[..., :3] @ (0.3, 0.6, 0.1)
     lines, columns = np.nonzero(~np.isnan(values))
     figures = PathCollection(
         [_outline(text.format(value)) for value in values[lines, columns]],

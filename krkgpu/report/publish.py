@@ -5,7 +5,7 @@ from pathlib import Path
 from krkgpu.harness.results import Results
 from krkgpu.harness.worker import Worker
 from krkgpu.report.render import Picture, as_html, as_latex, as_markdown, as_text
-from krkgpu.report.sheet import as_csv
+from krkgpu.report.sheet import as_csv, roc_csv
 from krkgpu.report.summary import compose, shown_run
 from krkgpu.support.errors import BackendError, describe
 from krkgpu.support.files import replacing
@@ -20,9 +20,9 @@ class Plotter:
     def __init__(self) -> None:
         from matplotlib.figure import Figure
 
-        from krkgpu.report import heat_maps, plots
+        from krkgpu.report import class_plots, heat_maps, plots
 
-        self._maps, self._plots = heat_maps, plots
+        self._maps, self._plots, self._class_plots = heat_maps, plots, class_plots
         blank = Figure(figsize=(1, 1))
         blank.subplots()
         plots.picture("", "", blank)  # Loads the fonts and the PNG writer.
@@ -34,9 +34,14 @@ class Plotter:
         if not results.finished():
             return []
         run, maps, plots = shown_run(results), self._maps, self._plots
+        if len(results.data.classes) == 2:
+            answer = [plots.roc_picture(results)]
+        else:
+            matrix = self._class_plots.confusion_picture(run, results.data.classes)
+            answer = [matrix, self._class_plots.class_roc_picture(results, run)]
         return [
             *([plots.growth_picture(results)] if len(results.settings.train_sizes) > 1 else []),
-            plots.roc_picture(results),
+            *answer,
             *(maps.stage_picture(run, stage, results.settings.scoring) for stage in run.stages),
             *maps.difference_pictures(results),
             *maps.violation_pictures(results),
@@ -66,9 +71,8 @@ def publish(folder: Path, results: Results, worker: Worker[Plotter] | None = Non
     files = {picture.file_name: picture.png for picture in pictures}
     files["report.md"] = as_markdown(document, pictures).encode()
     files["report.html"] = as_html(document, pictures).encode()
-    if results.finished() and (curves := shown_run(results).roc) and curves.binned:
-        points = zip(curves.binned.fpr, curves.binned.tpr, strict=True)
-        files["roc.csv"] = ("fpr,tpr\n" + "".join(f"{x:.8g},{y:.8g}\n" for x, y in points)).encode()
+    if results.finished() and (curves := roc_csv(shown_run(results), results.data.classes)):
+        files["roc.csv"] = curves.encode()
     for name, content in files.items():
         if not (folder / name).exists():
             with replacing(folder / name) as stream:

@@ -54,10 +54,22 @@ def lay_out(table: Table, style: str, escape: Callable[[str], str]) -> str:
     return tabulate(rows, headers, style, disable_numparse=True, colalign=aligns)
 
 
+def fits_screen(table: Table) -> bool:
+    if 3 * len(table.headers) > _WIDTH:
+        return False
+    return max(map(len, lay_out(table, "simple", printable).splitlines())) <= _WIDTH
+
+
 def as_text(document: Document) -> str:
     """The summary comes last, where a terminal leaves it in view."""
     blocks = [
-        "\n".join([table.title, lay_out(table, "simple", printable), *map(wrapped, table.notes)])
+        "\n".join(
+            [
+                printable(table.title),
+                lay_out(table, "simple", printable),
+                *map(wrapped, table.notes),
+            ]
+        )
         for table in document.tables + document.appendix
     ]
     return "\n\n".join([*blocks, "\n".join(map(wrapped, document.summary))]) + "\n"
@@ -76,7 +88,7 @@ def wrapped(sentence: str) -> str:
 def as_markdown(document: Document, pictures: Sequence[Picture] = ()) -> str:
     def blocks(tables: list[Table]) -> Iterator[str]:
         for table in tables:
-            yield from (f"## {table.title}", lay_out(table, "pipe", _markdown))
+            yield from (f"## {_markdown(table.title)}", lay_out(table, "pipe", _markdown))
             yield from map(_markdown, table.notes)
 
     parts = [
@@ -102,7 +114,7 @@ def as_latex(document: Document) -> str:
     for table in document.tables + document.appendix:
         body = lay_out(table, "latex_raw", _latex)
         parts += [
-            f"\\subsection*{{{table.title}}}\n{{\\footnotesize\n{body}}}",
+            f"\\subsection*{{{_latex(table.title)}}}\n{{\\footnotesize\n{body}}}",
             *map(_latex, table.notes),
         ]
     return "\n\n".join(parts) + "\n"

@@ -2,11 +2,13 @@
 
 import csv
 import io
+from collections.abc import Iterator, Sequence
 
 from krkgpu.harness.results import OK, Results, Run, baseline_of
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.support.text import inert
 from krkgpu.svm.kernel import LINEAR
+from krkgpu.svm.metrics import Curve
 
 _COLUMNS = (
     *("data", "positive", "backend", "seed", "train_size", "status", "reason", "resumed"),
@@ -48,3 +50,22 @@ def _answer(results: Results, run: Run) -> dict[str, object]:
         )
         row["speed_up"] = gain.ratio if isinstance(gain, SpeedUp) else gain
     return row
+
+
+def roc_csv(run: Run, classes: Sequence[str]) -> str:
+    """Return the binned curve or, with more than two classes, the outline of each one's."""
+
+    def points(curve: Curve) -> Iterator[list[str]]:
+        return ([f"{x:.8g}", f"{y:.8g}"] for x, y in zip(curve.fpr, curve.tpr, strict=True))
+
+    stream = io.StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    if run.roc and run.roc.binned:
+        writer.writerows([["fpr", "tpr"], *points(run.roc.binned)])
+    if run.class_rocs:
+        writer.writerow(["class", "fpr", "tpr"])
+        for name, curves in zip(classes, run.class_rocs, strict=True):
+            writer.writerows(
+                [inert(name), *point] for point in (points(curves.outline) if curves else ())
+            )
+    return stream.getvalue()

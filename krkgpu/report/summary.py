@@ -10,8 +10,8 @@ from krkgpu.report.figures import area, digits, parameter, percent
 from krkgpu.report.render import Document, Table
 from krkgpu.report.speed import SpeedUp, gains, growth, median_seconds, named_pairs, speed_up
 from krkgpu.report.tables import (
+    answer_tables,
     certificate_table,
-    confusion_matrices,
     inexact_cells,
     parity_table,
     phases,
@@ -75,14 +75,15 @@ def shown_run(results: Results) -> Run:
 
 def answer_line(run: Run) -> str:
     assert run.best and run.test
+    mean = "mean " * bool(run.test.by_class)
     vectors = (
         "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
     )
     return (
         f"{run.backend} chose C = {parameter(run.best.log2_c)}, gamma = "
         f"{parameter(run.best.log2_gamma)}{vectors}. Test accuracy {percent(run.test.accuracy)} "
-        f"(majority guess {percent(run.test.majority_accuracy)}), AUC {area(run.test.auc)}, "
-        f"EER {percent(run.test.eer)}."
+        f"(majority guess {percent(run.test.majority_accuracy)}), {mean}AUC {area(run.test.auc)}, "
+        f"{mean}EER {percent(run.test.eer)}."
     )
 
 
@@ -133,7 +134,7 @@ def compose(results: Results) -> Document:
         growth(results),
         winners(results),
         test_metrics(results),
-        confusion_matrices(results),
+        *(answer_tables(results, shown_run(results)) if results.finished() else []),
         parity_table(results),
         certificate_table(results),
         inexact_cells(results),
@@ -164,7 +165,7 @@ def environment_facts(results: Results) -> dict[str, str]:
 
 
 def _data_line(data: DataSummary) -> str:
-    return (
-        f"{data.name}: {data.rows:,} rows, {data.features:,} features, "
-        f"{data.positives:,} of class {data.classes[1]}"
-    )
+    classes = f"{len(data.classes)} classes"
+    if data.positives is not None:
+        classes = f"{data.positives:,} of class {data.classes[1]}"
+    return f"{data.name}: {data.rows:,} rows, {data.features:,} features, {classes}"

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from krkgpu.report.figures import (
     run_table,
     whole,
 )
-from krkgpu.report.render import Table
+from krkgpu.report.render import Table, fits_screen
 from krkgpu.report.speed import median_seconds, speed_up
 from krkgpu.support.arrays import Ints
 from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
@@ -109,36 +110,77 @@ def test_cells(test: Evaluation) -> list[str]:
     return [*map(percent, rates), area(test.auc), percent(test.eer)]
 
 
-def test_metrics(results: Results) -> Table:
-    rows = ((run, test_cells(run.test)) for run in results.finished() if run.test)
-    return run_table(results, "Test rows", TEST_HEADERS, rows)
-
-
-def confusion_rows(test: Evaluation, classes: Sequence[str]) -> list[list[str]]:
+def means_note(test: Evaluation) -> list[str]:
+    if not test.by_class:
+        return []
+    present = sum(each.recall is not None for each in test.by_class)
     return [
-        [
-            name,
-            *map(whole, counts),
-            *(percent(n / sum(counts) if any(counts) else None) for n in counts),
-        ]
-        for name, counts in zip(classes[::-1], test.matrix[::-1, ::-1].tolist(), strict=True)
+        f"Precision, recall, AUC and EER are means over the {present} classes that the test rows "
+        "have, each against the rest."
     ]
 
 
-def confusion_headers(classes: Sequence[str]) -> list[str]:
-    called = classes[::-1]
-    return ["True class", *(f"Called {c}" for c in called), *(f"Rate {c}" for c in called)]
+def test_metrics(results: Results) -> Table:
+    tests = [(run, run.test) for run in results.finished() if run.test]
+    notes = [
+        note for run, test in tests if run.split == results.main_split for note in means_note(test)
+    ]
+    rows = ((run, test_cells(test)) for run, test in tests)
+    return run_table(results, "Test rows", TEST_HEADERS, rows, notes[:1])
 
 
-def confusion_matrices(results: Results) -> Table:
-    classes = results.data.classes
+def class_table(test: Evaluation, classes: Sequence[str]) -> Table:
+    rows = [
+        [
+            name,
+            whole(count),
+            percent(each.precision),
+            percent(each.recall),
+            area(each.auc),
+            percent(each.eer),
+        ]
+        for name, count, each in zip(
+            classes, test.matrix.sum(axis=1).tolist(), test.by_class or [], strict=False
+        )
+    ]
+    return Table("Each class", ["Class", "Test rows", *TEST_HEADERS[2:]], rows)
+
+
+def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
+    """Of two classes it has rates too. Of more it has no rows where it would not fit a screen."""
+    if len(classes) == 2:
+        called = classes[::-1]
+        headers = [f"{what} {name}" for what in ("Called", "Rate") for name in called]
+        rows = [
+            [
+                name,
+                *map(whole, counts),
+                *(percent(n / sum(counts) if any(counts) else None) for n in counts),
+            ]
+            for name, counts in zip(called, test.matrix[::-1, ::-1].tolist(), strict=True)
+        ]
+        return Table("Confusion matrix", ["True class", *headers], rows)
+    rows = [
+        [name, *map(whole, counts)]
+        for name, counts in zip(classes, test.matrix.tolist(), strict=True)
+    ]
+    table = Table("Confusion matrix", ["True \\ called", *classes], rows)
+    return table if fits_screen(table) else replace(table, rows=[])
+
+
+def answer_tables(results: Results, shown: Run) -> list[Table]:
+    """With two classes each backend has its matrix; with more, the run that is shown stands
+    alone."""
+    classes, runs = results.data.classes, results.finished(results.main_split)
+    assert shown.test
+    matrix = confusion_table(shown.test, classes)
+    if len(classes) > 2:
+        tables = class_table(shown.test, classes), matrix
+        return [replace(table, title=f"{table.title}, on {shown.backend}") for table in tables]
     rows = (
-        (run, row)
-        for run in results.finished(results.main_split)
-        if run.test
-        for row in confusion_rows(run.test, classes)
+        (run, row) for run in runs if run.test for row in confusion_table(run.test, classes).rows
     )
-    return run_table(results, "Confusion matrix", confusion_headers(classes), rows, text_columns=1)
+    return [run_table(results, matrix.title, matrix.headers, rows, text_columns=1)]
 
 
 _MEANINGS = {

@@ -5,7 +5,7 @@ Rates lie in [0, 1], and are None where they are undefined.
 
 import math
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +26,20 @@ def confusion(y: Array, scores: Array, weights: Array | None = None) -> NDArray[
     return to_host(counts).reshape(classes, classes)
 
 
-def class_curves(y: Array, scores: Array, weights: Array | None = None) -> list[Roc | None]:
-    """Return each class's curve against the rest; of two classes, only the positive one's."""
+def class_curves(
+    y: Array, scores: Array, weights: Array | None, trained: Collection[int] | None
+) -> list[Roc | None]:
+    """Return each class's curve against the rest; of two classes, only the positive one's.
+
+    A class that the fit has not `trained` on has none.
+    """
     if len(scores) == 1:
         return [roc(y == 1, scores[0], weights)]
     each = class_scores(scores)
-    return [roc(y == code, each[code], weights) for code in range(len(each))]
+    known = range(len(each)) if trained is None else trained
+    return [
+        roc(y == code, each[code], weights) if code in known else None for code in range(len(each))
+    ]
 
 
 def _shares(parts: NDArray[Any], wholes: NDArray[Any]) -> list[float | None]:
@@ -63,12 +71,18 @@ _OF_MATRIX: dict[str, Callable[[NDArray[Any]], float | None]] = {
 }
 
 
-def score_of(scoring: str, y: Array, scores: Array, weights: Array | None = None) -> float:
+def score_of(
+    scoring: str,
+    y: Array,
+    scores: Array,
+    weights: Array | None = None,
+    trained: Collection[int] | None = None,
+) -> float:
     """Return a scoring as scikit-learn defines it, or NaN where it is undefined."""
     if scoring == "average_precision":
         return _average_precision(y, scores, weights)
     if scoring == "roc_auc":
-        found = _mean(curve.auc for curve in class_curves(y, scores, weights) if curve)
+        found = _mean(curve.auc for curve in class_curves(y, scores, weights, trained) if curve)
     else:
         found = _OF_MATRIX[scoring](confusion(y, scores, weights))
     return math.nan if found is None else found
@@ -122,9 +136,11 @@ class Curves:
     outline: Curve  # Exact points, fine enough for a close view of the corner.
 
 
-def evaluate(y: Array, scores: Array) -> tuple[Evaluation, list[Curves | None]]:
+def evaluate(
+    y: Array, scores: Array, trained: Collection[int] | None = None
+) -> tuple[Evaluation, list[Curves | None]]:
     """Return the figures, and the curves of `class_curves`."""
-    matrix, curves = confusion(y, scores), class_curves(y, scores)
+    matrix, curves = confusion(y, scores), class_curves(y, scores, None, trained)
     right, rows, binary = matrix.diagonal(), matrix.sum(axis=1), len(matrix) == 2
     rates = zip(_shares(right, matrix.sum(axis=0)), _shares(right, rows), strict=True)
     each = [

@@ -186,6 +186,7 @@ class Tally:
         weights, held_out = problem.row_weights, [fold.held_out for fold in problem.folds]
         self._labels = [xp.asarray(problem.y[rows]) for rows in held_out]
         self._weights = [None if weights is None else xp.asarray(weights[r]) for r in held_out]
+        self._trained = [problem.trained_classes(fold) for fold in problem.folds]
         self._scoring, self._xp = scoring, xp
         self._waiting: dict[Cell, dict[int, tuple[int, float, bool]]] = defaultdict(dict)
 
@@ -201,12 +202,13 @@ class Tally:
             cell = fits.cells[int(finite.argmin())]
             raise BackendError(f"{cell}, fold {fits.fold + 1}: a score is not a finite number")
         labels, weights = self._labels[fits.fold], self._weights[fits.fold]
+        trained = self._trained[fits.fold]
         counts = to_host((vote(fits.scores) == labels).sum(axis=1)).tolist()
         finished = []
         for line, (cell, correct) in enumerate(zip(fits.cells, counts, strict=True)):
             score = correct / len(labels)
             if self._scoring != "accuracy" or weights is not None:
-                score = score_of(self._scoring, labels, fits.scores[line], weights)
+                score = score_of(self._scoring, labels, fits.scores[line], weights, trained)
             self._waiting[cell][fits.fold] = (correct, score, fits.converged[line] is False)
             if len(self._waiting[cell]) == len(self._labels):
                 finished.append(self._finish(cell))

@@ -7,8 +7,19 @@ import pytest
 
 from krkgpu.harness.self_test import self_test
 from krkgpu.support.errors import BackendError, BackendUnavailableError
+from krkgpu.svm.metrics import evaluate
 from krkgpu.svm.search import Grid
-from tests.support import RBF_KERNEL, SMALL, backend, counts, fit_all, krk_problem, rbf, stored
+from tests.support import (
+    RBF_KERNEL,
+    SMALL,
+    backend,
+    counts,
+    fit_all,
+    krk_problem,
+    rbf,
+    stored,
+    unequal_classes,
+)
 
 pytestmark = pytest.mark.usefixtures("fake_cupy")
 GRID = Grid("coarse", [1.0, 7.0], [-3.0, 0.0])
@@ -96,3 +107,14 @@ def test_a_gpu_backend_named_without_a_gpu_is_an_error_and_no_cpu_run(cli, monke
     outcome = cli("run", "--backend", "cuml", *SMALL)
     assert outcome.status == 1 and "install an NVIDIA driver" in outcome.err
     assert list(tmp_path.iterdir()) == []
+
+
+def test_more_classes_are_fitted_pair_by_pair_and_evaluated_on_the_device(fake_cupy):
+    problem, cuml, sklearn = unequal_classes(300), backend("cuml"), backend("sklearn")
+    ours, theirs = (
+        counts(b, problem, fit_all(b, problem, GRID.cells(RBF_KERNEL)), GRID)
+        for b in (cuml, sklearn)
+    )
+    assert np.abs(np.subtract(ours.correct, theirs.correct)).max() <= 1
+    scores = cuml.open(problem).refit(rbf(1.0, 0.5)).score(problem.x)
+    assert evaluate(fake_cupy.asarray(problem.y), scores) == evaluate(problem.y, scores.get())

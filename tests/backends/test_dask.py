@@ -65,3 +65,11 @@ def test_an_address_with_no_cluster_is_one_error(cli):
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         outcome = cli("run", *SMALL, "--scheduler", address)
     assert address in outcome.refusal()
+
+
+def test_more_classes_give_the_counts_of_one_process(cli, no_plots):
+    search = ["run", "--multiclass", *SMALL, "--refine", "--folds", 2, "--backend", "batch-cpu"]
+    assert cli(*search, "--out", "alone").status == 0
+    assert cli(*search, "--scheduler", "local", "--jobs", 1, "--out", "out").status == 0
+    [run], [alone] = stored("out")["runs"], stored("alone")["runs"]
+    assert (run["stages"], run["test"]) == (alone["stages"], alone["test"])

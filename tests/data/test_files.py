@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold
 
-from krkgpu.data.krk import krk_text
-from krkgpu.data.loading import load_test, load_training, load_unlabelled
+import krkgpu
+from krkgpu.data.krk import DEPTH_WORDS, krk_text
+from krkgpu.data.loading import krk_dataset, load_test, load_training, load_unlabelled
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import count_training_rows, fit_features, held_out_masks, split_rows
 from krkgpu.harness.split import warnings_about
@@ -93,7 +94,13 @@ def test_other_forms_give_the_clean_rows(content, options):
         (CLEAN + "4,5", "line 6 has 2 fields"),
         (CLEAN + "4,5,a,6", "line 6 has 4 fields"),
         (CLEAN + '4,"5,a\n1,2,b', "line 6"),
-        (CLEAN + "4,5,c", r"3 labels: a \(2\), b \(2\), c \(1\).*--positive"),
+        ("".join(f"{k},{k / 4}\n" for k in range(9)), "fractions.*--label"),
+        (
+            "".join(f"{k},{20 + k % 60}\n" for k in range(3000)),
+            "measurements.*--label.*--multiclass",
+        ),
+        ("".join(f"{k},name{k}\n" for k in range(40)), "--header|IDs.*--label"),
+        ("".join(f"{k},c{k % 301}\n" for k in range(3010)), "301 classes, and the limit is 300"),
         (CLEAN.replace(",b", ",a"), "one label"),
         ("id,x,y\n" + "".join(f"p{k},{k},{k % 2}\n" for k in range(20)), "like an ID.*--drop 'id'"),
         ("x,note,y\n1,,a\n2,,b\n", "no values.*--drop 'note'"),
@@ -246,7 +253,9 @@ def test_fractions_and_strata():
 @pytest.mark.parametrize("folds", [2, 3, 5, 7])
 def test_the_folds_are_scikit_learns(folds):
     for seed in range(30):
-        y = np.random.RandomState(seed).permutation(30 + seed) < 7 + seed
+        y = np.digitize(
+            np.random.RandomState(seed).permutation(40 + seed), [7, 14 + seed][: 1 + seed % 2]
+        )
         expected = [held.tolist() for _, held in StratifiedKFold(folds).split(y, y)]
         assert [np.flatnonzero(m).tolist() for m in held_out_masks(y, folds)] == expected
 
@@ -285,12 +294,30 @@ def test_public_krk_forms_give_exactly_the_default_problem(name, positive):
     assert_default_problem(load_training(shared(f"data/{name}"), ReadOptions(positive=positive)))
 
 
-@pytest.mark.parametrize(
-    ("name", "count"), [("pmlb-krkopt.tsv.gz", r"0 \(2,796"), ("aicrowd-train.csv", r"-1 \(2,253")]
-)
-def test_a_numeric_code_for_a_draw_is_never_guessed(name, count):
-    with pytest.raises(InputError, match=f"18 labels: {count}.*--positive"):
-        load_training(shared(f"data/krk-forms/{name}"), ReadOptions())
+@pytest.mark.parametrize("name", ["pmlb-krkopt.tsv.gz", "aicrowd-train.csv"])
+def test_a_numeric_code_for_a_draw_is_never_guessed(name):
+    assert len(load_training(shared(f"data/krk-forms/{name}"), ReadOptions()).classes) == 18
+
+
+def test_a_count_of_rings_is_refused_unless_it_is_said_to_be_classes():
+    with pytest.raises(InputError, match=r"28 different values.*--label.*--multiclass"):
+        load_training(shared("data/abalone_scale"), ReadOptions())
+    assert (
+        len(load_training(shared("data/abalone_scale"), ReadOptions(multiclass=True)).classes) == 28
+    )
+
+
+def test_the_classes_of_krk_are_the_draw_and_then_the_depths():
+    read_back, generated = (
+        read(krk_text(), multiclass=True),
+        krk_dataset(8, ReadOptions(multiclass=True)),
+    )
+    assert read_back.classes == generated.classes == ("draw", *DEPTH_WORDS)
+    assert (
+        read_back.y.tolist()
+        == generated.y.tolist()
+        == (krkgpu.load_krk(multiclass=True)[1] + 1).tolist()
+    )
 
 
 @pytest.mark.parametrize(

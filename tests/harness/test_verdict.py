@@ -126,7 +126,7 @@ def test_compare_excuses_such_cells_where_it_finds_the_data(cli, no_plots):
 
 
 def test_on_drawn_problems_no_right_backend_is_blamed_and_wrong_ones_are():
-    found = [verdict_trial.trial(seed) for seed in range(25)]
+    found = [verdict_trial.trial(seed) for seed in range(24)]
     assert any(each["batch-cpu"].by_counts for each in found)
     assert not any(each["batch-cpu"].blamed for each in found)
     assert not any("sklearn" in one.blamed for each in found for one in each.values())

@@ -27,14 +27,15 @@ from tests.support import (
     rbf,
     shared,
     split_of,
+    unequal_classes,
     whole_problem,
 )
 
 MIXED_CELLS = [rbf(c, gamma) for c in (1.0, 512.0) for gamma in (2.0**-6, 0.5, 8.0)]
 
 
-def assert_like_the_cpu(problem, grid):
-    gpu, cpu = backend("batch-gpu"), backend("batch-cpu")
+def assert_like_the_cpu(problem, grid, memory=None):
+    gpu, cpu = backend("batch-gpu", memory=memory), backend("batch-cpu")
     fits = fit_all(gpu, problem, grid.cells(RBF_KERNEL))
     assert_certified(problem, fits)
     ours = counts(gpu, problem, fits, grid).correct
@@ -73,6 +74,12 @@ class GpuCases:
         fits = assert_like_the_cpu(random_problem(640, features=8), COARSE)
         beta = np.abs(np.concatenate([to_host(part.coefficients)[-1:] for part in fits]))
         assert ((beta > 0) & (beta < 2.0**15)).sum(axis=-1).max() > 256
+
+    @pytest.mark.parametrize("memory", [None, 1_500_000])
+    def test_four_unequal_classes(self, memory):
+        assert_like_the_cpu(
+            unequal_classes(300), Grid("coarse", [-1.0, 3.0, 9.0], [-5.0, 0.0]), memory
+        )
 
     def test_the_ill_conditioned_winner_at_full_size(self):
         assert_like_the_cpu(krk_problem(5000), Grid("coarse", [15.0], [-9.0]))

@@ -99,6 +99,13 @@ def test_bits_depend_on_the_limit_of_a_face_but_not_on_memory_or_threads(feature
     assert bits(1, 10**9) == bits(3, 8 * 10**6) == bits(1, 3 * 10**6) == bits(2, 3 * 10**7)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_occur_with_both_labels_leave_the_sum_at_zero(seed):
+    """Their Newton direction is 1e11 long, and holding them at their bounds must lose nothing."""
+    problem = whole_problem(*generated("onehot", 200, 6, seed))
+    assert_certified(problem, fit_all(backend("batch-cpu"), problem, COARSE.cells(RBF_KERNEL)))
+
+
 def test_duplicates_are_solved_once_and_share_their_coefficient():
     x, y = generated("onehot", 600, 2)
     problem = whole_problem(x, y)

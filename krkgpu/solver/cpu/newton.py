@@ -15,6 +15,7 @@ from krkgpu.solver.cpu.state import DROPS_AT_ONCE, SPARE_LINES, WIDTH, Face, Wor
 from krkgpu.solver.cpu.vectors import (
     copy,
     fill,
+    magnitude,
     subtract_multiple,
     subtract_multiples,
     sum_of,
@@ -25,6 +26,7 @@ from krkgpu.solver.cpu.vectors import (
 from krkgpu.solver.cpu.working_set import line_of, set_beta
 
 _NO_ROOM = 1e-200  # Keeps a division by the room finite.
+_SUM_ERROR = 1e-13  # Of the sizes of its terms.
 _FREE_ROWS_PER_DROP = 32  # A step takes one row to its bound for each so many that are free.
 
 
@@ -147,10 +149,10 @@ def take_step(face: Face, length: float) -> None:
 
 
 @compiled
-def step_to_bounds(face: Face, count: int, deficit: float) -> float:
+def step_to_bounds(face: Face, count: int) -> None:
     """Go on until the last of the blocking lines reaches its bound, holding the others at theirs.
 
-    Return by how much that leaves sum(beta) short, which the next direction makes good.
+    That changes sum(beta), which the next direction makes good.
     """
     last = face.dropping[count - 1]
     length = (bound_ahead(face, last) - face.beta[last]) / face.direction[last]
@@ -159,32 +161,32 @@ def step_to_bounds(face: Face, count: int, deficit: float) -> float:
         c = face.dropping[k]
         held_back[k] = face.beta[c] + length * face.direction[c] - bound_ahead(face, c)
     take_step(face, length)
-    face.beta[last], deficit = bound_ahead(face, last), (1.0 - length) * deficit
+    face.beta[last] = bound_ahead(face, last)
     for k in range(count - 1):
         c = face.dropping[k]
-        face.beta[c], deficit = bound_ahead(face, c), deficit + held_back[k]
+        face.beta[c] = bound_ahead(face, c)
         column = panel_of(face, c & -WIDTH)[c & (WIDTH - 1) :]
         for r in range(c):
             face.slope[r] += held_back[k] * column[WIDTH * r]
         face.slope[c] += held_back[k]
-    return deficit
 
 
 @compiled
 def descend(face: Face, in_blocks: bool) -> bool:
     """Step and drop until a whole step stays in bounds. Return whether sum(beta) is as it was."""
-    free, deficit = face.size, 0.0
+    f, free = face.size, face.size
+    wanted, rounding = sum_of(face.beta, f), _SUM_ERROR * magnitude(face.beta, f)
     while free > 1:
-        find_direction(face, free, deficit)
+        find_direction(face, free, wanted - sum_of(face.beta, f))
         most = min(1 + free // _FREE_ROWS_PER_DROP, DROPS_AT_ONCE) if in_blocks else 1
         count = find_blocking(face, most)
         if count == 0:
             take_step(face, 1.0)
-            return True
-        deficit = step_to_bounds(face, count, deficit)
+            break
+        step_to_bounds(face, count)
         drop_lines(face, count)
         free -= count
-    return deficit == 0.0
+    return abs(wanted - sum_of(face.beta, f)) <= rounding + _SUM_ERROR * magnitude(face.beta, f)
 
 
 @compiled
