@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from bench.datasets import generated
 from krkgpu.data.prepare import fit_scaling, held_out_masks
 from krkgpu.harness.closer_look import Finding
-from krkgpu.harness.measuring import Measurer, Tested
+from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import (
     Place,
     compare_sides,
@@ -104,7 +104,7 @@ class Candidate:
     def __init__(self, name: str, drawn: Drawn) -> None:
         self._measurer, grid, problem = Measurer(), drawn.grid, drawn.problem
         self._measurer.start(name, Execution(jobs=1))
-        self._measurer.load(problem, drawn.scoring, *drawn.test)
+        self._measurer.load(problem, drawn.scoring, TestRows(*drawn.test))
         fits = self._measurer.backend.open(problem).cross_validate(grid.cells(_KERNEL))
         found = {r.point: r for _, done in Tally(problem, drawn.scoring).count(fits) for r in done}
         results = [found[cell.point] for cell in grid.cells(_KERNEL)]

@@ -1,4 +1,4 @@
-"""RBF-SVM model selection on CPU and GPU, with evidence that the answers agree.
+"""SVM model selection on CPU and GPU, with evidence that the answers agree.
 
 The public interface is the command line and the names in `__all__`. Submodules are internal.
 """
@@ -12,11 +12,13 @@ from krkgpu.support.version import __version__
 if TYPE_CHECKING:
     from krkgpu.api.benchmarking import benchmark
     from krkgpu.api.functions import equal_error_rate, load_krk, roc_auc, roc_curve
+    from krkgpu.api.grid_search import GridSearchCV
     from krkgpu.api.pipeline import load
     from krkgpu.api.search_cv import SVCSearchCV
 
 __all__ = [
     "BackendError",
+    "GridSearchCV",
     "InputError",
     "SVCSearchCV",
     "__version__",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
+    "GridSearchCV": "grid_search",
     "SVCSearchCV": "search_cv",
     "benchmark": "benchmarking",
     "load": "pipeline",

@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from krkgpu.svm.problem import make_problem
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.problem import Cell, make_problem
 from tests.support import rbf
 
 
@@ -33,4 +34,16 @@ awkward_cells = st.builds(
     lambda cs, gamma: [rbf(2.0**c, 2.0**gamma) for c in cs],
     st.lists(st.integers(-20, 20), min_size=1, max_size=4, unique=True),
     st.integers(-25, 12),
+)
+
+dot_product_cells = st.builds(
+    lambda cs, kernel: [Cell(2.0**c, kernel) for c in cs],
+    st.lists(st.integers(-10, 12), min_size=1, max_size=4, unique=True),
+    st.builds(
+        Kernel.of,
+        st.sampled_from(["linear", "poly"]),
+        st.sampled_from([0.01, 0.3, 1.0]),
+        st.integers(1, 4),
+        st.sampled_from([0.0, 1.0]),
+    ),
 )

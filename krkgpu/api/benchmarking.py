@@ -30,6 +30,7 @@ def benchmark(
     label: str | None = None,
     positive: object = None,
     multiclass: bool = False,
+    weight: str | None = None,
     missing: str = "refuse",
     seed: int = SEED,
     train_size: float | None = None,
@@ -42,6 +43,9 @@ def benchmark(
     scoring: str = Settings.scoring,
     class_weight: str | None = Settings.class_weight,
     tol: float = Settings.tol,
+    kernel: str = Settings.kernel,
+    degree: int = Settings.degree,
+    coef0: float = Settings.coef0,
     jobs: int | None = None,
     repeats: int = Execution.repeats,
     certify: bool = Execution.certify,
@@ -57,6 +61,7 @@ def benchmark(
     """
     reading = ReadOptions(
         multiclass=bool(multiclass),
+        weight=weight,
         missing=missing,
         label=label,
         positive=None if positive is None else str(positive),
@@ -78,6 +83,9 @@ def benchmark(
         tol=float(tol),
         scoring=scoring,
         class_weight=class_weight,
+        kernel=kernel,
+        degree=int(degree),
+        coef0=float(coef0),
     )
     names = backends.split(",") if isinstance(backends, str) else list(backends)
     execution = Execution(

@@ -12,7 +12,7 @@ import numpy as np
 
 from krkgpu.backends.base import Backend, Resources
 from krkgpu.backends.cuda import CudaBackend
-from krkgpu.backends.registry import GPU_EXTRAS, REFEREE
+from krkgpu.backends.registry import GPU_EXTRAS, NOT_CONVEX, REFEREE
 from krkgpu.solver.cpu.threads import CpuSolver
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.solver.gpu.launches import GpuSolver, Kernels
@@ -228,7 +228,7 @@ class BatchFitter:
 
     def _base_scale(self, kernel: Kernel) -> float:
         if not kernel.is_positive_semidefinite:
-            raise InputError("the batch backends need a coef0 of 0 or more; use --backend sklearn")
+            raise InputError(NOT_CONVEX)
         largest = kernel._replace(degree=1).diagonal(self._problem.x).max()
         exponent = math.frexp(largest)[1]
         if abs(exponent) * kernel.degree > 5 * MAX_EXPONENT:

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 BASELINE = "sklearn"
 REFEREE = "batch-cpu"
+NOT_CONVEX = (
+    "the batch backends refuse a negative --coef0, with which no certificate could prove a fit "
+    "right; use the backend sklearn"
+)
 GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
 
 

@@ -36,7 +36,7 @@ def krkgpu(
     context: typer.Context,
     version: Annotated[bool, option("Show the version.", "--version")] = False,
 ) -> None:
-    """RBF-SVM model selection on CPU and GPU, with evidence that the answers agree."""
+    """SVM model selection on CPU and GPU, with evidence that the answers agree."""
     if version or context.invoked_subcommand is None:
         print(f"krkgpu {__version__}" if version else context.get_help())
         raise typer.Exit

@@ -9,7 +9,7 @@ import numpy as np
 from krkgpu.data.krk import USUAL_BOARD, krk_text
 from krkgpu.data.loading import load_test, load_unlabelled
 from krkgpu.data.options import ReadOptions
-from krkgpu.report.figures import whole
+from krkgpu.report.figures import kernel_in_words, parameters_of, whole
 from krkgpu.report.render import Document, Table, as_text, wrapped
 from krkgpu.report.tables import TEST_HEADERS, class_table, confusion_table, means_note, test_cells
 from krkgpu.support.arrays import Floats
@@ -33,18 +33,19 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     if data:
         rows = load_test(data, reading, model.schema)
         log.info("%s: %s", rows.name, " ".join(rows.notes))
-        x, y = rows.x, rows.y
+        x, y, weights = rows.x, rows.y, rows.weights
     else:
-        x, y = load_test_rows(folder, model)
-    test, _ = evaluate(y, model.scores(x), set(model.svm.codes.tolist()))
+        x, y, weights = load_test_rows(folder, model)
+    test, _ = evaluate(y, model.scores(x), set(model.svm.codes.tolist()), weights)
     classes, figures = model.schema.classes.names, [[whole(test.rows), *test_cells(test)]]
     matrix = confusion_table(test, classes)
     wide = [] if matrix.rows else ["The confusion matrix is too wide to show."]
     overall = Table("Test rows", ["Rows", *TEST_HEADERS], figures, 0, means_note(test) + wide)
     tables = [table for table in (overall, class_table(test, classes), matrix) if table.rows]
+    svm = model.svm
     about = (
-        f"The model was fitted by {model.backend}: C = {model.c:.6g}, gamma = "
-        f"{model.svm.kernel.gamma:.6g}, {counted(len(model.svm.vectors), 'support vector')}."
+        f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"
+        f"{kernel_in_words(svm.kernel)}, {counted(len(svm.vectors), 'support vector')}."
     )
     print(as_text(Document("evaluate", [about], tables)), end="")
 
@@ -80,7 +81,7 @@ def write_table(out: Path, board: int | None, force: bool) -> None:
 
 def export_model(folder: Path, out: Path, force: bool) -> None:
     model = load_model(folder)
-    x, y = load_test_rows(folder, model)
+    x, y, _ = load_test_rows(folder, model)
     names = model.schema.classes.names
     labels = libsvm_labels(names)
     texts = {

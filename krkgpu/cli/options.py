@@ -86,7 +86,18 @@ class Search:
     log2c: Annotated[str | None, option("Exponents of C. Default: -5,15,2.", metavar=_AXIS)] = None
     log2g: Annotated[str | None, option("Of gamma. Default: -15,3,2.", metavar=_AXIS)] = None
     c: Annotated[float | None, option("Try this C alone, with --gamma.", "--C", metavar="X")] = None
-    gamma: Annotated[float | None, option("Try this gamma alone, with --C.", metavar="X")] = None
+    gamma: Annotated[
+        str | None, option("Try this gamma alone, with --C; or scale, or auto.", metavar="X")
+    ] = None
+    kernel: Annotated[str, option("rbf (default), linear or poly.", metavar="NAME")] = (
+        Settings.kernel
+    )
+    degree: Annotated[int, option(f"Of poly. Default: {Settings.degree}.", metavar="N")] = (
+        Settings.degree
+    )
+    coef0: Annotated[float, option(f"Of poly. Default: {Settings.coef0:g}.", metavar="X")] = (
+        Settings.coef0
+    )
     refine: Annotated[
         bool | None,
         option("Search a fine grid around the winner (default).", "--refine/--no-refine"),
@@ -140,6 +151,9 @@ class Columns:
     multiclass: Annotated[
         bool, option("Keep every class: KRK's depths, or many whole numbers.", "--multiclass")
     ] = False
+    weight: Annotated[
+        str | None, option("A column of row weights, for the fit and the score.", metavar="COLUMN")
+    ] = None
     drop: Annotated[
         list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")
     ] = None

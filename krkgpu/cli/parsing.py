@@ -8,10 +8,18 @@ from typing import Any
 
 from krkgpu.cli.options import Columns, FileForm, Machine, Search
 from krkgpu.data.options import ReadOptions
-from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
+from krkgpu.harness.settings import (
+    COARSE_LOG2_C,
+    COARSE_LOG2_GAMMA,
+    GAMMA_RULES,
+    SEED,
+    Execution,
+    Settings,
+)
 from krkgpu.support.errors import InputError, require
 from krkgpu.support.limits import MAX_CELLS, MAX_SEEDS
 from krkgpu.support.machine import usable_cores
+from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.search import exponents
 
 QUICK_TRAIN_SIZE = 1000
@@ -27,7 +35,7 @@ def parse_settings(options: Search) -> Settings:
         "seeds": _seeds(options),
         "train_sizes": [],
         "refine": refine,
-        "gamma": None,
+        "gamma": options.gamma if options.gamma in GAMMA_RULES else None,
     }
     return Settings(**same | parsed, log2_c=log2_c, log2_gamma=log2_gamma)
 
@@ -92,27 +100,36 @@ def _seeds(options: Search) -> list[int]:
 
 
 def _grid(options: Search) -> tuple[list[float], list[float]]:
-    if options.c is None and options.gamma is None:
-        return (
-            _axis("--log2c", options.log2c, COARSE_LOG2_C),
-            _axis("--log2g", options.log2g, COARSE_LOG2_GAMMA),
-        )
-    if options.c is None or options.gamma is None:
+    """Return the exponents of C and of gamma. Where gamma is not searched, its are not used."""
+    is_linear, by_rule = options.kernel == LINEAR, options.gamma in GAMMA_RULES
+    if is_linear and (options.gamma is not None or options.log2g is not None):
+        raise InputError("the linear kernel has no gamma; leave out --gamma and --log2g")
+    if not (is_linear or by_rule) and (options.c is None) != (options.gamma is None):
         raise InputError(
             "--C and --gamma go together; to search one of them, use --log2c and --log2g"
         )
-    if options.log2c is not None or options.log2g is not None:
-        raise InputError(
-            "--C and --gamma try one model, so --log2c and --log2g cannot be given too"
-        )
-    for option, value in (("--C", options.c), ("--gamma", options.gamma)):
-        require(0 < value < math.inf, option, "a positive number", f"{value:g}")
-    return [math.log2(options.c)], [math.log2(options.gamma)]
+    log2_c = _axis_or_value("--log2c", options.log2c, COARSE_LOG2_C, "--C", options.c)
+    gamma = 1.0 if is_linear or by_rule else options.gamma
+    return log2_c, _axis_or_value("--log2g", options.log2g, COARSE_LOG2_GAMMA, "--gamma", gamma)
 
 
-def _axis(option: str, text: str | None, default: Sequence[float]) -> list[float]:
-    if text is None:
-        return list(default)
+def _axis_or_value(
+    option: str, text: str | None, default: Sequence[float], alone: str, value: float | str | None
+) -> list[float]:
+    if value is None:
+        return _axis(option, text) if text is not None else list(default)
+    if text is not None:
+        raise InputError(f"{alone} tries one value, so {option} cannot be given too")
+    try:
+        number = float(value)
+    except ValueError:
+        number = math.nan
+    rule = "a positive number" + ", scale or auto" * (alone == "--gamma")
+    require(0 < number < math.inf, alone, rule, value)
+    return [math.log2(number)]
+
+
+def _axis(option: str, text: str) -> list[float]:
     try:
         begin, end, step = map(float, text.split(","))
     except ValueError:

@@ -30,7 +30,7 @@ def print_changes(
         require(0 < max_slowdown < math.inf, "--max-slowdown", "a positive ratio", max_slowdown)
     old, new = load_results(old_folder), load_results(new_folder)
     found, inputs = changes(old, new, None), None
-    if any(change.failed_checks for change in found):
+    if new.settings.coef0 >= 0 and any(change.failed_checks for change in found):
         folders = (Path(), new_folder, old_folder, new_folder.parent, old_folder.parent)
         inputs = find_inputs(new, folders, data)
         found = changes(old, new, inputs)

@@ -46,6 +46,8 @@ class Schema:
     encoding: str = "utf-8"
     decimal: str = "."
     missing: str = "refuse"
+    weight: str | None = None  # The name of the column of row weights, which is among the dropped,
+    weight_position: int | None = None  # and its position.
 
     @property
     def width(self) -> int:
@@ -57,7 +59,12 @@ _FEW_CATEGORIES = 5  # Up to this many are no ID, however short the file.
 
 
 def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
-    dropped = sorted({table.find("--drop", name) for name in options.drop})
+    weight = None if options.weight is None else table.find("--weight", options.weight)
+    dropped = sorted(
+        {table.find("--drop", name) for name in options.drop}.union(
+            [] if weight is None else [weight]
+        )
+    )
     kept = [k for k in range(len(table.columns)) if k not in dropped]
     if len(kept) < 2:
         raise InputError(
@@ -66,7 +73,8 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
         )
     label = kept[-1] if options.label is None else table.find("--label", options.label)
     if label in dropped:
-        raise InputError(f"--label and --drop both name column {table.title(label)}")
+        other = "--weight" if label == weight else "--drop"
+        raise InputError(f"--label and {other} both name column {table.title(label)}")
     features = [k for k in kept if k != label]
     forced = {table.find("--categorical", name) for name in options.categorical}
     labels = labels_of(table.columns[label], options.decimal)
@@ -92,6 +100,8 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
         options.encoding or "utf-8",
         options.decimal or ".",
         options.missing or "refuse",
+        None if weight is None else table.names[weight],
+        weight,
     )
 
 
@@ -133,7 +143,7 @@ def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> La
         absent = [column.name for column in schema.columns if column.name.casefold() not in places]
         if not absent:
             features = [places[column.name.casefold()] for column in schema.columns]
-            others = sorted(set(places.values()) - set(features))
+            others = sorted(set(places.values()) - {*features, find_weights(table, schema)})
             return features, places.get(
                 schema.label.casefold(), others[0] if len(others) == 1 else None
             )
@@ -182,6 +192,14 @@ def _has_labels(table: RawTable, schema: Schema, place: int | None) -> bool:
             f"{table.title(place)} could hold labels or a feature; give both, or neither"
         )
     return found <= known
+
+
+def find_weights(table: RawTable, schema: Schema) -> int | None:
+    """Return the place of the training file's column of row weights, if the table has it."""
+    if schema.weight and schema.named and table.named:
+        names = [name.casefold() for name in table.names]
+        return names.index(schema.weight.casefold()) if schema.weight.casefold() in names else None
+    return schema.weight_position if len(table.columns) == schema.width else None
 
 
 def read_features(table: RawTable, places: list[int], schema: Schema, decimal: str) -> Floats:

@@ -12,6 +12,7 @@ from krkgpu.data.columns import (
     Column,
     Schema,
     by_position,
+    find_weights,
     infer_schema,
     match_columns,
     read_features,
@@ -28,6 +29,7 @@ from krkgpu.data.table import (
     labels_of,
     looks_numeric,
     positions,
+    read_numbers,
     texts_of,
 )
 from krkgpu.support.arrays import Floats, Ints, Mask
@@ -42,6 +44,7 @@ class Dataset:
     y: Ints  # The code of each row's class.
     schema: Schema
     notes: list[str] = field(default_factory=list)  # How the file was understood.
+    weights: Floats | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -62,8 +65,8 @@ def load_inputs(
         raise InputError("--board generates the data, so a DATA file cannot be given too")
     if data is not None:
         rows = load_training(data, reading)
-    elif reading.label or reading.drop or reading.categorical:
-        raise InputError("--label, --drop and --categorical need a DATA file")
+    elif reading.label or reading.drop or reading.categorical or reading.weight:
+        raise InputError("--label, --drop, --categorical and --weight need a DATA file")
     else:
         rows = krk_dataset(USUAL_BOARD if board is None else board, reading)
     return Inputs(rows, load_test(test, reading, rows.schema) if test else None, reading)
@@ -149,6 +152,13 @@ def _labelled(
     labels = labels_of(table.columns[label], options.decimal)
     gaps = np.column_stack([np.isnan(x), [is_missing(text) for text in labels]])
     dropped, notes = _apply_missing_rule(table, [*places, label], gaps, options.missing, label)
+    weights = None
+    if (place := find_weights(table, schema)) is not None:
+        weights = _row_weights(table, place, options.decimal or ".", dropped)
+        notes.append(f"Rows are weighted by column {table.title(place)}.")
+        if weightless := int((weights[~dropped] == 0).sum()):
+            notes.append(f"{counted(weightless, 'row')} of weight 0 left out.")
+        dropped = dropped | (weights == 0)
     if dropped.all():
         raise InputError(
             f"every row of {table.source} has a missing value; try --missing mean or --drop"
@@ -156,7 +166,23 @@ def _labelled(
     labels = [text for text, out in zip(labels, dropped.tolist(), strict=True) if not out]
     y = codes_of(table.source, labels, schema.classes)
     notes = [f"Read as {table.form}; the label is column {table.title(label)}.", *notes]
-    return Dataset(Path(table.source).name, x[~dropped], y, schema, notes)
+    return Dataset(
+        Path(table.source).name,
+        x[~dropped],
+        y,
+        schema,
+        notes,
+        None if weights is None else weights[~dropped],
+    )
+
+
+def _row_weights(table: RawTable, place: int, decimal: str, dropped: Mask) -> Floats:
+    weights = read_numbers(table, place, decimal)
+    if len(bad := np.flatnonzero(~(weights >= 0) & ~dropped)):
+        raise InputError(f"{table.place(bad[0], place)}: a row's weight must be a number from 0 up")
+    if not (weights > 0).any():
+        raise InputError(f"{table.source}, column {table.title(place)}: every weight is 0")
+    return weights
 
 
 def _apply_missing_rule(

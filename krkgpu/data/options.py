@@ -24,6 +24,7 @@ class ReadOptions:
     drop: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     multiclass: bool = False
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("--format", self.format or "csv", FORMATS)

@@ -40,6 +40,7 @@ class Finding:
 class Fit:
     """One fit, with the rows that it scored."""
 
+    kernel: Kernel
     x: Floats
     scores: Floats
     svm: Svm | None
@@ -65,7 +66,10 @@ def fits_of(problem: Problem, part: Fits) -> Iterator[tuple[Cell, Fit]]:
             beta, offsets = part.coefficients[k : k + 1], part.offsets[k : k + 1]
             one = replace(part, c_values=[cell.c], coefficients=beta, offsets=offsets)
             svm, _ = svm_of_rows(cell.kernel, problem.x, problem.y, beta[0], offsets[0])
-        yield cell, Fit(x, part.scores[k], svm, cache(partial(audit_fits, problem, [one])))
+        yield (
+            cell,
+            Fit(cell.kernel, x, part.scores[k], svm, cache(partial(audit_fits, problem, [one]))),
+        )
 
 
 class Referee:
@@ -88,7 +92,7 @@ class Referee:
 def _refit(backend: Backend, problem: Problem, cell: Cell, x: Floats) -> Fit:
     refit = backend.open(problem).refit(cell)
     audit = cache(partial(audit_refit, problem, cell.c, refit))
-    return Fit(x, to_host(refit.score(x)), refit.svm, audit)
+    return Fit(cell.kernel, x, to_host(refit.score(x)), refit.svm, audit)
 
 
 class Judge:
@@ -157,7 +161,8 @@ class Judge:
             error, allowed = score_error(fit.svm, fit.x, fit.scores)
             if not error <= allowed + _DRIFT * tol:
                 return Finding("its scores do not follow from its coefficients")
-        if fit.is_certified(tol) or _agrees(fit.scores, reference(), tol):
+        is_convex = fit.kernel.is_positive_semidefinite  # Else there is no referee.
+        if fit.is_certified(tol) or (is_convex and _agrees(fit.scores, reference(), tol)):
             return Finding()
         if self._name in _STOCK and fit.is_certified(tol, np.float32):
             return Finding(inexact=True)

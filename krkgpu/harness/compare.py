@@ -155,7 +155,9 @@ class _Ranges:
         fit = self._referee.refit(cell_at(point, split.kernel), split.test_inputs)
         extremes = extreme_scores(fit, split.test_y, split.problem.tol)
         trained = split.problem.trained_classes(split.problem.whole)
-        ends = [evaluate(split.test_y, scores, trained)[0] for scores in extremes]
+        ends = [
+            evaluate(split.test_y, scores, trained, split.test_weights)[0] for scores in extremes
+        ]
         return all(
             _within(*(getattr(each, name) or 0.0 for each in (test, *ends)))
             and all(map(_within, *(each.matrix.diagonal() for each in (test, *ends))))

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import Backend, Fitter, Resources
@@ -72,6 +72,12 @@ class DeviceWatch:
                 self.peak()
 
 
+class TestRows(NamedTuple):
+    x: Floats  # Encoded and scaled.
+    y: Ints
+    weights: Floats | None = None
+
+
 @dataclass(frozen=True)
 class Tested:
     """A refit, and what it does on the test rows."""
@@ -120,7 +126,7 @@ class Measurer:
         problem, cell = small_problem(), Cell(1.0, Kernel(1.0))
         if isinstance(self.backend, OnCluster):
             self.backend.meet_workers(problem, cell)
-        self.load(problem, scoring, problem.x, problem.y)
+        self.load(problem, scoring, TestRows(problem.x, problem.y))
         self.search([cell])
         self.end_search()
         self.refit(cell, check=False)
@@ -134,10 +140,9 @@ class Measurer:
             self.backend.close()
 
     def load(
-        self, problem: Problem, scoring: str, x: Floats, y: Ints, face_memory: int | None = None
+        self, problem: Problem, scoring: str, test: TestRows, face_memory: int | None = None
     ) -> None:
-        """Take a problem and its test rows."""
-        self._problem, self._scoring, self._test = problem, scoring, (x, y)
+        self._problem, self._scoring, self._test = problem, scoring, test
         self.backend.resources = replace(self.backend.resources, face_memory=face_memory)
         self._watch.reset()
 
@@ -169,14 +174,15 @@ class Measurer:
         self._fitter = None
 
     def refit(self, cell: Cell, check: bool) -> Tested:
-        backend, problem, (x, y) = self.backend, self._problem, self._test
+        backend, problem, (x, y, weights) = self.backend, self._problem, self._test
+        weights = None if weights is None else backend.xp.asarray(weights)
         trained = problem.trained_classes(problem.whole)
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
         scores, score_seconds = timed(backend, lambda: refit.score(x))
         if not backend.xp.isfinite(scores).all():
             raise BackendError(f"refit at {cell}: a test score is not a finite number")
         (test, curves), seconds = timed(
-            backend, lambda: evaluate(backend.xp.asarray(y), scores, trained)
+            backend, lambda: evaluate(backend.xp.asarray(y), scores, trained, weights)
         )
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
         tested = Tested(
@@ -198,9 +204,7 @@ class Measurer:
         return Judge(self._name, self.backend, self._problem).stage(stage, kernel, points)
 
     def judge_refit(self, cell: Cell, predictions: Ints) -> Finding:
-        return Judge(self._name, self.backend, self._problem).refit(
-            cell, self._test[0], predictions
-        )
+        return Judge(self._name, self.backend, self._problem).refit(cell, self._test.x, predictions)
 
     def cross_check(self, stage: Stage, kernel: Kernel) -> Check:
         judge = Judge(self._name, self.backend, self._problem)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
-from krkgpu.backends.registry import DEFAULT_ORDER, listing, require_installed
+from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing, require_installed
 from krkgpu.harness.measuring import Measurer
 from krkgpu.harness.settings import Execution, Settings
+from krkgpu.harness.split import kernel_of
 from krkgpu.harness.worker import MEASURER, TimedOutError, Worker
 from krkgpu.support.errors import BackendError, BackendUnavailableError, log
 
@@ -104,7 +105,10 @@ def started_backends(execution: Execution, settings: Settings) -> Iterator[list[
         for name in execution.backends or DEFAULT_ORDER:
             processes.append(process := BackendProcess(name, execution, settings.scoring))
             stack.callback(process.stop)
-            process.prepare(self_test=automatic and listing(name).gpu)
+            if listing(name).ours and not kernel_of(settings).is_positive_semidefinite:
+                process.obstacle = BackendUnavailableError(NOT_CONVEX)
+            else:
+                process.prepare(self_test=automatic and listing(name).gpu)
             if only_fastest and not process.obstacle:
                 break
         if all(isinstance(each.obstacle, BackendUnavailableError) for each in processes):

@@ -119,6 +119,7 @@ class Run:
     train_size: int
     status: str = OK
     reason: str | None = None
+    kernel: str = RBF  # The linear one has no gamma: its log2_gamma is 0, and means nothing.
     stages: list[Stage] = field(default_factory=list)
     best: Best | None = None
     support_vectors: int | None = None
@@ -173,6 +174,8 @@ class DataSummary:
         binary = len(data.classes) == 2
         digest = hashlib.sha256(np.ascontiguousarray(data.x + 0.0, "<f8").data)
         digest.update(data.y.astype(bool if binary else "<i8").tobytes())
+        if data.weights is not None:
+            digest.update(data.weights.astype("<f8").tobytes())
         rows, features, positives = *data.x.shape, int(data.y.sum()) if binary else None
         return cls(data.name, digest.hexdigest(), rows, features, positives, [*data.classes])
 

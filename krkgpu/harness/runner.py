@@ -1,5 +1,6 @@
 """One benchmark from top to bottom: splits, repeats and backends; parity, model and results."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,11 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from krkgpu.backends.base import Resources
-from krkgpu.backends.registry import DEFAULT_ORDER, listing
+from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing
 from krkgpu.data.loading import Inputs
 from krkgpu.data.prepare import count_training_rows
 from krkgpu.harness.closer_look import Finding
-from krkgpu.harness.measuring import Measurer, Tested
+from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
 from krkgpu.harness.processes import BackendProcess, started_backends
 from krkgpu.harness.results import (
@@ -51,10 +52,12 @@ from krkgpu.support.machine import describe_machine
 from krkgpu.support.text import counted
 from krkgpu.support.version import __version__
 from krkgpu.svm.certificate import Certificate
-from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
 from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_model, save_test_rows
 from krkgpu.svm.search import CellResult, Grid, Stage, cell_at, fill_stage, two_stage_search
+
+SLOW_SECONDS = 30.0
 
 
 class Observer:
@@ -101,6 +104,8 @@ class Benchmark:
             self._warnings += small_classes(split, data.classes)
             if (split.seed, split.train_size) == (settings.seeds[0], counts[-1]):
                 self._description = describe_data(inputs, split)
+        if settings.coef0 < 0 and any(listing(name).ours for name in execution.backends):
+            raise InputError(NOT_CONVEX)
         if execution.memory and any(listing(b).ours for b in execution.backends or DEFAULT_ORDER):
             require_memory(counts[-1], execution.memory)
 
@@ -185,7 +190,7 @@ class Benchmark:
                 self.inputs.data, self.inputs.test, self.settings, *results.main_split
             )
             save_model(folder, main.model)
-            save_test_rows(folder, split.test_x, split.test_y)
+            save_test_rows(folder, split.test_x, split.test_y, split.test_weights)
         save_results(folder, results)  # Last, so that it never stands beside another run's model.
         return results
 
@@ -246,6 +251,21 @@ def _compare(searches: list["BackendSearch"], kernel: Kernel) -> list[Comparison
     return []
 
 
+@contextmanager
+def _hint_if_slow(backend: str, kernel: Kernel, timeout: float | None) -> Iterator[None]:
+    hint = (
+        f"{backend} can take hours on the {kernel.name} kernel at a large C; --timeout SECONDS "
+        "gives it up and goes on, and --log2c narrows the grid."
+    )
+    timer = threading.Timer(SLOW_SECONDS, log.info, [hint])
+    if kernel.name != RBF and not timeout and not listing(backend).ours:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 class BackendSearch:
     """One backend on one split: search, refit and evaluation, once for each repeat."""
 
@@ -264,7 +284,7 @@ class BackendSearch:
             journal,
             observer,
         )
-        self.run = Run(process.name, split.seed, split.train_size)
+        self.run = Run(process.name, split.seed, split.train_size, kernel=split.kernel.name)
         self.fine_grid: Grid | None = None
         self._refits: dict[Cell, Tested] = {}
         self._findings: dict[Place, Finding] = {}
@@ -281,11 +301,9 @@ class BackendSearch:
         split, run, spent = self._split, self.run, list[float]()
         with suppress(BackendError), self._worker() as worker:
             if repeat == 0:
-                test = split.test_inputs, split.test_y
+                test = TestRows(split.test_inputs, split.test_y, split.test_weights)
                 face_memory = self._journal.heading.face_memory
-                worker.call(
-                    Measurer.load, split.problem, self._settings.scoring, *test, face_memory
-                )
+                worker.call(Measurer.load, split.problem, self._settings.scoring, test, face_memory)
                 worker.peak_bytes, run.environment = 0, self._process.environment
                 self._add_samples(self._process.cold_seconds)
             evaluate = partial(self._search_stage, repeat, spent)
@@ -351,6 +369,7 @@ class BackendSearch:
         with (
             self._observer.progress(f"{key.backend}, {key.stage} stage", len(cells)) as advance,
             worker.limited(timeout and timeout - spent, collect),
+            _hint_if_slow(self.run.backend, self._split.kernel, timeout),
         ):
             seconds = worker.call(Measurer.search, cells, seed, keep=certify)
         if not certify:
@@ -422,4 +441,4 @@ class BackendSearch:
             status = SKIPPED
         elif isinstance(error, TimedOutError):
             status, reason = TIMED_OUT, f"the search took over {self._execution.timeout:g} s"
-        self.run = Run(self.run.backend, *self.run.split, status, reason)
+        self.run = Run(self.run.backend, *self.run.split, status, reason, kernel=self.run.kernel)

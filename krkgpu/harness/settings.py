@@ -68,6 +68,8 @@ class Settings:
         require(MIN_TOL <= self.tol < math.inf, "--tol", f"finite and at least {MIN_TOL}", self.tol)
         require(1 <= self.degree <= MAX_DEGREE, "--degree", f"from 1 to {MAX_DEGREE}", self.degree)
         require(abs(self.coef0) <= MAX_MAGNITUDE, "--coef0", "a finite number", self.coef0)
+        if self.kernel != "poly" and (self.degree, self.coef0) != (Settings.degree, Settings.coef0):
+            raise InputError("--degree and --coef0 are for --kernel poly")
         check_grid_size(len(self.log2_c), len(self.log2_gamma))
         for name, axis in (("C", self.log2_c), ("gamma", self.log2_gamma)):
             for value in axis:

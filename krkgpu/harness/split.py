@@ -38,6 +38,7 @@ class Split:
     scaling: Scaling
     test_x: Floats  # The schema's columns.
     test_y: Ints
+    test_weights: Floats | None
 
     @property
     def train_size(self) -> int:
@@ -51,6 +52,10 @@ class Split:
 def make_split(
     data: Dataset, test: Dataset | None, settings: Settings, seed: int, train_size: int
 ) -> Split:
+
+    def weights_of(rows: Ints) -> Floats | None:
+        return None if data.weights is None else data.weights[rows]
+
     train, rest = split_rows(len(data.y), train_size, seed, data.y if settings.stratify else None)
     x, y, classes = data.x[train], data.y[train], len(data.classes)
     require_rows_for_folds(y, settings.folds, data.classes)
@@ -59,14 +64,18 @@ def make_split(
     x = features.apply(x)
     scaling = fit_scaling(x, settings.scale)
     x = scaling.apply(x)
-    problem = make_problem(x, y, classes, folds, settings.tol, settings.class_weight)
+    problem = make_problem(
+        x, y, classes, folds, settings.tol, settings.class_weight, weights_of(train)
+    )
     log2_gamma = (
         [math.log2(gamma_by_rule(settings.gamma, x))] if settings.gamma else settings.log2_gamma
     )
     log2_gamma = [0.0] if settings.kernel == LINEAR else sorted(set(log2_gamma))
     grid = Grid("coarse", sorted(set(settings.log2_c)), log2_gamma)
-    test_x, test_y = (test.x, test.y) if test else (data.x[rest], data.y[rest])
-    return Split(seed, problem, kernel_of(settings), grid, features, scaling, test_x, test_y)
+    tested = (
+        (test.x, test.y, test.weights) if test else (data.x[rest], data.y[rest], weights_of(rest))
+    )
+    return Split(seed, problem, kernel_of(settings), grid, features, scaling, *tested)
 
 
 def kernel_of(settings: Settings) -> Kernel:
@@ -86,6 +95,8 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
         + " ".join(data.notes),
         f"{classes} {split.train_size:,} rows train and {len(split.test_y):,} test.",
     ]
+    if data.weights is not None and split.problem.whole.class_weights:
+        lines.append("Balanced class weights come from the counts of rows, not from their weights.")
     if test:
         lines.append(f"The test rows are those of {test.name}. " + " ".join(test.notes))
     if text := [column.name for column in data.schema.columns if column.kind == CATEGORY]:

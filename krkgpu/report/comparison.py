@@ -2,7 +2,7 @@
 
 from krkgpu.harness.compare import Change
 from krkgpu.harness.results import Results, Run
-from krkgpu.report.figures import ABSENT, area, digits, percent, run_table
+from krkgpu.report.figures import ABSENT, area, digits, gamma_cells, percent, run_table
 from krkgpu.report.render import Document, Table
 from krkgpu.report.speed import median_seconds
 from krkgpu.report.summary import environment_facts
@@ -64,7 +64,7 @@ def _time_cells(change: Change) -> list[str]:
 
 def _answer_cells(run: Run) -> list[str]:
     assert run.best and run.test
-    exponents = f"{run.best.log2_c:g}", f"{run.best.log2_gamma:g}"
+    exponents = f"{run.best.log2_c:g}", gamma_cells(run, run.best)[1]
     return [*exponents, percent(run.test.accuracy), area(run.test.auc), percent(run.test.eer)]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from krkgpu.harness.results import Comparison, Results, Run
 from krkgpu.report.render import Table
+from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
+from krkgpu.svm.search import Best
 
 ABSENT = "n/a"
 
@@ -31,6 +33,23 @@ def whole(count: int | None) -> str:
 def parameter(log2: float) -> str:
     """Write C or gamma as a plain number that Python reads."""
     return f"{2.0**log2:.6g}"
+
+
+def gamma_cells(run: Run, best: Best) -> tuple[str, str]:
+    """Return gamma and its exponent."""
+    if run.kernel == LINEAR:
+        return ABSENT, ABSENT
+    return parameter(best.log2_gamma), f"{best.log2_gamma:g}"
+
+
+def parameters_of(c: float, kernel: Kernel) -> str:
+    return f"C = {c:.6g}" + f", gamma = {kernel.gamma:.6g}" * (kernel.name != LINEAR)
+
+
+def kernel_in_words(kernel: Kernel) -> str:
+    """Say nothing of the usual one."""
+    poly = f" of degree {kernel.degree} with coef0 = {kernel.coef0:g}" * (kernel.name == POLY)
+    return f", {kernel.name} kernel{poly}" * (kernel.name != RBF)
 
 
 def megabytes(size: int | None) -> str:

@@ -18,6 +18,7 @@ from krkgpu.report.plots import literal, picture
 from krkgpu.report.render import Picture
 from krkgpu.support.arrays import Floats
 from krkgpu.svm.certificate import TOLERANCE_MARGIN
+from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.search import Grid, Point, Stage
 
 _MOST_LABELS = 14  # Along an axis; past it, cells show no figures and ticks are thinned.
@@ -33,7 +34,7 @@ def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
     axes = figure.subplots()
     # The cells that matter are all near the best, so the colours are stretched there.
     norm = PowerNorm(4, min(merit.min(), merit.max() - 0.01), merit.max())
-    image = draw_grid(axes, stage, merit, "{:.2f}", cmap="viridis", norm=norm)
+    image = draw_grid(axes, stage, run.kernel, merit, "{:.2f}", cmap="viridis", norm=norm)
     ticks = norm.inverse(np.linspace(0, 1, 6))
     label = f"Cross-validated {scoring.replace('_', ' ')} (%)"
     figure.colorbar(image, ax=axes, label=label, ticks=ticks, format="%.2f")
@@ -51,7 +52,7 @@ def _frame(axes: Any, grid: Grid, point: Point, colour: str) -> None:
     )
 
 
-def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) -> Any:
+def draw_grid(axes: Any, grid: Grid, kernel: str, values: Floats, text: str, **colours: Any) -> Any:
     """Draw a table with a line for each C, and write each value but NaN with the format `text`."""
     image = axes.imshow(values, origin="lower", aspect="auto", interpolation="nearest", **colours)
     for axis, exponents, name in (
@@ -61,6 +62,7 @@ def draw_grid(axes: Any, grid: Grid, values: Floats, text: str, **colours: Any) 
         places = range(0, len(exponents), 1 + (len(exponents) - 1) // _MOST_LABELS)
         axis.set_ticks(places, [f"{exponents[k]:.4g}" for k in places], fontsize=9)
         axis.set_label_text(f"log2 {name}")
+    axes.xaxis.set_visible(kernel != LINEAR)
     if max(values.shape) <= _MOST_LABELS:
         write_figures(axes, image, values, text)
     return image
@@ -129,9 +131,7 @@ def difference_pictures(results: Results) -> list[Picture]:
     limit = EVERY_CELL.of(baseline.train_size)
     label = f"Rows correct (the limit is {limit:g}); blank where equal"
     label += "\nFramed where both are right" * any(marked for *_, marked in panels)
-    figure = _panels(
-        panels, len(baseline.stages), label, "{:+.0f}", cmap="RdBu", vmin=-limit, vmax=limit
-    )
+    figure = _panels(panels, baseline, label, "{:+.0f}", cmap="RdBu", vmin=-limit, vmax=limit)
     return [
         picture(
             f"The cells in which the backends differ, at {baseline.train_size:,} rows",
@@ -152,9 +152,7 @@ def violation_pictures(results: Results) -> list[Picture]:
     if not panels:
         return []
     label = "KKT violation over its limit; blank where exact"
-    figure = _panels(
-        panels, len(runs[0].stages), label, "{:.2g}", cmap="YlOrRd", norm=LogNorm(1, 100)
-    )
+    figure = _panels(panels, runs[0], label, "{:.2g}", cmap="YlOrRd", norm=LogNorm(1, 100))
     return [
         picture(
             f"The cells in which a fit is inexact, at {runs[0].train_size:,} rows",
@@ -164,12 +162,13 @@ def violation_pictures(results: Results) -> list[Picture]:
     ]
 
 
-def _panels(panels: list[Panel], across: int, label: str, text: str, **colours: Any) -> Figure:
+def _panels(panels: list[Panel], run: Run, label: str, text: str, **colours: Any) -> Figure:
+    across, kernel = len(run.stages), run.kernel
     down = len(panels) // across
     figure = Figure(figsize=(5.2 * across + 1.4, 4.4 * down), layout="constrained")
     grid = figure.subplots(down, across, squeeze=False)
     for axes, (title, stage, values, marked) in zip(grid.flat, panels, strict=True):
-        image = draw_grid(axes, stage, values, text, **colours)
+        image = draw_grid(axes, stage, kernel, values, text, **colours)
         for point in marked:
             _frame(axes, stage, point, "#009E73")
         if np.isnan(values).all():

@@ -5,8 +5,9 @@ import dataclasses
 from krkgpu.backends.registry import listing
 from krkgpu.harness.results import DataSummary, Results, Run, baseline_of
 from krkgpu.harness.settings import as_options, in_words
+from krkgpu.harness.split import kernel_of
 from krkgpu.harness.verdict import failures
-from krkgpu.report.figures import area, digits, parameter, percent
+from krkgpu.report.figures import area, digits, kernel_in_words, parameters_of, percent
 from krkgpu.report.render import Document, Table
 from krkgpu.report.speed import SpeedUp, gains, growth, median_seconds, named_pairs, speed_up
 from krkgpu.report.tables import (
@@ -21,7 +22,8 @@ from krkgpu.report.tables import (
     winners,
 )
 from krkgpu.support.text import counted
-from krkgpu.svm.search import edges_reached
+from krkgpu.svm.kernel import LINEAR, Kernel
+from krkgpu.svm.search import cell_at, edges_reached
 
 
 def summary(results: Results) -> list[str]:
@@ -75,13 +77,14 @@ def shown_run(results: Results) -> Run:
 
 def answer_line(run: Run) -> str:
     assert run.best and run.test
+    cell = cell_at(run.best.point, Kernel(1.0, run.kernel))
     mean = "mean " * bool(run.test.by_class)
     vectors = (
         "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
     )
     return (
-        f"{run.backend} chose C = {parameter(run.best.log2_c)}, gamma = "
-        f"{parameter(run.best.log2_gamma)}{vectors}. Test accuracy {percent(run.test.accuracy)} "
+        f"{run.backend} chose {parameters_of(*cell)}{vectors}."
+        f" Test accuracy {percent(run.test.accuracy)} "
         f"(majority guess {percent(run.test.majority_accuracy)}), {mean}AUC {area(run.test.auc)}, "
         f"{mean}EER {percent(run.test.eer)}."
     )
@@ -112,7 +115,7 @@ def _edge_lines(run: Run) -> list[str]:
         return []
     return [
         f"The winner lies on the edge of the range searched, at the {' and the '.join(edges)}; "
-        "a wider --log2c or --log2g may find a better one."
+        f"a wider --log2c{' or --log2g' * (run.kernel != LINEAR)} may find a better one."
     ]
 
 
@@ -124,6 +127,7 @@ def _setting_line(results: Results) -> str:
     clusters = dict.fromkeys(f"On a Dask cluster: {run.cluster}" for run in runs if run.cluster)
     here = f"{counted(execution.jobs, 'job')} on {results.machine['processor']}"
     hardware = "; ".join([*clusters] or [here, *cards])
+    work += kernel_in_words(kernel_of(results.settings))
     return f"{results.data.name}, seed {seed}, {rows:,} training rows{work}. {hardware}."
 
 

@@ -13,6 +13,7 @@ from krkgpu.report.figures import (
     ABSENT,
     area,
     digits,
+    gamma_cells,
     megabytes,
     parameter,
     percent,
@@ -23,6 +24,7 @@ from krkgpu.report.render import Table, fits_screen
 from krkgpu.report.speed import median_seconds, speed_up
 from krkgpu.support.arrays import Ints
 from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
+from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.metrics import Evaluation
 
 _PHASES = ("import", "compile", "coarse", "fine", "refit", "evaluate")
@@ -86,9 +88,11 @@ TEST_HEADERS = ["Accuracy", "Majority guess", "Precision", "Recall", "AUC", "EER
 
 
 def winners(results: Results) -> Table:
-    scoring = results.settings.scoring
+    scoring, weighted = results.settings.scoring, bool(results.reading.weight)
     headers = ["C", "gamma", "log2 C", "log2 gamma", "CV correct", "CV accuracy"]
-    headers += [f"CV {scoring}"] * (scoring != "accuracy") + ["Support vectors"]
+    headers += [f"CV {'weighted ' * weighted}{scoring}"] * (scoring != "accuracy" or weighted) + [
+        "Support vectors"
+    ]
     return run_table(
         results, "Winner", headers, ((r, _winner_cells(r)) for r in results.finished())
     )
@@ -96,9 +100,9 @@ def winners(results: Results) -> Table:
 
 def _winner_cells(run: Run) -> list[str]:
     best = run.stages[-1].best
+    gamma, log2_gamma = gamma_cells(run, best)
     return [
-        *(parameter(best.log2_c), parameter(best.log2_gamma)),
-        *(f"{best.log2_c:g}", f"{best.log2_gamma:g}"),
+        *(parameter(best.log2_c), gamma, f"{best.log2_c:g}", log2_gamma),
         *(whole(best.correct), percent(best.correct / run.train_size)),
         *([] if best.score is None else [area(best.score)]),
         whole(run.support_vectors),
@@ -111,12 +115,14 @@ def test_cells(test: Evaluation) -> list[str]:
 
 
 def means_note(test: Evaluation) -> list[str]:
+    weighted = ["These rates are weighted; the counts of rows are not."] * test.weighted
     if not test.by_class:
-        return []
+        return weighted
     present = sum(each.recall is not None for each in test.by_class)
     return [
         f"Precision, recall, AUC and EER are means over the {present} classes that the test rows "
-        "have, each against the rest."
+        "have, each against the rest.",
+        *weighted,
     ]
 
 
@@ -126,7 +132,7 @@ def test_metrics(results: Results) -> Table:
         note for run, test in tests if run.split == results.main_split for note in means_note(test)
     ]
     rows = ((run, test_cells(test)) for run, test in tests)
-    return run_table(results, "Test rows", TEST_HEADERS, rows, notes[:1])
+    return run_table(results, "Test rows", TEST_HEADERS, rows, list(dict.fromkeys(notes)))
 
 
 def class_table(test: Evaluation, classes: Sequence[str]) -> Table:
@@ -278,7 +284,10 @@ def absences(results: Results) -> list[str]:
 
 _FIGURES: dict[str, tuple[Callable[[Run], float | None], Callable[[float], str]]] = {
     "log2 C": (lambda run: run.stages[-1].best.log2_c, "{:.3g}".format),
-    "log2 gamma": (lambda run: run.stages[-1].best.log2_gamma, "{:.3g}".format),
+    "log2 gamma": (
+        lambda run: None if run.kernel == LINEAR else run.stages[-1].best.log2_gamma,
+        "{:.3g}".format,
+    ),
     "Accuracy": (lambda run: run.test.accuracy if run.test else None, percent),
     "Majority guess": (lambda run: run.test.majority_accuracy if run.test else None, percent),
     "AUC": (lambda run: run.test.auc if run.test else None, area),

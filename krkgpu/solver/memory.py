@@ -6,7 +6,7 @@ from krkgpu.solver.method import WORKING_SET
 from krkgpu.support.errors import InputError
 
 # What one chain needs beside a large factor: bytes for each row, and regardless of the rows.
-_BYTES_PER_ROW, _FIXED_BYTES = 1344, 750_000
+_BYTES_PER_ROW, _FIXED_BYTES = 1352, 750_000
 _BYTES_PER_LINE = 1040  # Beside the factor itself.
 
 

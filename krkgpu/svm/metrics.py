@@ -6,7 +6,7 @@ Rates lie in [0, 1], and are None where they are undefined.
 import math
 import statistics
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,7 @@ class Evaluation:
     eer: float | None
     confusion: list[list[int]] | None = None
     by_class: list[ClassFigures] | None = None
+    weighted: bool = False  # Whether the rates are. Counts are always of rows.
 
     @property
     def matrix(self) -> Ints:
@@ -137,19 +138,20 @@ class Curves:
 
 
 def evaluate(
-    y: Array, scores: Array, trained: Collection[int] | None = None
+    y: Array, scores: Array, trained: Collection[int] | None = None, weights: Array | None = None
 ) -> tuple[Evaluation, list[Curves | None]]:
     """Return the figures, and the curves of `class_curves`."""
-    matrix, curves = confusion(y, scores), class_curves(y, scores, None, trained)
+    counts, curves = confusion(y, scores), class_curves(y, scores, weights, trained)
+    matrix = counts if weights is None else confusion(y, scores, weights)
     right, rows, binary = matrix.diagonal(), matrix.sum(axis=1), len(matrix) == 2
     rates = zip(_shares(right, matrix.sum(axis=0)), _shares(right, rows), strict=True)
     each = [
         ClassFigures(*rate, *((curve.auc, curve.eer) if curve else (None, None)))
         for rate, curve in zip(list(rates)[binary:], curves, strict=True)
     ]
-    accuracies = float(right.sum() / len(y)), float(rows.max() / len(y))
+    accuracies = float(right.sum() / rows.sum()), float(rows.max() / rows.sum())
     if binary:
-        (tn, fp), (fn, tp) = matrix.tolist()
+        (tn, fp), (fn, tp) = counts.tolist()
         figures = Evaluation(tp, fn, fp, tn, *accuracies, **vars(each[0]))
     else:
         present = [one for one in each if one.recall is not None]
@@ -160,9 +162,10 @@ def evaluate(
             recall=_mean(one.recall for one in present),
             auc=_mean(one.auc for one in present),
             eer=_mean(one.eer for one in present),
-            confusion=matrix.tolist(),
+            confusion=counts.tolist(),
             by_class=each,
         )
+    figures = replace(figures, weighted=weights is not None)
     return figures, [_curves(curve, binary) if curve else None for curve in curves]
 
 

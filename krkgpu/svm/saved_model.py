@@ -115,16 +115,18 @@ def model_from(arrays: Any, path: Path) -> Model:
     return Model(about.schema, features, scaling, svm, about.c, about.backend)
 
 
-def save_test_rows(folder: Path, x: Floats, y: Ints) -> None:
+def save_test_rows(folder: Path, x: Floats, y: Ints, weights: Floats | None) -> None:
     """Save the rows as the schema's columns: neither encoded nor scaled."""
     with replacing(folder / TEST_ROWS_FILE) as stream:
-        np.savez(stream, x=x, y=y.astype(bool) if y.max() <= 1 else y)
+        optional: Any = {} if weights is None else {"weights": weights}
+        np.savez(stream, x=x, y=y.astype(bool) if y.max() <= 1 else y, **optional)
 
 
-def load_test_rows(folder: Path, model: Model) -> tuple[Floats, Ints]:
+def load_test_rows(folder: Path, model: Model) -> tuple[Floats, Ints, Floats | None]:
     with _archive(folder / TEST_ROWS_FILE) as arrays:
         y = np.arange(model.svm.classes)[arrays["y"].astype(np.int64)]
-        return arrays["x"].astype(np.float64).reshape(len(y), len(model.schema.columns)), y
+        weights = _numbers(arrays["weights"], len(y)) if "weights" in arrays else None
+        return arrays["x"].astype(np.float64).reshape(len(y), len(model.schema.columns)), y, weights
 
 
 def _numbers(values: Any, *shape: int) -> Floats:

@@ -13,7 +13,7 @@ from krkgpu.data.options import ReadOptions
 from krkgpu.solver.gpu import launches
 from krkgpu.support.arrays import to_host
 from krkgpu.svm.search import Grid
-from tests.strategies import awkward_cells, awkward_problems
+from tests.strategies import awkward_cells, awkward_problems, dot_product_cells
 from tests.support import (
     COARSE,
     RBF_KERNEL,
@@ -107,6 +107,17 @@ class GpuCases:
         problem = random_problem(900)
         # Only the second budget holds a whole matrix.
         assert fingerprint(problem, memory=4_500_000) == fingerprint(problem, memory=8_500_000)
+
+    def test_other_kernels_meet_the_certificate(self):
+        gpu = backend("batch-gpu")
+
+        @settings(max_examples=30)
+        @given(awkward_problems(most_rows=300), dot_product_cells)
+        def check(problem, cells):
+            problem = replace(problem, x=problem.x / np.abs(problem.x).max())
+            assert_certified(problem, fit_all(gpu, problem, cells))
+
+        check()
 
     def test_faces_past_the_limit_converge_too(self):
         gpu = backend("batch-gpu")

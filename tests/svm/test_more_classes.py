@@ -180,7 +180,7 @@ def test_krks_depths_from_search_to_export(cli):
         f"{test['accuracy']:.2%}" in cli("evaluate", "out").out and cli("export", "out").status == 0
     )
     model, (labels, called) = load_model(Path("out")), libsvm_predictions()
-    x, y = load_test_rows(Path("out"), model)
+    x, y, _ = load_test_rows(Path("out"), model)
     assert labels == y.tolist() and called == vote(model.scores(x)).tolist()
     plain, in_order = (krkgpu.load("out", sort_classes=s) for s in (False, True))
     assert plain.predict(x[:500]).tolist() == [

@@ -112,7 +112,7 @@ def test_a_krk_model_takes_letters_or_numbers(cli, benchmark_folder, tmp_path):
 def test_sorted_classes_give_scikit_learns_scorer_the_auc(benchmark_folder):
     from sklearn.metrics import get_scorer
 
-    x, y = load_test_rows(benchmark_folder[0], load_model(benchmark_folder[0]))
+    x, y, _ = load_test_rows(benchmark_folder[0], load_model(benchmark_folder[0]))
     pipeline, labels = (
         krkgpu.load(benchmark_folder[0], sort_classes=True),
         np.where(y, "draw", "not draw"),
@@ -130,7 +130,7 @@ def test_libsvm_predicts_the_same_from_the_export(cli, own):
         labels, rows, svmutil.svm_load_model("libsvm.model"), "-q"
     )
     model = load_model(own[0])
-    x, y = load_test_rows(own[0], model)
+    x, y, _ = load_test_rows(own[0], model)
     assert np.array_equal(np.array(labels) > 0, y) and len(set(called)) == 2
     assert np.array_equal(np.array(called) > 0, model.scores(x)[0] >= 0)
     assert np.ravel(values) == pytest.approx(model.scores(x)[0], abs=1e-9)

@@ -1,8 +1,9 @@
 """The chains of a task, each solved for each C in ascending order, round by round."""
 
+from krkgpu.solver.cpu.entries import diagonal
 from krkgpu.solver.cpu.factor import panel_entries, truncate_face
 from krkgpu.solver.cpu.jit import compiled, inlined
-from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, spread, store, total
+from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, roots, spread, store, total
 from krkgpu.solver.cpu.newton import newton_descent
 from krkgpu.solver.cpu.rows import set_rows, update_gradient
 from krkgpu.solver.cpu.smo import smo_burst
@@ -36,6 +37,15 @@ from krkgpu.solver.method import (
 # In the time of reading one entry of a kernel row: Newton steps on f rows take f^3 / _FACTOR_RATE,
 # and a round of SMO on m rows _SMO_COST m^2.
 _FACTOR_RATE, _SMO_COST = 5.0, 12.0
+
+
+@inlined
+def size_of_terms(chain: Chain) -> float:
+    """Return a bound on the sum of the sizes of the terms of any entry of K beta."""
+    sums = spread(0.0)
+    for k in range(0, chain.n, WIDTH):
+        sums += load(chain.beta, k) * load(chain.y, k) * load(chain.reach, k)
+    return total(sums)
 
 
 @compiled
@@ -85,7 +95,7 @@ def warm_start(chain: Chain) -> None:
         if scale != 1.0:
             store(chain.g, k, y - scale * (y - load(chain.g, k)))
     if scale != 1.0:
-        chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * magnitude(chain.beta, chain.n)
+        chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * size_of_terms(chain)
     chain.started, chain.idle_rounds, chain.least_violation = True, 0, FAR
     if not chain.wide:
         chain.partial_work = 0.0
@@ -120,7 +130,7 @@ def alternate(ws: WorkingSet, face: Face, tolerance: float) -> None:
 @inlined
 def note_progress(chain: Chain, distance: float, gain: float) -> None:
     """A round is idle if it gained no more than rounding could have, and began at no new low."""
-    noise = ROUNDING * magnitude(chain.beta, chain.n) * distance
+    noise = ROUNDING * size_of_terms(chain) * distance
     violation = chain.top - chain.bottom
     is_idle = not (gain > noise or violation < chain.least_violation)
     chain.idle_rounds = chain.idle_rounds + 1 if is_idle else 0
@@ -183,6 +193,9 @@ def start_chain(chain: Chain, ws: WorkingSet, face: Face) -> None:
         chain.y[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0
     truncate_face(face, 0)
     set_rows(ws.rows, batch, batch.rows[first:], count)
+    diagonal(ws.rows, ws.rows.ids, chain.n, chain.reach)
+    for k in range(0, chain.n, WIDTH):
+        store(chain.reach, k, roots(load(chain.reach, k)))
     recompute_gradient(chain, ws)
 
 
@@ -201,7 +214,7 @@ def record_fit(chain: Chain) -> None:
             line[k] = chain.beta[k - first]
     batch.offsets[step * batch.chains + batch.done] = chain.offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    trusted = ROUNDING * size < chain.tol
+    trusted = ROUNDING * size_of_terms(chain) < chain.tol
     balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size
     batch.stalled[step] += not (trusted and balanced and chain.top - chain.bottom < chain.tol)
     chain.step, chain.started = (step + 1) % batch.steps, False

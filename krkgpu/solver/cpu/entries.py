@@ -23,7 +23,7 @@ from krkgpu.solver.cpu.lanes import (
     total,
 )
 from krkgpu.solver.cpu.state import GROUP, WIDTH, KernelRows, Points
-from krkgpu.solver.cpu.vectors import totals
+from krkgpu.solver.cpu.vectors import fill, totals, whole_lanes
 from krkgpu.solver.method import NEGLIGIBLE_EXPONENT
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.svm.kernel import CLOSE
@@ -92,6 +92,16 @@ def apply_kernel(rows: KernelRows, measures: Floats, out: Floats, count: int) ->
         for _ in range(rows.degree):
             power *= base
         store(out, k, power)
+
+
+@compiled
+def diagonal(rows: KernelRows, ids: Ints, count: int, out: Floats) -> None:
+    if rows.points.is_rbf:
+        fill(out, 1.0, count)
+        return
+    for k in range(whole_lanes(count)):
+        out[k] = rows.points.norms[ids[k]]
+    apply_kernel(rows, out, out, count)
 
 
 @compiled

@@ -204,6 +204,18 @@ def power_of_two(values: Any) -> Any:
     return (values.view(np.int64) << 52).view(np.float64)
 
 
+def _emit_roots(builder: Any, values: Any) -> Any:
+    kind = ir.FunctionType(VECTOR, [VECTOR])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v8f64"), [values]
+    )
+
+
+@instructions(_emit_roots, LANES)
+def roots(values: Any) -> Any:
+    return np.sqrt(values)
+
+
 def _atomic(operation: str) -> Callable[..., Any]:
     return lambda builder, data, value: builder.atomic_rmw(operation, data, value, "acq_rel")
 

@@ -172,6 +172,7 @@ class Chain(Struct):
     n: int
     y: Floats
     weight: Floats
+    reach: Floats  # No entry of a row is larger: the root of its diagonal.
     tol: float
     beta: Floats
     g: Floats
@@ -241,7 +242,7 @@ def _least_arena(n: int, room: int) -> int:
 
 
 def _vector_bytes(n: int, room: int) -> int:
-    return 8 * (62 * n + (14 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
+    return 8 * (63 * n + (14 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
 
 
 def least_bytes(n: int, room: int) -> int:
@@ -280,7 +281,7 @@ def new_workspace(
         change=np.empty(n),
         **{name: zeros(members) for name in vectors},
     )
-    chain = Chain(**{name: zeros(n) for name in ("y", "weight", "beta", "g", "lo", "hi")})
+    chain = Chain(**{name: zeros(n) for name in ("y", "weight", "reach", "beta", "g", "lo", "hi")})
     return chain, working_set, _new_face(n, room, limit, arena)
 
 

@@ -95,6 +95,11 @@ class CpuSolver:
     ) -> Generator[tuple[int, Solution | None], None, None]:
         self._make_workspaces(tasks, room)
         backlog, cancelled = Backlog(tasks), threading.Event()
+        if len(self.workspaces) == 1:  # Ctrl-C is then noticed between two calls.
+            [space] = self.workspaces
+            while (index := backlog.take(space.kernel, True)) is not None:
+                yield index, space.solve(tasks[index], self._tol, coefficients, cancelled)
+            return
         finished: queue.SimpleQueue[tuple[int, Solution | None] | BaseException]
         finished = queue.SimpleQueue()
 

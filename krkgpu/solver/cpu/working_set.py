@@ -2,6 +2,7 @@
 
 from krkgpu.solver.cpu.entries import (
     apply_kernel,
+    diagonal,
     exponentials,
     gather_features,
     squares_by_feature,
@@ -129,18 +130,6 @@ def place_block(ws: WorkingSet, end: int) -> None:
     shrink_ring(rows, ws.block_start)
 
 
-@inlined
-def load_diagonal(ws: WorkingSet) -> None:
-    diagonal, points = ws.half_diagonal, ws.rows.points
-    if points.is_rbf:
-        fill(diagonal, 0.5, ws.m)
-        return
-    for p in range(whole_lanes(ws.m)):
-        diagonal[p] = points.norms[ws.ids[p]]
-    apply_kernel(ws.rows, diagonal, diagonal, ws.m)
-    subtract_multiple(diagonal, 0.5, diagonal, ws.m)
-
-
 @compiled
 def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
     """Copy in the members' state. Only differences of g matter, so it is centred for precision."""
@@ -153,7 +142,8 @@ def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
         ws.g[p], ws.lo[p], ws.hi[p], ws.members[p], ws.ids[p] = 0.0, 0.0, 0.0, 0, ws.rows.ids[0]
         set_beta(ws, p, 0.0)
     ws.mask = tag_mask(ws.m)
-    load_diagonal(ws)
+    diagonal(ws.rows, ws.ids, ws.m, ws.half_diagonal)
+    subtract_multiple(ws.half_diagonal, 0.5, ws.half_diagonal, ws.m)
     if ws.rows.points.by_product:
         prepare_block(ws)
     else:

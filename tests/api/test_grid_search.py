@@ -1,0 +1,227 @@
+"""krkgpu.GridSearchCV against scikit-learn's."""
+
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import config_context, model_selection
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
+from sklearn.exceptions import FitFailedWarning
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, get_scorer, make_scorer
+from sklearn.model_selection import GroupKFold, KFold, RepeatedStratifiedKFold, ShuffleSplit
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
+
+import krkgpu
+from bench.datasets import generated
+from krkgpu.backends.batch import BatchFitter
+from tests.support import ROOT
+
+X, Y = load_iris(return_X_y=True)
+X = X + 0.01 * np.random.RandomState(0).normal(size=X.shape)  # No two rows alike, so no tied ranks.
+TOL = 1e-7
+
+
+def both(estimator, grid, x=X, y=Y, fit=None, slack=1e-6, **options):
+    """Fit both classes, check that they agree, and return ours."""
+    ours, theirs = (
+        kind(estimator, grid, **options).fit(x, y, **(fit or {}))
+        for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV)
+    )
+    assert list(ours.cv_results_) == list(theirs.cv_results_)
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key, values in theirs.cv_results_.items():
+        if key.startswith(("split", "mean_test", "mean_train")):
+            assert ours.cv_results_[key] == pytest.approx(values, abs=slack, nan_ok=True), key
+            assert not np.isnan(values[-1])
+    if slack <= 1e-6:
+        assert getattr(ours, "best_index_", None) == getattr(theirs, "best_index_", None)
+    assert ours.estimator is estimator and set(vars(ours)) - set(vars(theirs)) == {
+        "backend",
+        "accelerated_",
+    }
+    return ours
+
+
+def margin(estimator, x, y):
+    return np.abs(estimator.decision_function(x)).mean()
+
+
+@st.composite
+def searches(draw):
+    def some(*values):
+        return draw(st.lists(st.sampled_from(values), min_size=1, max_size=2, unique_by=repr))
+
+    x, y = generated(draw(st.sampled_from(["xor", "linear"])), 150, 4, draw(st.integers(0, 99)))
+    y = np.array(["b", "a", "c"])[y * 1 + (y & (x[:, 2] > 0) & draw(st.booleans()))]
+    steps = draw(
+        st.sampled_from([[], [StandardScaler()], [MinMaxScaler(), PCA(3)], [SelectKBest(k=3)]])
+    )
+    svc = SVC(tol=1e-5, break_ties=draw(st.booleans()), coef0=draw(st.sampled_from([0, 1.5])))
+    own = {"C": some(0.7, 3, 20), "kernel": some("rbf", "linear", "poly")}
+    own |= {"gamma": some("scale", "auto", 0.6), "class_weight": some(None, "balanced", {"a": 2.5})}
+    grid = {"svc__" * bool(steps) + name: values for name, values in own.items()}
+    if len(steps) == 2:
+        grid["pca__n_components"] = some(2, 4)
+    cv = draw(
+        st.sampled_from(
+            [
+                3,
+                KFold(2),
+                ShuffleSplit(2, random_state=0),
+                RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=1),
+            ]
+        )
+    )
+    scoring = draw(
+        st.sampled_from(
+            [None, "balanced_accuracy", make_scorer(f1_score, average="macro", pos_label=None)]
+        )
+    )
+    options = {"cv": cv, "scoring": scoring, "return_train_score": draw(st.booleans())}
+    estimator = make_pipeline(*steps, svc) if steps else svc
+    return estimator, draw(st.sampled_from([grid, [grid, {}]])), x, y, options
+
+
+@settings(max_examples=30)
+@given(searches())
+def test_drawn_searches_give_scikit_learns_results(search):
+    estimator, grid, x, y, options = search
+    ours = both(estimator, grid, x, y, slack=0.01, **options)
+    assert ours.accelerated_.all()
+
+
+@pytest.mark.parametrize("shape", ["ovo", "ovr"])
+def test_a_scorer_sees_an_svc(shape):
+    scoring = {
+        "margin": margin,
+        "vectors": lambda svc, x, y: (
+            svc.n_support_[0] + svc.support_[-1] + svc.support_vectors_[0, 0]
+        ),
+        "dual": lambda svc, x, y: svc.dual_coef_[0, 0] + svc.intercept_[1],
+        "plane": lambda svc, x, y: svc.coef_[2, 1] if svc.kernel == "linear" else 0,
+    }
+    grid = {"C": [0.5, 4], "kernel": ["rbf", "linear", "poly"]}
+    both(
+        SVC(tol=TOL, decision_function_shape=shape), grid, scoring=scoring, refit=False, slack=2e-3
+    )
+
+
+def test_preprocessing_is_fitted_inside_the_fold_and_once():
+    x, y = generated("noise", 100, 2000)
+    calls = []
+    noted = FunctionTransformer(lambda rows: calls.append(len(rows)) or rows)
+    pipeline = make_pipeline(noted, SelectKBest(k=20), SVC(tol=TOL))
+    search = krkgpu.GridSearchCV(pipeline, {"svc__C": [1, 10], "svc__gamma": ["scale", 0.01]}).fit(
+        x, y
+    )
+    assert search.best_score_ < 0.65 and calls.count(80) == 5
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_what_we_cannot_solve_goes_to_scikit_learn_in_the_same_search(caplog, n_jobs):
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", SVC(tol=TOL))])
+    grid = [
+        {"model__kernel": ["rbf", "sigmoid", lambda a, b: a @ b.T]},
+        {
+            "model__kernel": ["poly"],
+            "model__coef0": [-1, 1],
+            "scale": ["passthrough", MinMaxScaler()],
+        },
+        {"model": [LogisticRegression(), SVC(max_iter=10**6), SVC(C=3, tol=TOL)]},
+    ]
+    search = both(pipeline, grid, n_jobs=n_jobs)
+    assert search.accelerated_.tolist() == [*(1, 0, 0), *(0, 0, 1, 1), *(0, 0, 1)]
+    [line] = caplog.messages
+    assert "6 of 10" in line and "negative coef0" in line and "max_iter" in line
+
+
+def test_failed_fits_are_scikit_learns():
+    with (
+        pytest.warns(FitFailedWarning, match="'C' parameter"),
+        pytest.warns(UserWarning, match="non-finite"),
+    ):
+        assert both(SVC(tol=TOL), {"C": [-1, 1]}).accelerated_.tolist() == [False, True]
+    with pytest.raises(ValueError, match="Input X contains NaN"):
+        krkgpu.GridSearchCV(SVC(), {"C": [1]}, error_score="raise").fit(X * np.nan, Y)
+    with pytest.raises(ValueError, match="no backend"):
+        krkgpu.GridSearchCV(SVC(), {"C": [1]}, backend="svm").fit(X, Y)
+
+
+def test_a_fit_that_does_not_converge_is_not_approximated(monkeypatch):
+    """Stalled fits are faked, for scikit-learn would never finish those on which we really
+    stall."""
+    solve = BatchFitter.cross_validate
+
+    def stalling(*arguments):
+        for fits in solve(*arguments):
+            yield replace(
+                fits,
+                converged=[c < 5 for c in fits.c_values],
+                offsets=fits.offsets + np.array([[0], [9]]),
+            )
+
+    monkeypatch.setattr(BatchFitter, "cross_validate", stalling)
+    assert both(SVC(tol=TOL), {"C": [1, 10]}).accelerated_.tolist() == [True, False]
+
+
+def test_frames_groups_sparse_rows_and_a_refit_by_function():
+    frame, grid = pd.DataFrame(X, columns=[*"abcd"]), {"C": np.logspace(-1, 1, 3)}
+    options = {"scoring": ["accuracy", "f1_macro"], "refit": lambda results: 1, "cv": GroupKFold(3)}
+    search = both(
+        SVC(tol=TOL), grid, frame, pd.Series(Y), {"groups": np.arange(150) % 6}, **options
+    )
+    assert search.accelerated_.all() and list(search.feature_names_in_) == [*"abcd"]
+    assert both(SVC(tol=TOL), grid, sparse.csr_matrix(X), Y.tolist()).accelerated_.all()
+
+
+@pytest.mark.parametrize("least", [0, 1])
+def test_row_weights_with_and_without_routing(least):
+    weights, grid = (
+        least + np.arange(150.0) % 4,
+        {"svc__C": [0.3, 2], "svc__class_weight": ["balanced"]},
+    )
+    plain = both(SVC(tol=TOL), {"C": [0.3, 2]}, fit={"sample_weight": weights})
+    named = both(
+        make_pipeline(MinMaxScaler(), SVC(tol=TOL)), grid, fit={"svc__sample_weight": weights}
+    )
+    with config_context(enable_metadata_routing=True):
+        svc = SVC(tol=TOL).set_fit_request(sample_weight="w")
+        scoring = get_scorer("accuracy").set_score_request(sample_weight="w")
+        routed = both(make_pipeline(MinMaxScaler(), svc), grid, fit={"w": weights}, scoring=scoring)
+    assert [each.accelerated_.tolist() for each in (plain, named, routed)] == [
+        [bool(least)] * 2
+    ] * 3
+
+
+def test_the_best_estimator_is_served_without_krkgpu():
+    search = both(make_pipeline(StandardScaler(), SVC(tol=TOL)), {"svc__C": [1, 10]})
+    assert b"krkgpu" not in pickle.dumps((search.best_estimator_, search.scorer_))
+    assert pickle.loads(pickle.dumps(search)).predict(X).tolist() == search.predict(X).tolist()
+    calibrated = CalibratedClassifierCV(search, cv=2, ensemble=False).fit(X, Y)
+    assert calibrated.predict_proba(X).sum(axis=1) == pytest.approx(1)
+
+
+def test_scikit_learns_own_tests_pass_with_our_class(tmp_path):
+    swap = "import krkgpu, sklearn.model_selection as m\nm.GridSearchCV = krkgpu.GridSearchCV\n"
+    (tmp_path / "swap.py").write_text(swap, encoding="utf-8")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "swap", "-p", "no:cacheprovider", "-x"]
+    command += ["--pyargs", "sklearn.model_selection.tests.test_search"]
+    paths = os.pathsep.join([str(tmp_path), str(ROOT)])
+    done = subprocess.run(
+        command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": paths}
+    )
+    assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-3000:]
