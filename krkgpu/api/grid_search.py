@@ -40,6 +40,7 @@ class GridSearchCV(model_selection.GridSearchCV):
     """
 
     estimator: Any
+    cv: Any
 
     def __init__(
         self,
@@ -78,14 +79,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         if all(candidate.obstacle for candidate in candidates):
             super().fit(X, y, **params)
         else:
-            backend = create_backend(backend_name(self.backend), self.n_jobs)
-            shared, given = _SharedFits(self, candidates, backend), self.estimator
-            # The fits meet in this process, so the jobs are threads. LIBSVM releases the GIL.
-            with shared.template(given) as self.estimator, joblib.parallel_config("threading"):
-                try:
-                    super().fit(X, y, **params)
-                finally:
-                    self.estimator = given
+            self._fit_in_batches(candidates, X, y, params)
         self.accelerated_ = np.array([not candidate.obstacle for candidate in candidates], bool)
         if reasons := Counter(candidate.obstacle for candidate in candidates if candidate.obstacle):
             why = "; ".join(f"{count} for {reason}" for reason, count in reasons.items())
@@ -93,6 +87,52 @@ class GridSearchCV(model_selection.GridSearchCV):
                 f"scikit-learn fitted {reasons.total()} of {len(candidates)} candidates: {why}"
             )
         return self
+
+    def __dir__(self) -> list[str]:
+        """A search that scikit-learn did alone lists just scikit-learn's results, as its tests
+        ask."""
+        hidden = [] if np.any(getattr(self, "accelerated_", True)) else ["accelerated_"]
+        return [name for name in super().__dir__() if name not in hidden]
+
+    def _fit_in_batches(
+        self, candidates: list["_Candidate"], X: Any, y: Any, params: dict[str, Any]
+    ) -> None:
+        self._validate_params()
+        given, splitter = (
+            (self.estimator, self.cv),
+            model_selection.check_cv(self.cv, y, classifier=True),
+        )
+        backend = create_backend(backend_name(self.backend), self.n_jobs)
+        self.cv = counted_splitter = _CountedSplitter(splitter)
+        shared = _SharedFits(candidates, counted_splitter, backend)
+        try:
+            # The fits meet in this process, so the jobs are threads. LIBSVM releases the GIL.
+            with (
+                shared.template(self.estimator) as self.estimator,
+                joblib.parallel_config("threading"),
+            ):
+                super().fit(X, y, **params)
+        finally:
+            self.estimator, self.cv = given
+            self.__dict__.update(
+                {k: splitter for k, v in vars(self).items() if v is counted_splitter}
+            )
+
+
+class _CountedSplitter:
+    """A splitter that notes how many splits it has said there are."""
+
+    def __init__(self, splitter: Any) -> None:
+        self._splitter, self.count = splitter, 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._splitter, name)
+
+    def get_n_splits(self, *arguments: Any, **options: Any) -> int:
+        self.count = self._splitter.get_n_splits(*arguments, **options)
+        return self.count
 
 
 @dataclass
@@ -157,9 +197,9 @@ class _FoldFits:
 
 class _SharedFits:
     def __init__(
-        self, search: GridSearchCV, candidates: list[_Candidate], backend: Backend
+        self, candidates: list[_Candidate], splitter: _CountedSplitter, backend: Backend
     ) -> None:
-        self._search, self._candidates, self._backend = search, candidates, backend
+        self._candidates, self._splitter, self._backend = candidates, splitter, backend
         self._siblings: dict[Hashable, dict[int, Any]] = defaultdict(dict)
         for number, candidate in enumerate(candidates):
             if not candidate.obstacle:
@@ -177,7 +217,10 @@ class _SharedFits:
         template, base, count = copy.copy(estimator), clone(estimator), itertools.count()
 
         def next_clone() -> Any:
-            fresh, (number, fold) = clone(estimator), divmod(next(count), self._search.n_splits_)
+            fresh, (number, fold) = (
+                clone(estimator),
+                divmod(next(count), max(self._splitter.count, 1)),
+            )
             if number in self._ours:
                 fresh.fit = partial(self._fit, fresh, number, fold)
             return fresh

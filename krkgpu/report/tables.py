@@ -119,9 +119,12 @@ def means_note(test: Evaluation) -> list[str]:
     if not test.by_class:
         return weighted
     present = sum(each.recall is not None for each in test.by_class)
+    untrained = present > sum(each.auc is not None for each in test.by_class)
     return [
         f"Precision, recall, AUC and EER are means over the {present} classes that the test rows "
-        "have, each against the rest.",
+        "have, each against the rest."
+        + " A class that did not train has no AUC or EER."
+        * untrained,
         *weighted,
     ]
 
@@ -181,7 +184,12 @@ def answer_tables(results: Results, shown: Run) -> list[Table]:
     assert shown.test
     matrix = confusion_table(shown.test, classes)
     if len(classes) > 2:
-        tables = class_table(shown.test, classes), matrix
+        notes = (
+            []
+            if matrix.rows
+            else ["The confusion matrix is too wide for a table: see confusion.png."]
+        )
+        tables = replace(class_table(shown.test, classes), notes=notes), matrix
         return [replace(table, title=f"{table.title}, on {shown.backend}") for table in tables]
     rows = (
         (run, row) for run in runs if run.test for row in confusion_table(run.test, classes).rows

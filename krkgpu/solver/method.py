@@ -9,7 +9,7 @@ MIN_VIOLATORS = 64
 # And one for each so many rows: the longer they are, the more a round saved is worth.
 ROWS_PER_VIOLATOR = 64
 # A face stays factored until that costs this many times the SMO that first made it worth while.
-GROWTH_ON_CREDIT = 32.0
+GROWTH_ON_CREDIT = 4.0
 
 # A working set is solved to this share of the current violation, and never below tol / 2.
 INNER_SHARE = 0.02

@@ -28,6 +28,7 @@ from sklearn.svm import SVC
 import krkgpu
 from bench.datasets import generated
 from krkgpu.backends.batch import BatchFitter
+from krkgpu.svm.certificate import audit_fits
 from tests.support import ROOT
 
 X, Y = load_iris(return_X_y=True)
@@ -96,12 +97,32 @@ def searches(draw):
     return estimator, draw(st.sampled_from([grid, [grid, {}]])), x, y, options
 
 
-@settings(max_examples=30)
-@given(searches())
-def test_drawn_searches_give_scikit_learns_results(search):
-    estimator, grid, x, y, options = search
-    ours = both(estimator, grid, x, y, slack=0.01, **options)
-    assert ours.accelerated_.all()
+def test_drawn_searches_give_scikit_learns_results_or_are_certified_and_not_unique(monkeypatch):
+    solve, ranges, strict = BatchFitter.cross_validate, [], []
+
+    def certifying(fitter, *arguments):
+        for fits in solve(fitter, *arguments):
+            found = audit_fits(fitter._problem, [fits])
+            assert all(each.meets(fitter._problem.tol) for each in found.certificates)
+            ranges.append((found.highest_offsets - found.lowest_offsets).max())
+            yield fits
+
+    @settings(max_examples=30)
+    @given(searches())
+    def check(search):
+        estimator, grid, x, y, options = search
+        ranges.clear()
+        assert (
+            krkgpu.GridSearchCV(estimator, grid, refit=False, **options)
+            .fit(x, y)
+            .accelerated_.all()
+        )
+        strict.append(max(ranges) < 1e-3)  # Else some offset is free within a range.
+        both(estimator, grid, x, y, slack=0.01 if strict[-1] else 1.0, **options)
+
+    monkeypatch.setattr(BatchFitter, "cross_validate", certifying)
+    check()
+    assert np.mean(strict) > 0.5
 
 
 @pytest.mark.parametrize("shape", ["ovo", "ovr"])
@@ -218,7 +239,18 @@ def test_the_best_estimator_is_served_without_krkgpu():
 def test_scikit_learns_own_tests_pass_with_our_class(tmp_path):
     swap = "import krkgpu, sklearn.model_selection as m\nm.GridSearchCV = krkgpu.GridSearchCV\n"
     (tmp_path / "swap.py").write_text(swap, encoding="utf-8")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "swap", "-p", "no:cacheprovider", "-x"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "swap",
+        "-p",
+        "no:cacheprovider",
+        "--disable-warnings",
+        "--tb=short",
+    ]
     command += ["--pyargs", "sklearn.model_selection.tests.test_search"]
     paths = os.pathsep.join([str(tmp_path), str(ROOT)])
     done = subprocess.run(

@@ -173,7 +173,7 @@ def test_krks_depths_from_search_to_export(cli):
     outcome = cli("bench", "--backends", "batch-cpu,sklearn", *options)
     assert outcome.status == 0 and "Parity passed" in outcome.words, outcome
     assert "zero (0)" in outcome.err and "means over the 18 classes" in outcome.words
-    assert Path("out/confusion.png").exists() and "Confusion matrix" not in outcome.words
+    assert Path("out/confusion.png").exists() and "see confusion.png" in outcome.words
     test = stored("out")["runs"][0]["test"]
     assert test["by_class"][1] == {"precision": None, "recall": 0, "auc": None, "eer": None}
     assert (

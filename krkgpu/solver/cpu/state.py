@@ -19,7 +19,7 @@ Indices: TypeAlias = NDArray[np.uint32]
 
 WIDTH = 8  # Lanes.
 GROUP = 4 * WIDTH  # Points whose features lie together in `by_feature`.
-MANY_FEATURES = 24  # From this many on, distances come from matrix products.
+MANY_FEATURES = 16  # From this many on, distances come from matrix products.
 BLOCK_ROWS = 32  # Kernel rows computed at once from many features; from few, a quarter of that.
 SPARE_LINES = 4
 DROPS_AT_ONCE = 16

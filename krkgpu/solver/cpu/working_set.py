@@ -30,6 +30,8 @@ from krkgpu.solver.cpu.vectors import FAR, fill, subtract_multiple, tag_mask, wh
 from krkgpu.solver.method import DUST_OF_BETA, DUST_OF_TOL
 from krkgpu.support.arrays import Floats
 
+_SHORT_ROW = 2048
+
 
 @inlined
 def add_member(ws: WorkingSet, i: int) -> None:
@@ -166,13 +168,16 @@ def pick_from_row(ws: WorkingSet, i: int, line: Floats) -> None:
 
 @compiled
 def fill_line(ws: WorkingSet, p: int) -> int:
-    """With few features, entries are computed sooner than they are picked from a stored row."""
+    """With few features, entries are computed sooner than they are picked from a long row."""
     rows, i, start = ws.rows, ws.members[p], new_line(ws, p)
-    if not rows.points.by_product:
+    picking_pays = rows.points.by_product or (
+        rows.points.features >= WIDTH and rows.n <= _SHORT_ROW
+    )
+    if picking_pays and is_stored(rows, i):
+        pick_from_row(ws, i, ws.block[start:])
+    elif not rows.points.by_product:
         squares_by_feature(rows.points, ws.ids[p], ws.by_feature, ws.block[start:], ws.m)
         exponentials(ws.block[start:], rows.gamma, ws.block[start:], ws.m)
-    elif is_stored(rows, i):
-        pick_from_row(ws, i, ws.block[start:])
     else:
         rows.new_rows[0], rows.new_starts[0] = ws.ids[p], start
         lines_by_product(ws, 1)
