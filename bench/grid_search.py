@@ -1,12 +1,13 @@
-"""krkgpu.GridSearchCV against scikit-learn's, as users write it: python -m bench.grid_search
+"""krkgpu.GridSearchCV against scikit-learn's, as users write it: python -m bench.grid_search JOBS
 CASE...
 
-Both have their default of one job. The cases are iris, pipeline, coarse, and a CSV file of numbers,
-which is searched with the linear kernel.
+Both have the same n_jobs. The cases are iris, pipeline, coarse, and a CSV file of numbers, which is
+searched with the linear kernel.
 """
 
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,8 @@ def timed_search(
     return time.perf_counter() - start, search
 
 
-def main(names: list[str]) -> None:
-    kinds = krkgpu.GridSearchCV, model_selection.GridSearchCV
+def main(jobs: int, names: list[str]) -> None:
+    kinds = [partial(k, n_jobs=jobs) for k in (krkgpu.GridSearchCV, model_selection.GridSearchCV)]
     for kind in kinds:
         timed_search(kind, *case("iris"))
     for name in names:
@@ -67,4 +68,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(int(sys.argv[1]), sys.argv[2:])

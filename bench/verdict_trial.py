@@ -5,6 +5,7 @@ alone" is the verdict without the closer look and without the check of the score
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -161,7 +162,8 @@ def trial(seed: int) -> dict[str, Verdicts]:
 
 
 def main(problems: int) -> None:
-    found = [trial(seed) for seed in range(problems)]
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+        found = list(pool.map(trial, range(problems)))
     lines = [
         [
             name,
@@ -181,5 +183,4 @@ def main(problems: int) -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main(int(sys.argv[1]) if sys.argv[1:] else 300)
+    main(int(sys.argv[1]) if sys.argv[1:] else 300)

@@ -76,6 +76,8 @@ class GridSearchCV(model_selection.GridSearchCV):
         if self.backend != "auto":
             listing(self.backend)
         candidates = _candidates(self.estimator, self.param_grid)
+        if type(self)._run_search is not GridSearchCV._run_search:  # The order is then unknown.
+            candidates = [_Candidate(obstacle="a search of its own") for _ in candidates]
         if all(candidate.obstacle for candidate in candidates):
             super().fit(X, y, **params)
         else:

@@ -15,6 +15,8 @@ from krkgpu.support.arrays import Array
 from krkgpu.support.errors import BackendUnavailableError, describe
 from krkgpu.svm.problem import Problem
 
+_MOST_CACHED_ENTRIES = 2**31 - 2**20  # RAFT counts them in an int.
+
 
 class Cuml(CudaBackend, SvcBackend):
     """cuML solves in the type of its input, and in float32 for any type but float64."""
@@ -40,7 +42,8 @@ class Cuml(CudaBackend, SvcBackend):
 
     def new_svc(self, rows: int, **parameters: Any) -> Any:
         # cuML allocates the whole cache in every fit, so more than the kernel would only cost.
-        cache = cache_mib(rows, np.dtype(self.dtype).itemsize, self._budget)
+        size = np.dtype(self.dtype).itemsize
+        cache = cache_mib(rows, size, min(self._budget, size * _MOST_CACHED_ENTRIES))
         return self._svc(cache_size=cache, output_type="cupy", **parameters)
 
     def fit(self, svc: Any, x: Array, y: Array, **weights: Array) -> bool | None:

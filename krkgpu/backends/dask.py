@@ -1,6 +1,7 @@
 """Any backend, run on the workers of a Dask cluster. Dask schedules and retries; we do neither."""
 
 import logging
+import operator
 import pickle
 import warnings
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import HOST_SHARE, Backend, Fitter, Resources
+from krkgpu.backends.registry import listing
 from krkgpu.support.arrays import Floats, to_host
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.machine import processor_name
@@ -54,6 +56,7 @@ class OnCluster(Backend):
     def __init__(self, resources: Resources, name: str, scheduler: str) -> None:
         super().__init__(resources)
         self._name, self.client = name, connect(scheduler, resources.jobs)
+        self.is_ours = listing(name).ours
         self._sent: tuple[Problem, Any] | None = None
         self._facts: dict[str, str] = {}
 
@@ -123,12 +126,22 @@ class _ClusterFitter:
             self._cluster.client.cancel(futures)
 
     def refit(self, cell: Cell) -> Refit:
-        def run(task: Callable[..., Any], **arguments: Any) -> Any:
-            return self._cluster.submit(partial(task, cell=cell, **arguments), self._sent).result()
+        from distributed import wait
 
-        svm, support, converged = run(_refit)
-        score = svm.scores if svm else lambda x: run(_refit_and_score, x=x)
-        return Refit(svm, support, converged, score)
+        client = self._cluster.client
+        fitted = self._cluster.submit(partial(_refit, cell=cell), self._sent)
+        wait(fitted)
+        home = client.who_has([fitted]).get(fitted.key) or None
+
+        def there(task: Callable[..., Any], *arguments: Any) -> Any:
+            """The fitted model stays on its worker, so that the scores are the backend's own."""
+            options = {"workers": home, "allow_other_workers": True, "pure": False}
+            with warnings.catch_warnings(action="ignore"):  # That the task is large.
+                return client.submit(task, fitted, *arguments, **options).result()
+
+        svm, support, converged = there(operator.attrgetter("svm", "support", "converged"))
+        is_ours = svm and self._cluster.is_ours  # Then they are the same, and cheaper here.
+        return Refit(svm, support, converged, svm.scores if is_ours else partial(there, _scores))
 
 
 # What follows runs on a worker. Each task has one thread, and returns host arrays.
@@ -165,12 +178,9 @@ def _cross_validate(
     return [part.on_host() for part in fits]
 
 
-def _refit(name: str, resources: Resources, problem: Problem, cell: Cell) -> tuple[Any, ...]:
-    refit = _backend(name, resources).open(problem).refit(cell)
-    return refit.svm, refit.support, refit.converged
+def _refit(name: str, resources: Resources, problem: Problem, cell: Cell) -> Refit:
+    return _backend(name, resources).open(problem).refit(cell)
 
 
-def _refit_and_score(
-    name: str, resources: Resources, problem: Problem, cell: Cell, x: Floats
-) -> Floats:
-    return to_host(_backend(name, resources).open(problem).refit(cell).score(x))
+def _scores(refit: Refit, x: Floats) -> Floats:
+    return to_host(refit.score(x))

@@ -118,3 +118,12 @@ def test_more_classes_are_fitted_pair_by_pair_and_evaluated_on_the_device(fake_c
     assert np.abs(np.subtract(ours.correct, theirs.correct)).max() <= 1
     scores = cuml.open(problem).refit(rbf(1.0, 0.5)).score(problem.x)
     assert evaluate(fake_cupy.asarray(problem.y), scores) == evaluate(problem.y, scores.get())
+
+
+def test_the_cache_of_a_large_card_stays_within_an_int(fake_cupy, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU_BYTES", str(80 * 10**9))
+    cuml, problem = backend("cuml"), krk_problem(300)
+    cuml.open(problem)
+    svc = cuml.new_svc(50_000, C=1.0, gamma=1.0)
+    svc.fit(fake_cupy.asarray(problem.x), fake_cupy.asarray(problem.y))
+    assert 0.99 * 2**31 < sys.modules["cuml.svm"].fits[-1]["cache_size"] * 2**20 / 8 < 2**31

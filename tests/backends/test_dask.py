@@ -73,3 +73,10 @@ def test_more_classes_give_the_counts_of_one_process(cli, no_plots):
     assert cli(*search, "--scheduler", "local", "--jobs", 1, "--out", "out").status == 0
     [run], [alone] = stored("out")["runs"], stored("alone")["runs"]
     assert (run["stages"], run["test"]) == (alone["stages"], alone["test"])
+
+
+def test_a_librarys_scores_are_checked_on_a_cluster_too(cli, no_plots):
+    outcome = cli(
+        "run", "--backend", "tests.plugins:Tripled", *SMALL, "--scheduler", "local", "--jobs", 1
+    )
+    assert outcome.status == 1 and "do not follow from its coefficients" in outcome.err

@@ -45,6 +45,8 @@ class SVC:
         for error in (MemoryError, RuntimeError):
             if has_fault(f"cuml-fit-{error.__name__}") and len(X) != 320 and len(X) != 400:
                 raise error("std::bad_alloc" if error is MemoryError else "SMO error: NaN found")
+        if self._cache_size * 2**20 / X.dtype.itemsize >= 2**31:
+            raise RuntimeError("RAFT's count of the cache's entries has overflowed")
         cupy.cuda.require_room(int(self._cache_size * 2**20))
         stalls = has_fault("cuml-stalls")
         with warnings.catch_warnings():
