@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
@@ -137,10 +137,8 @@ class BatchFitter:
                 yield from self._solve(c_values, coefficients, starts if is_rbf else {})
 
     def refit(self, cell: Cell) -> Refit:
-        problem, whole = (
-            self._problem,
-            FoldChains(self._problem, self._problem.whole, self._duplicates),
-        )
+        problem = self._problem
+        whole = FoldChains(problem, problem.whole, self._duplicates)
         task = self._task(cell.kernel, [cell.c], whole)
         [(_, solution)] = solve_all(self.solver(cell.kernel.name == RBF), [task], True)
         [beta], [offsets] = whole.unpack(solution, np.array([cell.c]), self._scale(cell.kernel))
@@ -151,7 +149,7 @@ class BatchFitter:
     def _solve(
         self, c_values: Mapping[Kernel, set[float]], coefficients: bool, starts: dict[int, Floats]
     ) -> Generator[Fits, None, None]:
-        problem, many = self._problem, self._problem.classes > 2
+        many = self._problem.classes > 2
         work = [
             (kernel, k, sorted(cs))
             for kernel, cs in c_values.items()
@@ -164,21 +162,24 @@ class BatchFitter:
         solver = self.solver(work[0][0].name == RBF)
         with closing(solve_all(solver, tasks, coefficients or many)) as solutions:
             for index, solution in solutions:
-                (kernel, k, cs), converged = work[index], solution.converged.tolist()
-                kept = self._unpack(kernel, k, cs, solution) if coefficients else (None, None)
-                if not many:
-                    yield Fits(kernel, k, cs, solution.scores[:, None], converged, *kept)
-                elif self._scores_fit(k, cs, self._backend.resources.jobs):
-                    yield Fits(kernel, k, cs, solution.scores, converged, *kept)
-                else:
-                    beta, offsets = self._unpack(kernel, k, cs, solution)
-                    step = len(cs) if self._scores_fit(k, cs) else 1
-                    for part in (slice(first, first + step) for first in range(0, len(cs), step)):
-                        fits = beta[part], offsets[part]
-                        scores = self._held_out_scores(kernel, problem.folds[k], *fits)
-                        yield Fits(
-                            kernel, k, cs[part], scores, converged[part], *fits[: 2 * coefficients]
-                        )
+                yield from self._fits(*work[index], solution, coefficients)
+
+    def _fits(
+        self, kernel: Kernel, k: int, cs: list[float], solution: Solution, coefficients: bool
+    ) -> Iterator[Fits]:
+        """Yield fold k's fits, first scoring those that the solver's thread has had no room for."""
+        many, converged = self._problem.classes > 2, solution.converged.tolist()
+        if not many or self._scores_fit(k, cs, self._backend.resources.jobs):
+            kept = self._unpack(kernel, k, cs, solution) if coefficients else ()
+            scores = solution.scores if many else solution.scores[:, None]
+            yield Fits(kernel, k, cs, scores, converged, *kept)
+            return
+        beta, offsets = self._unpack(kernel, k, cs, solution)
+        step = len(cs) if self._scores_fit(k, cs) else 1
+        for part in (slice(first, first + step) for first in range(0, len(cs), step)):
+            fit = beta[part], offsets[part]
+            scores = self._held_out_scores(kernel, self._problem.folds[k], *fit)
+            yield Fits(kernel, k, cs[part], scores, converged[part], *(fit if coefficients else ()))
 
     def _unpack(
         self, kernel: Kernel, k: int, cs: list[float], solution: Solution

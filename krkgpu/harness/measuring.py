@@ -92,6 +92,9 @@ class Tested:
     certificate: Certificate | None = None
     score_check: Check | None = None
 
+    def is_certified(self, tol: float) -> bool:
+        return bool(self.converged and self.certificate and self.certificate.meets(tol))
+
 
 class Measurer:
     """The parent calls these methods through a Worker."""

@@ -147,22 +147,18 @@ class Benchmark:
                     search.take_turn(repeat, chooser.fine_grid if chooser else None)
                     chooser = chooser or (search if search.ok else None)
         comparisons = _compare(searches, split.kernel)
-        trusted = not (chooser and chooser.fine_grid) or (
-            chooser.ok and not is_wrong(chooser.run, comparisons)
-        )
-        outcome = Outcome([search.run for search in searches], comparisons)
+        grid_is_trusted = bool(chooser and chooser.ok and not is_wrong(chooser.run, comparisons))
+        runs, objections = [search.run for search in searches], []
         for search in (search for search in searches if search.ok):
             refit = search.tested(cell_at(search.run.stages[-1].best.point, split.kernel))
-            certified = bool(
-                refit.converged and refit.certificate and refit.certificate.meets(self.settings.tol)
-            )
-            objection = objection_to_model(search.run, certified, comparisons, trusted)
-            if refit.svm and not objection:
+            certified = refit.is_certified(self.settings.tol)
+            if why := objection_to_model(search.run, certified, comparisons, grid_is_trusted):
+                objections.append(why)
+            elif refit.svm:
                 encoding = self.inputs.data.schema, split.features, split.scaling
                 model = Model(*encoding, refit.svm, refit.cell.c, search.run.backend)
-                return replace(outcome, model=model, no_model=None)
-            outcome = replace(outcome, no_model=objection or outcome.no_model)
-        return outcome
+                return Outcome(runs, comparisons, model)
+        return Outcome(runs, comparisons, no_model=objections[-1] if objections else None)
 
     def _store(self, folder: Path, outcomes: list["Outcome"]) -> Results:
         comparisons = [comparison for outcome in outcomes for comparison in outcome.comparisons]
@@ -278,12 +274,8 @@ class BackendSearch:
         observer: Observer,
     ) -> None:
         self._settings, self._execution = benchmark.settings, benchmark.execution
-        self._split, self._process, self._journal, self._observer = (
-            split,
-            process,
-            journal,
-            observer,
-        )
+        self._split, self._process = split, process
+        self._journal, self._observer = journal, observer
         self.run = Run(process.name, split.seed, split.train_size, kernel=split.kernel.name)
         self.fine_grid: Grid | None = None
         self._refits: dict[Cell, Tested] = {}
@@ -319,12 +311,8 @@ class BackendSearch:
                 self._record_answer(stages, refit)
                 if listing(run.backend).refereed:
                     run.cross_check = worker.call(Measurer.cross_check, stages[-1], split.kernel)
-            elif (most := max(count_differences(stages, run.stages).values())) > EVERY_CELL.of(
-                run.train_size
-            ):
-                raise BackendError(
-                    f"a repeat differs from the first search by {most} rows in a cell"
-                )
+            else:
+                self._require_same_answer(stages)
         if repeat == 0 or not self.ok:
             self._observer.answered(self.run)
 
@@ -378,6 +366,11 @@ class BackendSearch:
         entry = Entry(key, results, seconds, [found.get(result.point, []) for result in results])
         self._journal.add(entry)
         return entry
+
+    def _require_same_answer(self, stages: list[Stage]) -> None:
+        most = max(count_differences(stages, self.run.stages).values())
+        if most > EVERY_CELL.of(self.run.train_size):
+            raise BackendError(f"a repeat differs from the first search by {most} rows in a cell")
 
     def _add_samples(self, seconds: dict[str, float]) -> None:
         for phase, sample in seconds.items():

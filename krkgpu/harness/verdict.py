@@ -74,14 +74,15 @@ def is_wrong(run: Run, comparisons: Iterable[Comparison]) -> bool:
     return not all(checks) or run.backend in faults
 
 
-def objection(results: Results, run: Run, other: Run | None = None) -> str | None:
-    """Return why a run's time may not be set against another's, if there is a reason."""
-    comparisons = results.comparisons_of(run)
-    if any(fault.backend == run.backend for c in comparisons for fault in c.wrong):
-        return "parity failed"
-    # Two that are compared only through the baseline must each have passed.
-    if other and any(c.failed_checks for c in comparisons if c.backend == run.backend):
-        return "parity failed"
+def objection(results: Results, run: Run) -> str | None:
+    """Return why a run's time may not be set against another's, if there is a reason.
+
+    One that is right has still not been shown to agree, if the baseline is wrong.
+    """
+    for comparison in results.comparisons_of(run):
+        suspects = [comparison.backend, *(fault.backend for fault in comparison.wrong)]
+        if comparison.failed_checks and run.backend in suspects:
+            return "parity failed"
     return next(iter(own_failures(run, results.settings.tol)), "resumed" if run.resumed else None)
 
 
@@ -89,16 +90,14 @@ def objection_to_model(
     run: Run, refit_is_certified: bool, comparisons: list[Comparison], grid_is_trusted: bool
 ) -> str | None:
     """Return why a finished run's model may not be saved, if there is a reason."""
-    last = run.stages[-1]
+    first, last = run.stages[0], run.stages[-1]
     if is_wrong(run, comparisons):
         return f"{run.backend} failed a check"
     if listing(run.backend).ours and not refit_is_certified:
         return f"the refit of {run.backend} misses its certificate"
     if last.must_converge and last.by_point(last.unconverged)[last.best.point]:
         return f"{run.backend} has no cell in which every fit converged"
-    if (
-        not grid_is_trusted
-        and last.points != run.stages[0].refined(*run.stages[0].best.point).points
-    ):
+    own_grid = first.refined(*first.best.point)
+    if last is not first and not grid_is_trusted and last.points != own_grid.points:
         return "a backend that failed chose the fine grid; run again without it"
     return None

@@ -43,7 +43,7 @@ def ratio_interval(slow: list[float], fast: list[float]) -> tuple[float, float] 
 
 def speed_up(results: Results, run: Run, other: Run) -> SpeedUp | str:
     """Return how many times faster `run` searched than `other`, or why that is withheld."""
-    if reason := objection(results, run, other) or objection(results, other, run):
+    if reason := objection(results, run) or objection(results, other):
         return f"withheld: {reason}"
     if run.cluster != other.cluster:
         return "withheld: not the same cluster"

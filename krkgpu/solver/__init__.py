@@ -9,10 +9,10 @@ The gradient g = y - K beta is kept for all rows. A fit has converged when
 
     max(g[beta < hi]) - min(g[beta > lo]) < tol,
 
-which is LIBSVM's rule (Fan, Chen and Lin, JMLR 6, 2005). A held-out row has weight 0. So all
-folds share one kernel matrix, and the held-out score is y - g + b at no further cost.
+which is LIBSVM's rule (Fan, Chen and Lin, JMLR 6, 2005). A row of weight 0 does not train, and its
+score is y - g + b at no further cost.
 
-A *chain* is one gamma and one fold, taken through ascending values of C. Each *round* of a fit
-picks a *working set* of rows, solves the problem on them, and updates g. The rows strictly
+A *chain* is one kernel and one set of rows, taken through ascending values of C. Each *round* of a
+fit picks a *working set* of rows, solves the problem on them, and updates g. The rows strictly
 between their bounds are *free*; they span the *face* on which Newton steps move.
 """

@@ -1,4 +1,4 @@
-"""Spreading chains over threads. A chain's arithmetic never depends on which thread runs it."""
+"""Spreading tasks over threads. A chain's arithmetic never depends on which thread runs it."""
 
 import queue
 import threading
