@@ -7,7 +7,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 comma := ,
 
-.PHONY: bench quick test lint microbench gpu-check clean
+.PHONY: bench quick test lint microbench gpu-check gpu-cost clean
 
 bench: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench $(ARGS)
@@ -26,9 +26,12 @@ lint: $(VENV)/.has-lint-$(EXTRAS)
 microbench: $(VENV)/.has-test-$(EXTRAS)
 	$(BIN)/python -m pytest bench $(ARGS)
 
-# Installs nothing: it uses .venv if that has pytest, else the active Python.
-gpu-check:
-	$(if $(wildcard $(VENV)/.has-test-*),$(BIN)/python,$(PYTHON)) bench/gpu_check.py $(ARGS)
+# In .venv if there is one. Else in the active Python, where nothing is installed.
+gpu-check: $(if $(wildcard $(BIN)/python),$(VENV)/.has-check-$(EXTRAS))
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) bench/gpu_check.py $(ARGS)
+
+gpu-cost: $(VENV)/.has-test-$(EXTRAS)
+	$(BIN)/python -m bench.gpu_cost
 
 clean:
 	rm -rf $(VENV)
@@ -43,6 +46,9 @@ install = $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 
 $(VENV)/.has-base-$(EXTRAS): pyproject.toml | $(BIN)/python
 	$(call install,)
+
+$(VENV)/.has-check-$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(BIN)/python -c "import pytest, hypothesis" 2>/dev/null || { $(call install,check); }
 
 $(VENV)/.has-test-$(EXTRAS): pyproject.toml | $(BIN)/python
 	$(call install,test)

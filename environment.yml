@@ -22,6 +22,8 @@ dependencies:
   - psutil
   - filelock
   - msgspec
+  - pytest
+  - hypothesis
   - make
   - pip
   - pip:

@@ -97,7 +97,7 @@ def test_a_whole_stage_is_in_flight_and_closing_stops_it(fake_cupy, monkeypatch)
     fits = backend("batch-gpu").open(krk_problem(300)).cross_validate(MIXED_CELLS)
     next(fits)
     fits.close()
-    launched = list(fake_cupy._raw.launches)
+    launched = [launch.name for launch in fake_cupy._raw.launches]
     assert launched.count("fill_rows") == 1 and launched.count("advance") > 2
     assert fake_cupy.get_default_memory_pool().used < 10**5
 

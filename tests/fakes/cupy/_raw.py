@@ -1,4 +1,7 @@
-"""RawModule on the CPU harness. Unlike CuPy, it checks a launch against the kernel's signature."""
+"""RawModule on the CPU harness. Unlike CuPy, it checks a launch against the kernel's signature.
+
+With `watch` in FAKE_GPU, every access to memory is checked for races, and reads are counted.
+"""
 
 import ctypes
 import functools
@@ -9,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +20,33 @@ from cupy import cuda
 from cupy._array import ndarray, unwrap
 
 _TYPES = {"double": np.float64, "int": np.int32, "long long": np.int64}
-_HEADER = Path(__file__).with_name("cuda_on_cpu.h")
-launches = []  # The name of each kernel launched.
+_HERE = Path(__file__).parent
+_FLAGS = ["-std=c++17", "-O2", "-march=native", "-fcf-protection=none", "-fPIC", f"-I{_HERE}"]
+_FLAGS += ["-fvisibility=hidden"]  # libc has an `advance` too.
+_WATCH = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
+_WATCH += ["-fno-tree-vectorize", "-fno-tree-loop-distribute-patterns"]  # One hook for each access.
+_SHARED_WITHOUT_ASKING = 48 * 1024
+
+
+class Launch(NamedTuple):
+    """With the counts on the critical path of its slowest block."""
+
+    name: str
+    blocks: int
+    threads: int
+    shared_bytes: int
+    barriers: int
+    exchanges: int
+    reads: int
+
+
+launches = []
 
 
 def _signatures(code):
     """Return each kernel's parameters, as the type and whether it is a pointer."""
     found = re.findall(
-        r'extern "C" __global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)\((.*?)\)', code, re.S
+        r'extern "C" __global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\((.*?)\)', code, re.S
     )
     parameter = r"\s*(?:const )?(double|int|long long) (\*?)\w+"
     return {
@@ -32,35 +55,43 @@ def _signatures(code):
 
 
 def _launcher(name, parameters):
-    values = (
+    values = ", ".join(
         f"({kind} *)a[{k}]" if star else f"*({kind} *)a[{k}]"
         for k, (kind, star) in enumerate(parameters)
     )
-    return (
-        f'extern "C" int launch_{name}(int blocks, int threads, int reverse, void **a) {{ return '
-        f"harness::launch(blocks, threads, reverse, [=] {{ {name}({', '.join(values)}); }}); }}\n"
-    )
+    return f"""
+        __attribute__((no_sanitize_thread))
+        static void call_{name}(char **a) {{ {name}({values}); }}
+        extern "C" __attribute__((visibility("default"), no_sanitize_thread)) const char *
+        launch_{name}(int blocks, int threads, int shared, int reverse, char **starts, char **ends,
+                      harness::Path *longest) {{
+            harness::Launch it{{blocks, threads, shared, reverse, {len(parameters)}, starts, ends}};
+            return harness::launch(it, call_{name}, longest);
+        }}"""
 
 
 @functools.cache
-def _library(code):
-    text = (
-        _HEADER.read_text("utf-8")
-        + code
-        + "".join(_launcher(*s) for s in _signatures(code).items())
-    )
+def _built(text, *flags):
+    """Return the file that g++ makes of this source, if any, and these flags."""
     folder = Path(os.environ.get("FAKE_GPU_CACHE") or tempfile.mkdtemp())
-    path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.so"
+    headers = [path.read_bytes() for path in sorted(_HERE.glob("*.h"))]
+    path = folder / hashlib.sha256(repr((text, flags, headers)).encode()).hexdigest()[:16]
     if not path.exists():
         partial = path.with_suffix(f".{os.getpid()}")
-        flags = ["-std=c++17", "-O2", "-march=native", "-fcf-protection=none", "-shared", "-fPIC"]
-        flags += ["-fno-semantic-interposition", "-Wl,-Bsymbolic"]  # libc has an `advance` too.
-        command = ["g++", *flags, "-x", "c++", "-", "-o", partial]
+        command = ["g++", *_FLAGS, *flags, *["-c", "-x", "c++", "-"] * bool(text), "-o", partial]
         built = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
         if built.returncode:
             raise cuda.CompileException(built.stderr)
         partial.replace(path)
-    return ctypes.CDLL(str(path))
+    return str(path)
+
+
+@functools.cache
+def _library(code, watch):
+    text = '#include "cuda_on_cpu.h"\n' + code.replace("extern __shared__", "extern")
+    text += "".join(_launcher(*signature) for signature in _signatures(code).items())
+    harness = [_built(path.read_text("utf-8")) for path in sorted(_HERE.glob("*.cpp"))]
+    return ctypes.CDLL(_built("", "-shared", _built(text, *_WATCH * watch), *harness))
 
 
 class RawModule:
@@ -73,29 +104,44 @@ class RawModule:
         cuda.require_driver()
         if cuda.has_fault("no-compiler"):
             raise cuda.CompileException("nvrtc: error: invalid value for --gpu-architecture")
-        function = getattr(_library(self._code), f"launch_{name}")
-        return functools.partial(_launch, name, function, _signatures(self._code)[name])
+        return RawKernel(self._code, name)
 
 
-def _launch(name, function, parameters, grid, block, arguments):
-    assert all(isinstance(part, tuple) for part in (grid, block, arguments))
-    [blocks], [threads] = grid, block
-    assert 0 < blocks < 2**31 and 0 < threads <= 1024
-    assert len(arguments) == len(parameters), f"{name} takes {len(parameters)} arguments"
-    values = []
-    for k, (value, (kind, star)) in enumerate(zip(arguments, parameters, strict=True)):
-        assert isinstance(value, ndarray if star else np.generic), f"argument {k} of {name}"
-        values.append(np.asarray(unwrap(value)))
-        assert values[-1].dtype == _TYPES[kind], f"argument {k} of {name} must be {kind}"
-        assert values[-1].flags.c_contiguous, f"argument {k} of {name} has strides"
-    launches.append(name)
-    if cuda.has_fault("hangs"):
-        time.sleep(600)
-    pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-    if function(blocks, threads, cuda.has_fault("reverse"), pointers):
-        raise cuda.CUDARuntimeError(f"the threads of {name} did not all reach the same barrier")
-    rows = values[0].shape[-1]
-    if name == "fill_rows" and (
-        cuda.has_fault("wrong") or (cuda.has_fault("wrong-later") and rows != 400)
-    ):
-        values[-1] **= 30
+class RawKernel:
+    def __init__(self, code, name):
+        self._function = getattr(_library(code, cuda.has_fault("watch")), f"launch_{name}")
+        self._function.restype = ctypes.c_char_p
+        self._name, self._parameters = name, _signatures(code)[name]
+        self.max_dynamic_shared_size_bytes = _SHARED_WITHOUT_ASKING
+
+    def __call__(self, grid, block, arguments, *, shared_mem=0):
+        assert all(isinstance(part, tuple) for part in (grid, block, arguments))
+        name, [blocks], [threads] = self._name, grid, block
+        assert 0 < blocks < 2**31 and 0 < threads <= 1024
+        most = cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
+        assert 0 <= shared_mem <= self.max_dynamic_shared_size_bytes <= most
+        values = self._checked(arguments)
+        if cuda.has_fault("hangs"):
+            time.sleep(600)
+        pointers, path = ctypes.c_void_p * len(values), (ctypes.c_longlong * 3)()
+        starts = pointers(*(value.ctypes.data for value in values))
+        ends = pointers(*(value.ctypes.data + value.nbytes for value in values))
+        order = cuda.has_fault("reverse")
+        if fault := self._function(blocks, threads, shared_mem, order, starts, ends, path):
+            raise cuda.CUDARuntimeError(f"{name}: {fault.decode()}")
+        launches.append(Launch(name, blocks, threads, shared_mem, *path))
+        rows = values[0].shape[-1]
+        if name == "fill_rows" and (
+            cuda.has_fault("wrong") or (cuda.has_fault("wrong-later") and rows != 400)
+        ):
+            values[-1] **= 30
+
+    def _checked(self, arguments):
+        name, values = self._name, []
+        assert len(arguments) == len(self._parameters), f"{name} has other arguments"
+        for k, (value, (kind, star)) in enumerate(zip(arguments, self._parameters, strict=True)):
+            assert isinstance(value, ndarray if star else np.generic), f"argument {k} of {name}"
+            values.append(np.asarray(unwrap(value)))
+            assert values[-1].dtype == _TYPES[kind], f"argument {k} of {name} must be {kind}"
+            assert values[-1].flags.c_contiguous, f"argument {k} of {name} has strides"
+        return values

@@ -86,7 +86,14 @@ class Device:
 
     @property
     def attributes(self):
-        return {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 65536}
+        """Those of an H100, or with `consumer` of an RTX 4090."""
+        count, shared, ratio = (128, 100, 64) if has_fault("consumer") else (132, 228, 2)
+        return {
+            "MultiProcessorCount": count,
+            "MaxSharedMemoryPerMultiprocessor": 1024 * shared,
+            "MaxSharedMemoryPerBlockOptin": 1024 * (shared - 1),
+            "SingleToDoublePrecisionPerfRatio": ratio,
+        }
 
 
 def _device_count():
