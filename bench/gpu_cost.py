@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvrtc
 from tabulate import tabulate
 
+from krkgpu.solver.gpu.card import shared_bytes_of_block
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
+from krkgpu.solver.gpu.state import PATCH_BYTES, THREADS
 from krkgpu.svm.problem import Cell, Problem
 from krkgpu.svm.search import Grid, Stage, two_stage_search
 from tests.support import COARSE, FAKES, RBF_KERNEL, backend, counts, fit_all, krk_problem
@@ -96,7 +98,9 @@ def kernel_resources(architecture: int) -> Iterator[dict[str, Any]]:
             sum(map(int, re.findall(rf"(\d+) {what}", part)))
             for what in ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
         )
-        threads, dynamic = 256, 0
+        threads, dynamic = THREADS, 0 if name == "update_gradients" else PATCH_BYTES
+        if name == "advance":
+            dynamic = shared_bytes_of_block(1024 * shared_kib, 2)
         by_registers = REGISTERS_PER_SM // (-(-registers // 8) * 8 * threads)
         by_shared = 1024 * shared_kib // (static + dynamic + 1024)
         yield {

@@ -93,7 +93,7 @@ def fit_with_face_limit(solver, problem, cells, limit):
 
 
 def counts(solver, problem, fits, grid):
-    tally = Tally(problem, "accuracy", solver.xp)
+    tally = Tally(problem, "accuracy")
     results = {result.point: result for part in fits for result in tally.add(part)}
     return fill_stage(grid, [results[c.point] for c in grid.cells(fits[0].kernel)], scored=False)
 

@@ -161,7 +161,7 @@ class SVCSearchCV(Classifier):
         """Return each cell's result, in the order of GridSearchCV and then of the fine grid, and
         the best."""
         backend, kernel = create_backend(name, self.n_jobs), self._kernel(1.0)
-        fitter, tally = backend.open(problem), Tally(problem, self._scoring, backend.xp)
+        fitter, tally = backend.open(problem), Tally(problem, self._scoring)
         as_given = [{math.log2(value): value for value in axis} for axis in (c_values, gammas)]
         results: dict[Point, CellResult] = {}
         solved_with: dict[Point, tuple[list[Cell], Cell | None]] = {}

@@ -15,8 +15,9 @@ from krkgpu.backends.cuda import CudaBackend
 from krkgpu.backends.registry import GPU_EXTRAS, NOT_CONVEX, REFEREE
 from krkgpu.solver.cpu.threads import CpuSolver
 from krkgpu.solver.duplicates import Duplicates
-from krkgpu.solver.gpu.launches import GpuSolver, Kernels
-from krkgpu.solver.memory import face_limit, least_memory, require_memory
+from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.launches import GpuSolver
+from krkgpu.solver.memory import face_limit, require_memory
 from krkgpu.solver.task import Chains, ChainSolver, Solution, Task, solve_all
 from krkgpu.support.arrays import Array, Floats
 from krkgpu.support.errors import BackendUnavailableError, InputError, describe
@@ -57,7 +58,7 @@ class BatchGpu(CudaBackend, BatchBackend):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
         try:
-            self._kernels = Kernels(self.xp)
+            self._card = Card(self.xp)
         except Exception as error:
             raise BackendUnavailableError(
                 f"its CUDA source does not compile here ({describe(error):.400}); to get an NVRTC "
@@ -65,12 +66,10 @@ class BatchGpu(CudaBackend, BatchBackend):
             ) from error
 
     def new_solver(self, x: Floats, is_rbf: bool, tol: float, share: float) -> ChainSolver:
-        memory, least = self.budget(), least_memory(len(x))
+        memory = self.budget()
         require_memory(len(x), memory, x.nbytes)
-        # The card also holds the data, and its factor is a whole square.
-        spare = share * min(self.resources.face_memory or memory, self.usable_bytes()) - x.nbytes
-        limit = face_limit(len(x), int(spare + least) // 2)
-        return GpuSolver(x, self._kernels, tol, limit, int(share * memory))
+        whole = min(self.resources.face_memory or memory, self.usable_bytes())
+        return GpuSolver(x, is_rbf, self._card, tol, share * whole, int(share * memory))
 
 
 class FoldChains:

@@ -157,7 +157,7 @@ class Measurer:
 
         def work() -> None:
             self._fitter = self._fitter or self.backend.open(self._problem)
-            tally = Tally(self._problem, self._scoring, self.backend.xp)
+            tally = Tally(self._problem, self._scoring)
             for part, finished in tally.count(self._fitter.cross_validate(cells, keep, seed)):
                 if finished:
                     report_progress(finished)

@@ -33,7 +33,7 @@ class Chains:
 class Solution:
     """The fits of one task. Each array has a line for each C."""
 
-    scores: Array  # On the solver's device.
+    scores: Array
     coefficients: Floats | None  # For the rows of all chains.
     offsets: Floats  # By chains.
     converged: Mask  # Whether every chain's fit has.
@@ -45,9 +45,7 @@ class Task:
     c_values: Floats  # Ascending.
     chains: Chains
     start: Floats | None = None  # Coefficients that are feasible at the first C; by default 0.
-    finish: Callable[[Solution], Solution] = lambda solution: (
-        solution
-    )  # Run in the solver's thread.
+    finish: Callable[[Solution], Solution] = lambda found: found  # Run in the solver's thread.
 
 
 class ChainSolver(Protocol):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from krkgpu.support.arrays import ArrayModule, to_host
+from krkgpu.support.arrays import Array, ArrayModule, array_module, to_host
 from krkgpu.support.errors import BackendError
 from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import Kernel
@@ -182,12 +182,10 @@ class Tally:
     It takes fits in any order, and gives a cell's result once all its folds are in.
     """
 
-    def __init__(self, problem: Problem, scoring: str, xp: ArrayModule = np) -> None:
-        weights, held_out = problem.row_weights, [fold.held_out for fold in problem.folds]
-        self._labels = [xp.asarray(problem.y[rows]) for rows in held_out]
-        self._weights = [None if weights is None else xp.asarray(weights[r]) for r in held_out]
+    def __init__(self, problem: Problem, scoring: str) -> None:
+        self._problem, self._scoring = problem, scoring
+        self._truths: dict[tuple[int, ArrayModule], tuple[Array, Array | None]] = {}
         self._trained = [problem.trained_classes(fold) for fold in problem.folds]
-        self._scoring, self._xp = scoring, xp
         self._waiting: dict[Cell, dict[int, tuple[int, float, bool]]] = defaultdict(dict)
 
     def count(self, fits: Generator[Fits, None, None]) -> Iterator[tuple[Fits, list[CellResult]]]:
@@ -197,11 +195,12 @@ class Tally:
                 yield part, self.add(part)
 
     def add(self, fits: Fits) -> list[CellResult]:
-        if not self._xp.isfinite(fits.scores).all():
-            finite = to_host(self._xp.isfinite(fits.scores).all(axis=(1, 2)))
+        xp = array_module(fits.scores)
+        finite = to_host(xp.isfinite(fits.scores).all(axis=-1)).all(axis=-1)
+        if not finite.all():
             cell = fits.cells[int(finite.argmin())]
             raise BackendError(f"{cell}, fold {fits.fold + 1}: a score is not a finite number")
-        labels, weights = self._labels[fits.fold], self._weights[fits.fold]
+        labels, weights = self._truth(fits.fold, xp)
         trained = self._trained[fits.fold]
         counts = to_host((vote(fits.scores) == labels).sum(axis=1)).tolist()
         finished = []
@@ -210,9 +209,17 @@ class Tally:
             if self._scoring != "accuracy" or weights is not None:
                 score = score_of(self._scoring, labels, fits.scores[line], weights, trained)
             self._waiting[cell][fits.fold] = (correct, score, fits.converged[line] is False)
-            if len(self._waiting[cell]) == len(self._labels):
+            if len(self._waiting[cell]) == len(self._trained):
                 finished.append(self._finish(cell))
         return finished
+
+    def _truth(self, fold: int, xp: ArrayModule) -> tuple[Array, Array | None]:
+        """Return the labels and weights of a fold's held-out rows, where its scores are."""
+        if (fold, xp) not in self._truths:
+            rows, weights = self._problem.folds[fold].held_out, self._problem.row_weights
+            there = None if weights is None else xp.asarray(weights[rows])
+            self._truths[fold, xp] = xp.asarray(self._problem.y[rows]), there
+        return self._truths[fold, xp]
 
     def _finish(self, cell: Cell) -> CellResult:
         by_fold = self._waiting.pop(cell)

@@ -1,179 +1,179 @@
 """Launching the CUDA solver until every chain is finished."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from krkgpu.solver.gpu.source import OPTIONS, cuda_source
-from krkgpu.solver.gpu.state import OUTGROWN, STEP, THREADS, Shape
+from krkgpu.solver.gpu import state
+from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.entries import (
+    KERNEL_TERMS,
+    LAUNCH_TERMS,
+    Points,
+    RowCache,
+    kernel_table,
+    patches,
+)
+from krkgpu.solver.gpu.state import COUNT, DONE, MEMBERS, PHASE, THREADS, largest_room
+from krkgpu.solver.gpu.waves import Packing, Part, Wave, plan_waves, threads_for
 from krkgpu.solver.memory import face_rows
 from krkgpu.solver.task import Solution, Task
-from krkgpu.support.arrays import Array, ArrayModule, Floats
-from krkgpu.svm.kernel import RBF, Kernel
+from krkgpu.support.arrays import Ints
 
 # About 50 ms: short enough for progress, for Ctrl-C and for a display's watchdog.
 LAUNCH_CYCLES = 80_000_000
+# While SMs are idle they take the larger updates of g. A chain waits for that until its launch
+# ends, so launches are then short, and several are queued at once.
+_SHORT_CYCLES, _QUEUED = 400_000, 4
+HANDOVER, _HANDOVER_ON_A_FULL_CARD = 2**19, 2**23  # Kernel entries of one update.
 # Every chain in flight has a factor of its own, so each starts with little room for one.
 _FIRST_ROOM, _FIRST_ROOM_SHARE = 1024, 1 / 32
-_FILL_TERMS = 2**29  # Of distances and exponentials, in one launch of fill_rows.
-
-
-class Kernels:
-    """Compiles the source, or takes it from CuPy's cache."""
-
-    def __init__(self, xp: ArrayModule) -> None:
-        module = xp.RawModule(code=cuda_source(), options=OPTIONS)
-        self.fill_rows, self.advance = map(module.get_function, ("fill_rows", "advance"))
-        self.xp = xp
-
-
-class Slot(NamedTuple):
-    """One chain of one task, which one block solves."""
-
-    task: int
-    chain: int
-
-
-@dataclass(frozen=True)
-class Wave:
-    """Chains that are on the card together."""
-
-    slots: list[Slot]
-    stored: int  # Rows of each kernel's matrix that are kept; the others are computed on demand.
-
-
-def plan_waves(tasks: Sequence[Task], n: int, chain_bytes: int, room: int) -> Iterator[Wave]:
-    """Take whole kernels while their whole matrices fit, and else what does fit of one kernel."""
-    by_kernel: dict[Kernel, list[Slot]] = defaultdict(list)
-    for index, task in enumerate(tasks):
-        by_kernel[task.kernel] += [Slot(index, chain) for chain in range(len(task.chains))]
-    wave, left = list[Slot](), room
-    for kernel in sorted(by_kernel, reverse=True):  # So that the slow gammas share a wave.
-        slots = by_kernel[kernel]
-        needed = 8 * n * n + len(slots) * chain_bytes
-        if wave and needed > left:
-            yield Wave(wave, n)
-            wave, left = [], room
-        if needed <= left:
-            wave, left = wave + slots, left - needed
-            continue
-        at_once = max(1, min(len(slots), max(room - 8 * n * n, room // 2) // chain_bytes))
-        stored = min(n, max(0, room - at_once * chain_bytes) // (8 * n))
-        yield from (Wave(slots[k : k + at_once], stored) for k in range(0, len(slots), at_once))
-    if wave:
-        yield Wave(wave, n)
+_WATCHDOG_LINES = 16_384  # A turn passes over the factor, and one SM reads this one in good time.
 
 
 class GpuSolver:
     """Solves tasks on the points `x`, within `memory` bytes of the card."""
 
     def __init__(
-        self, x: Floats, kernels: Kernels, tol: float, face_limit: int, memory: int
+        self, x: Any, is_rbf: bool, card: Card, tol: float, face_memory: float, memory: int
     ) -> None:
-        self._kernels, self._xp, self._tol = kernels, kernels.xp, tol
-        self._n, self._features = x.shape
-        self._by_feature, self._memory = self._send(x.T, np.float64), memory - x.nbytes
-        self.face_limit = face_limit
+        self._points, self._tol = Points(card, x, is_rbf), tol
+        self._memory = memory - self._points.nbytes
+        limit = largest_room(self._points.n, face_memory - self._points.nbytes)
+        self.face_limit = min(limit, _WATCHDOG_LINES) if card.has_watchdog else limit
         self.first_room = min(_FIRST_ROOM, face_rows(_FIRST_ROOM_SHARE * memory))
 
     def solve(
         self, tasks: Sequence[Task], coefficients: bool, room: int
     ) -> Generator[tuple[int, Solution | None], None, None]:
-        shape = Shape.of(list(tasks), room, coefficients)
-        parts: dict[int, dict[int, Solution | None]] = defaultdict(dict)
-        for wave in plan_waves(tasks, self._n, shape.chain_bytes, self._memory):
-            # Else the pool would split the last wave's matrices, and could never give them back.
-            self._xp.get_default_memory_pool().free_all_blocks()
-            for (index, chain), solution in self._run(wave, tasks, shape):
-                parts[index][chain] = solution
-                if len(parts[index]) == len(tasks[index].chains):
-                    yield index, _joined(tasks[index], parts.pop(index))
+        by_threads: dict[int, list[Part]] = defaultdict(list)
+        for index, task in enumerate(tasks):
+            whole = Part(index, task, range(len(task.chains)), coefficients)
+            by_threads[threads_for(task.chains)].append(whole)
+        found: dict[int, dict[range, Solution | None]] = defaultdict(dict)
+        for threads, parts in by_threads.items():
+            for wave in plan_waves(parts, self._points.n, room, self._memory):
+                # Else the pool would split the last wave's matrices, and never give them back.
+                self._points.card.xp.get_default_memory_pool().free_all_blocks()
+                for part, solution in self._run(wave, threads):
+                    found[part.index][part.chains] = solution
+                    if sum(map(len, found[part.index])) == len(part.task.chains):
+                        yield part.index, _joined(part.task, found.pop(part.index))
 
-    def _send(self, values: Any, kind: Any) -> Array:
-        """A kernel gets a bare pointer: it knows nothing of strides or of types."""
-        return self._xp.asarray(np.ascontiguousarray(values, kind))
-
-    def _matrices(self, kernels: Array, stored: int) -> Array:
-        n, count = self._n, len(kernels)
-        matrices = self._xp.empty((count, stored, n), np.float64)
-        step = max(1, _FILL_TERMS // (n * (self._features + 20 * count)))
-        for first in range(0, stored, step):
-            sizes = np.int32(n), np.int32(self._features)
-            where = np.int32(count), np.int32(first), np.int32(stored)
-            arguments = (self._by_feature, *sizes, kernels, *where, matrices)
-            self._kernels.fill_rows((min(step, stored - first),), (THREADS,), arguments)
-        return matrices
-
-    def _inputs(self, wave: Wave, all_tasks: Sequence[Task], shape: Shape) -> list[Any]:
-        """Return the arguments of `advance` that it only reads."""
-        tasks = [all_tasks[slot.task] for slot in wave.slots]
-        spans = [_span(all_tasks, slot) for slot in wave.slots]
-        places = {kernel: k for k, kernel in enumerate(dict.fromkeys(t.kernel for t in tasks))}
-        numbers = [(k.gamma, -1 if k.name == RBF else k.degree, k.coef0) for k in places]
-        kernels = self._send(numbers, np.float64)
-
-        def table(lines: Iterable[Any], length: int, kind: Any) -> Array:
-            padded = np.zeros((len(tasks), length), kind)
-            for target, line in zip(padded, lines, strict=True):
-                target[: len(line)] = line
-            return self._send(padded, kind)
-
-        def by_row(of: Callable[[Task], Any], kind: Any = np.float64) -> Array:
-            return table((of(t)[span] for t, span in zip(tasks, spans, strict=True)), shape.n, kind)
-
-        return [
-            *(self._by_feature, np.int32(self._n), np.int32(self._features)),
-            *(np.float64(self._tol), np.int32(self.face_limit)),
-            *(kernels, self._matrices(kernels, wave.stored), np.int32(wave.stored)),
-            self._send([places[task.kernel] for task in tasks], np.int32),
-            *(np.int32(shape.n), self._send([span.stop - span.start for span in spans], np.int32)),
-            by_row(lambda task: task.chains.rows, np.int32),
-            by_row(lambda task: task.chains.signs),
-            by_row(lambda task: task.chains.weights),
-            by_row(lambda task: [] if task.start is None else task.start),
-            table((task.c_values for task in tasks), shape.steps, np.float64),
-            *(self._send([len(task.c_values) for task in tasks], np.int32), np.int32(shape.steps)),
-            table((task.chains.held_out for task in tasks), shape.scored, np.int32),
-            *map(np.int32, (shape.scored, shape.coefficients, shape.capacity, shape.room)),
-            np.int64(LAUNCH_CYCLES),
-        ]
-
-    def _run(
-        self, wave: Wave, tasks: Sequence[Task], shape: Shape
-    ) -> Iterator[tuple[Slot, Solution | None]]:
-        arrays = shape.allocate(self._xp, len(wave.slots))
-        arguments = (*self._inputs(wave, tasks, shape), *arrays.values())
-        steps = np.array([len(tasks[slot.task].c_values) for slot in wave.slots])
-        running = np.ones(len(steps), bool)
+    def _run(self, wave: Wave, threads: int) -> Iterator[tuple[Part, Solution | None]]:
+        on_card = WaveOnCard(self._points, wave, threads, self._tol, self.face_limit)
+        firsts = np.cumsum([0, *(len(part.chains) for part in wave.parts[:-1])])
+        running = np.ones(len(firsts), bool)
         while running.any():
-            self._kernels.advance((len(steps),), (THREADS,), arguments)
-            progress = arrays["progress"].get()
-            outgrown = running & (progress[:, OUTGROWN] != 0)
-            yield from ((wave.slots[block], None) for block in np.flatnonzero(outgrown).tolist())
-            finished = np.flatnonzero(running & (progress[:, STEP] == steps))
-            running[finished], running[outgrown] = False, False
-            beta, offsets, converged = (
-                arrays[name][self._xp.asarray(finished)].get()
-                for name in ("coefficients", "offsets", "converged")
+            progress = on_card.progress.get()
+            least = np.minimum.reduceat(progress[:, PHASE], firsts)
+            ended = np.flatnonzero(running & (least >= state.OUTGROWN)).tolist()
+            solutions = [on_card.solution(k) if least[k] == state.FINISHED else None for k in ended]
+            running[ended] = False
+            if running.any():  # First, so that the card works while those are counted.
+                on_card.queue_launches(progress)
+            yield from zip((wave.parts[k] for k in ended), solutions, strict=True)
+
+
+class WaveOnCard:
+    """A wave's arrays on the card, and the launches that take it further."""
+
+    def __init__(self, points: Points, wave: Wave, threads: int, tol: float, limit: int) -> None:
+        card, xp, packing = points.card, points.card.xp, Packing(wave)
+        self._points, self._card, self._wave, self._threads = points, card, wave, threads
+        self._kernels = card.send(kernel_table(wave.kernels), np.float64)
+        self._cache = RowCache(points, wave.cached_rows) if wave.cached_rows else None
+        self._source = self._cache.rows if self._cache else points.matrices(self._kernels)
+        self._lengths, self._results_at = packing.table[:, 0], packing.results_at.tolist()
+        self._results = xp.empty(self._results_at[-1], np.float64)
+        self._request_length = state.REQUEST_LENGTH if self._cache else 0
+        self._requests = xp.empty((wave.chains, max(1, self._request_length)), np.int32)
+        self.progress = xp.zeros((wave.chains, state.PROGRESS_BYTES // 4), np.int32)
+        self._chains = (
+            *(card.send(packing.table, np.int64), self.progress),
+            *(
+                card.send(packing.array("rows"), np.int32),
+                xp.empty(packing.work_doubles, np.float64),
+            ),
+        )
+        inputs = ("signs", "weights", "starts", "c_values")
+        self._common = (
+            card.send(packing.array("held_out"), np.int32),
+            *(card.send(packing.array(name), np.float64) for name in inputs),
+            *(self._source, self._results, self._requests, np.float64(tol)),
+            *map(np.int32, (points.n, bool(self._cache), limit, self._request_length)),
+        )
+
+    def solution(self, k: int) -> Solution:
+        results = self._results[self._results_at[k] : self._results_at[k + 1]]
+        return self._wave.parts[k].solution(results.get())
+
+    def queue_launches(self, progress: Ints) -> None:
+        """Do what the chains wait for, and let them go on."""
+        card, running = self._card, progress[:, PHASE] < state.OUTGROWN
+        chains, entry_terms = int(running.sum()), KERNEL_TERMS if self._cache else 2
+        piece = max(1, LAUNCH_TERMS // (entry_terms * int(self._lengths[running].sum())))
+        cycles = LAUNCH_CYCLES // math.ceil(chains / card.resident_blocks(self._threads))
+        if self._cache:
+            self._compute_blocks(progress)
+            slots, piece = self._provide_rows(self._cache, progress, piece)
+            self._update_and_advance(chains, slots, piece, 1, min(cycles, _QUEUED * _SHORT_CYCLES))
+        elif chains < card.sms:
+            for _ in range(_QUEUED):
+                self._update_and_advance(
+                    chains, self._requests, piece, HANDOVER, min(cycles, _SHORT_CYCLES)
+                )
+        else:
+            self._update_and_advance(
+                chains, self._requests, piece, _HANDOVER_ON_A_FULL_CARD, cycles
             )
-            for k, block in enumerate(finished.tolist()):
-                slot, fits = wave.slots[block], slice(steps[block])
-                span, scored = _span(tasks, slot), len(tasks[slot.task].chains.held_out)
-                scores = arrays["scores"][block, fits, :scored].copy() if scored else None
-                kept = beta[k, fits, : span.stop - span.start] if shape.coefficients else None
-                yield slot, Solution(scores, kept, offsets[k, fits, None], converged[k, fits] != 0)
+
+    def _update_and_advance(
+        self, running: int, slots: Any, piece: int, handover: int, cycles: int
+    ) -> None:
+        card, chains = self._card, self._wave.chains
+        blocks, piece = math.ceil(self._lengths.max() / THREADS), min(piece, self._points.n)
+        source = self._kernels, self._source, np.int32(self._points.n), np.int32(bool(self._cache))
+        sizes = map(np.int32, (self._request_length, piece, blocks))
+        card.update_gradients(
+            (chains * blocks,), (THREADS,), (*self._chains, *source, slots, *sizes)
+        )
+        shared = card.shared_bytes(running, self._threads)
+        limits = np.int32(shared), np.int32(piece), np.int64(handover), np.int64(cycles)
+        arguments = (*self._chains, *self._common, *limits)
+        card.advance((chains,), (self._threads,), arguments, shared_mem=shared)
+
+    def _compute_blocks(self, progress: Ints) -> None:
+        if len(waiting := np.flatnonzero(progress[:, PHASE] == state.AWAIT_BLOCK)):
+            each = patches(int(progress[waiting, MEMBERS].max())) ** 2
+            arguments = (
+                self._kernels,
+                self._card.send(waiting, np.int32),
+                np.int64(each),
+                *self._chains,
+            )
+            self._points.compute(self._card.compute_blocks, each * len(waiting), 1, *arguments)
+
+    def _provide_rows(self, cache: RowCache, progress: Ints, piece: int) -> tuple[Any, int]:
+        """Return the slots of the requested rows, and how many of each chain's fit together."""
+        left = (progress[:, COUNT] - progress[:, DONE]) * (progress[:, PHASE] == state.AWAIT_ROWS)
+        requests, places = self._requests.get(), np.arange(self._request_length)
+        piece = min(piece, self._request_length)
+        wanted = places < np.minimum(left, piece)[:, None]
+        while len(np.unique(requests[wanted])) > len(cache.rows):
+            piece //= 2
+            wanted &= places < piece
+        requests[wanted] = cache.slots_of(requests[wanted])
+        return self._card.send(requests, np.int32), piece
 
 
-def _span(tasks: Sequence[Task], slot: Slot) -> slice:
-    return slice(*tasks[slot.task].chains.starts[slot.chain : slot.chain + 2].tolist())
-
-
-def _joined(task: Task, by_chain: dict[int, Solution | None]) -> Solution | None:
-    parts = [part for chain in sorted(by_chain) if (part := by_chain[chain])]
-    if len(parts) < len(by_chain):
+def _joined(task: Task, by_chains: dict[range, Solution | None]) -> Solution | None:
+    in_order = sorted(by_chains, key=lambda chains: chains.start)
+    parts = [part for chains in in_order if (part := by_chains[chains])]
+    if len(parts) < len(by_chains):
         return None
     kept = [part.coefficients for part in parts if part.coefficients is not None]
     offsets, converged = [part.offsets for part in parts], [part.converged for part in parts]

@@ -1,85 +1,64 @@
-"""The layout of a chain's device memory. source.py gives these names to the CUDA code."""
+"""The layout of device memory. source.py gives these names and numbers to the CUDA code."""
 
-from dataclasses import dataclass
+import bisect
 from typing import Any
 
 import numpy as np
 
 from krkgpu.solver.method import MIN_VIOLATORS, WORKING_SET
-from krkgpu.solver.task import Task
-from krkgpu.support.arrays import ArrayModule
 
 THREADS = 256
+PANEL = 32  # Lines of the factor that one warp solves.
+PATCH = 64  # The side of a square of kernel entries that one block computes.
+MAX_VIOLATORS = 512
+LINES_PER_SMO_STEP = 4
+MEMBER_BYTES, LINE_BYTES, PROGRESS_BYTES, SCRATCH_BYTES = 72, 88, 88, 768
+TILE_BYTES, PATCH_BYTES = 8 * PANEL * (PANEL + 1), 256 * PATCH
+REQUEST_LENGTH = 512
 
-# Arrays of chains by vectors by length, with the names of their vectors.
-LAYOUT = {
-    "ROW_FLOATS": ("BETA", "G", "LO", "HI", "CHANGE"),
-    "ROW_INTS": ("POSITION", "CHANGED", "CONTAINS"),
-    "MEMBER_FLOATS": (
-        *("SET_BETA", "SET_G", "SET_LO", "SET_HI", "PIVOTS", "INVERSE_PIVOTS", "ONES", "SLOPE"),
-        *("DIRECTION", "FACE_BETA", "FACE_G", "GIVEN", "SOLVED", "KEEP", "TAKE", "DIAGONAL"),
-    ),
-    "MEMBER_INTS": ("MEMBERS", "VIOLATORS", "FACE_ROWS", "PLACES", "QUEUE"),
+ENUMS = {
+    "ROW_FLOATS": ("BETA", "G", "LO", "HI", "CHANGE", "PARTIAL_SUM"),
     "KERNEL": ("GAMMA", "DEGREE", "COEF0"),
-    "PROGRESS": (
-        *("STEP", "IDLE", "WIDE", "PARTIAL_WORK", "DRIFT", "LEAST_VIOLATION"),
-        *("FACE_SIZE", "OUTGROWN"),
+    # From AWAIT_BLOCK on, a chain cannot go on within its launch.
+    "PHASES": (
+        *("START", "RESTART", "SURVEY", "LOAD", "SMO", "DROP", "APPEND", "DESCEND", "STORE"),
+        *("AWAIT_BLOCK", "AWAIT_ROWS", "OUTGROWN", "FINISHED"),
     ),
 }
-STEP, IDLE, OUTGROWN = map(LAYOUT["PROGRESS"].index, ("STEP", "IDLE", "OUTGROWN"))
+AWAIT_BLOCK, AWAIT_ROWS, OUTGROWN, FINISHED = range(len(ENUMS["PHASES"]))[-4:]
+PHASE, COUNT, DONE, MEMBERS = range(4)  # The first integers of a chain's Progress.
+
+# What the CUDA code is told of each chain. A name that ends in _at is a place in a flat array, or
+# -1 for none. `first` is that of its rows, signs and weights; `room` is for the lines of its face.
+LAYOUT = (
+    *("n", "room", "kernel", "steps", "first", "start_at", "c_values_at", "held_out_at", "scored"),
+    *("rows_at", "members_at", "lines_at", "tiles_at", "block_at"),
+    *("results_at", "results_stride", "offset_at", "coefficients_at"),
+)
 
 
-@dataclass(frozen=True)
-class Shape:
-    """The lengths that all chains of a launch share. Shorter chains are padded."""
+def work_doubles(n: Any, room: int, is_cached: bool) -> dict[str, Any]:
+    """Return the length of each part of the working memory of a chain, or of chains, of n rows."""
+    lines = np.minimum(n, room)
+    members = np.maximum(WORKING_SET, lines + np.clip(lines // 2, MIN_VIOLATORS, MAX_VIOLATORS))
+    panels = -(-lines // PANEL)
+    return {
+        "rows_at": (len(ENUMS["ROW_FLOATS"]) + 1) * n,
+        "members_at": members * MEMBER_BYTES // 8,
+        "lines_at": lines * LINE_BYTES // 8,
+        "tiles_at": panels * (panels + 1) // 2 * TILE_BYTES // 8,
+        "block_at": is_cached * np.minimum(members, n) ** 2,
+    }
 
-    n: int
-    room: int  # For the lines of a face.
-    steps: int
-    scored: int
-    coefficients: int  # n, or 0 when they are not wanted.
 
-    @classmethod
-    def of(cls, tasks: list[Task], room: int, coefficients: bool) -> "Shape":
-        n, steps = max(t.chains.longest for t in tasks), max(len(t.c_values) for t in tasks)
-        scored = max(len(task.chains.held_out) for task in tasks)
-        return cls(n, min(room, n), steps, scored, n * coefficients)
+def chain_bytes(n: Any, room: int, is_cached: bool, result_doubles: Any) -> Any:
+    """With its inputs, as though it shared them with no other chain."""
+    small = PROGRESS_BYTES + 8 * len(LAYOUT) + is_cached * 8 * REQUEST_LENGTH
+    return 8 * (sum(work_doubles(n, room, is_cached).values()) + result_doubles + 4 * n) + small
 
-    @property
-    def capacity(self) -> int:
-        """The members of the largest working set."""
-        return max(WORKING_SET, self.room + max(MIN_VIOLATORS, self.room // 2))
 
-    @property
-    def arrays(self) -> dict[str, tuple[tuple[int, ...], Any]]:
-        """The shape and type of each array that a chain writes, in the order of `advance`."""
-        counts = {name: len(vectors) for name, vectors in LAYOUT.items()}
-        return {
-            "row_floats": ((counts["ROW_FLOATS"], self.n), np.float64),
-            "row_ints": ((counts["ROW_INTS"], self.n), np.int32),
-            "member_floats": ((counts["MEMBER_FLOATS"], self.capacity), np.float64),
-            "member_ints": ((counts["MEMBER_INTS"], self.capacity), np.int32),
-            "factors": ((self.room, self.room), np.float64),
-            "progress": ((counts["PROGRESS"],), np.float64),
-            "scores": ((self.steps, self.scored), np.float64),
-            "coefficients": ((self.steps, self.coefficients), np.float64),
-            "offsets": ((self.steps,), np.float64),
-            "converged": ((self.steps,), np.int32),
-        }
-
-    @property
-    def chain_bytes(self) -> int:
-        """The arrays above, the inputs, and a copy of the results as they are handed over."""
-        written = sum(int(np.prod(s)) * np.dtype(kind).itemsize for s, kind in self.arrays.values())
-        results = self.steps * (self.scored + self.coefficients + 1)
-        return written + 8 * (4 * self.n + self.steps + self.scored + 2 + results)
-
-    def allocate(self, xp: ArrayModule, chains: int) -> dict[str, Any]:
-        arrays = {name: xp.empty((chains, *s), kind) for name, (s, kind) in self.arrays.items()}
-        progress = np.zeros(arrays["progress"].shape)
-        progress[:, IDLE] = -1
-        arrays["progress"] = xp.asarray(progress)
-        # `ones` and `slope` turn with the factor even before a descent has set them.
-        arrays["member_floats"][...] = 0.0
-        arrays["converged"][...] = 0
-        return arrays
+def largest_room(n: int, memory: float) -> int:
+    """Return the most lines for which one chain fits, with a little left for rows and results."""
+    rooms = range(PANEL, max(n, WORKING_SET) + 1)
+    fitting = bisect.bisect(rooms, memory, key=lambda room: chain_bytes(n, room, True, 32 * n))
+    return rooms[max(fitting - 1, 0)]

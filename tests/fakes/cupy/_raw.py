@@ -130,9 +130,8 @@ class RawKernel:
         if fault := self._function(blocks, threads, shared_mem, order, starts, ends, path):
             raise cuda.CUDARuntimeError(f"{name}: {fault.decode()}")
         launches.append(Launch(name, blocks, threads, shared_mem, *path))
-        rows = values[0].shape[-1]
-        if name == "fill_rows" and (
-            cuda.has_fault("wrong") or (cuda.has_fault("wrong-later") and rows != 400)
+        if name == "fill_matrices" and (
+            cuda.has_fault("wrong") or (cuda.has_fault("wrong-later") and values[3] != 400)
         ):
             values[-1] **= 30
 

@@ -92,6 +92,7 @@ class Device:
             "MultiProcessorCount": count,
             "MaxSharedMemoryPerMultiprocessor": 1024 * shared,
             "MaxSharedMemoryPerBlockOptin": 1024 * (shared - 1),
+            "KernelExecTimeout": int(has_fault("consumer")),
             "SingleToDoublePrecisionPerfRatio": ratio,
         }
 

@@ -1,159 +1,166 @@
-// Starting a fit from the solution at the previous C.
+// A chain, solved for each C in ascending order. It goes in turns, each of one phase, and none of
+// which passes over the factor more than a few times. It can stop after any turn, and where it stops
+// has no effect on the results. A turn leaves its last barrier to `advance`.
+//
+// A round is SURVEY, LOAD, bursts of SMO with a Newton descent (DROP, APPEND, DESCEND) before each,
+// and STORE.
 
-__device__ bool at_outer_bound(const Chain &chain, int i) {
-    return chain.beta[i] != 0.0 && chain.beta[i] == chain.lo[i] + chain.hi[i];
-}
+constexpr int SMO_STEPS_IN_A_TURN = 128;
 
-// Returns sum(|beta|) and sum(beta).
-__device__ Pair beta_sums(const Chain &chain) {
-    double magnitude = 0.0, sum = 0.0;
-    FOR_MINE(i, 0, chain.n) magnitude += fabs(chain.beta[i]), sum += chain.beta[i];
-    return block_sum(magnitude, sum);
-}
+__device__ void enter(Chain &chain, int phase, int count) { chain.phase = phase, chain.count = count, chain.done = 0; }
 
-// Returns the factor, from 1 to `ratio` = new C / old C, by which to multiply beta.
-__device__ double choose_scale(const Chain &chain, double ratio) {
-    double bounded = 0.0, support = 0.0, linear = 0.0, quadratic = 0.0;
+__device__ void start_chain(Chain &chain) {
+    const long long start_at = chain.home.layout.start_at;
     FOR_MINE(i, 0, chain.n) {
-        bounded += at_outer_bound(chain, i), support += chain.beta[i] != 0.0;
-        linear += fabs(chain.beta[i]), quadratic += chain.beta[i] * (chain.y[i] - chain.g[i]);
+        chain.beta(i) = start_at < 0 ? 0.0 : chain.common.starts[start_at + i];
+        chain.lo(i) = chain.hi(i) = 0.0, chain.home.positions()[i] = -1;
     }
-    const Pair counts = block_sum(bounded, support), terms = block_sum(linear, quadratic);
-    // With none bounded, the old solution is still optimal.
-    if (counts.first == 0.0 || ratio > MAX_SCALE) return 1.0;
-    if (counts.second <= 2 * counts.first || chain.progress.wide || !(terms.second > 0.0))
-        return ratio;  // Keeps every row in its place, and so the face and its factor.
-    return smaller(larger(terms.first / terms.second, 1.0), ratio);  // The best point on the ray.
+    chain.idle_rounds = -1, chain.phase = RESTART;
 }
 
-__device__ void warm_start(Chain &chain) {
-    Progress &state = chain.progress;
-    const double c = chain.c_values[state.step];
-    const double ratio = c / chain.c_values[max(state.step - 1, 0)];
-    const double scale = choose_scale(chain, ratio);
-    FOR_MINE(i, 0, chain.n) {
-        const double y = chain.y[i], bound = c * chain.weight[i] * y;
-        const double lo = smaller(bound, 0.0), hi = larger(bound, 0.0);
-        const bool stays_bound = scale == ratio && at_outer_bound(chain, i);
-        chain.beta[i] = stays_bound ? bound : smaller(larger(scale * chain.beta[i], lo), hi);
-        chain.lo[i] = lo, chain.hi[i] = hi;
-        if (scale != 1.0) chain.g[i] = y - scale * (y - chain.g[i]);
-    }
-    const double total = beta_sums(chain).first;  // Its barriers end this function.
-    if (scale != 1.0) state.drift = scale * (state.drift + ROUNDING) + ROUNDING * total;
-    state.idle_rounds = 0, state.least_violation = FAR;
-    if (!state.wide) state.partial_work = 0.0;
+__device__ void begin_round(Chain &chain, const Survey &found) {
+    const int limit = chain.common.face_limit;
+    const double lines = min(found.free, limit);
+    chain.violation = found.top - found.bottom, chain.middle = (found.top + found.bottom) / 2;
+    // A large face is left to SMO until that has cost as much as factoring it would, and again if
+    // it then grows far past what that has paid for.
+    const double credit = chain.partial_work * (chain.wide ? GROWTH_ON_CREDIT : 1.0);
+    chain.wide = found.free > SMALL_FACE && lines * lines * lines / 3 < credit;
+    chain.whole = (chain.wide || found.free <= SMALL_FACE) && found.free <= limit;
+    if ((chain.wide || chain.whole) && lines > chain.home.layout.room) return enter(chain, OUTGROWN, 0);
+    // A face past the limit is solved in parts, each as large as can be factored.
+    choose_members(chain, found.free, max(WORKING_SET, chain.wide && !chain.whole ? limit : 0));
+    chain.phase = chain.common.is_cached ? AWAIT_BLOCK : LOAD;
 }
 
-// One round of a fit: choose a working set, solve it, and update the gradient.
+__device__ void survey_turn(Chain &chain) {
+    if (chain.idle_rounds < 0) warm_start(chain);
+    const Survey found = survey(chain);
+    if (found.top - found.bottom >= chain.common.tol && chain.idle_rounds < IDLE_ROUNDS) {
+        begin_round(chain, found);
+    } else if (chain.drift > DRIFT_SHARE * chain.common.tol) {
+        chain.phase = RESTART;
+    } else {
+        record_fit(chain, found);
+        chain.step += 1, chain.idle_rounds = -1;
+        if (chain.step == chain.home.layout.steps) chain.phase = FINISHED;
+    }
+}
 
-// Lets Newton descents solve the face and SMO change it.
-__device__ void alternate(const KernelRows &rows, const WorkingSet &ws, Face &face, double tolerance) {
-    for (int burst = 0; burst < MAX_BURSTS; ++burst) {
-        newton_descent(rows, ws, face);
-        if (face.outgrown) return;
-        if (smo_burst(rows, ws, MIN_BURST + face.size * face.size / (4 * ws.m), tolerance)) return;
+__device__ void load_turn(Chain &chain) {
+    load_members(chain);
+    chain.bursts = 0;
+    enter(chain, chain.whole ? DROP : SMO, chain.whole ? -1 : 4 * chain.members);
+}
+
+__device__ void smo_turn(Chain &chain) {
+    const double share = chain.whole ? INNER_SHARE : PARTIAL_INNER_SHARE;
+    const int steps = min(chain.count - chain.done, SMO_STEPS_IN_A_TURN);
+    if (smo_steps(chain, steps, larger(chain.common.tol / 2, share * chain.violation))) return enter(chain, STORE, 0);
+    if ((chain.done += steps) < chain.count) return;
+    enter(chain, (chain.whole || chain.wide) && chain.bursts < MAX_BURSTS ? DROP : STORE, -1);
+}
+
+// On a card a descent costs about one SMO step for every few lines, whatever the set's size.
+__device__ void begin_burst(Chain &chain) {
+    chain.bursts += 1;
+    enter(chain, SMO, MIN_BURST + chain.lines / LINES_PER_SMO_STEP);
+}
+
+// The count is -1 until the stale lines have been queued. The last goes first.
+__device__ void drop_turn(Chain &chain) {
+    if (chain.count < 0) chain.count = queue_stale_lines(chain);
+    if (chain.count > 0) return drop_line(chain, chain.face[--chain.count].source);
+    close_holes(chain);
+    const int wanted = min(chain.lines + queue_free_members(chain), chain.common.face_limit);
+    enter(chain, wanted > chain.home.layout.room ? OUTGROWN : APPEND, wanted - chain.lines);
+}
+
+__device__ void append_turn(Chain &chain) {
+    if (const int count = min(warps(), chain.count - chain.done)) {
+        append_rows(chain, chain.set + chain.done, count);
+        chain.done += count;
+    } else if (chain.lines < 2) {
+        begin_burst(chain);
+    } else {
+        start_descent(chain);
+        enter(chain, DESCEND, chain.lines);
+    }
+}
+
+// The count is of the rows that are still free.
+__device__ void descend_turn(Chain &chain) {
+    if (chain.count > 1) {
+        find_direction(chain, chain.count);
+        const int blocking = step_to_bound(chain);
+        chain.count = blocking < 0 ? 0 : chain.count - 1;
+        if (blocking >= 0) drop_line(chain, blocking);
+    } else {
+        if (!accept_if_better(chain)) clear_face(chain);
+        begin_burst(chain);
     }
 }
 
 // A round is idle if it gained no more than rounding could have, and began at no new low.
-__device__ void note_progress(Chain &chain, double violation, double distance, double gain) {
-    Progress &state = chain.progress;
-    const double noise = ROUNDING * beta_sums(chain).first * distance;
-    const bool is_idle = !(gain > noise || violation < state.least_violation);
-    state.idle_rounds = is_idle ? state.idle_rounds + 1 : 0;
-    state.least_violation = smaller(violation, state.least_violation);
-    state.drift += ROUNDING * distance;
+__device__ int end_round(Chain &chain) {
+    if (!chain.whole) chain.partial_work += chain.members * (chain.n + 4.0 * chain.members);
+    sweep_dust(chain);
+    int changes;
+    const Pair moved = store_members(chain, changes);
+    const double distance = moved.first, noise = ROUNDING * beta_sums(chain).first * distance;
+    const bool is_idle = !(moved.second > noise || chain.violation < chain.least_violation);
+    chain.idle_rounds = is_idle ? chain.idle_rounds + 1 : 0;
+    chain.least_violation = smaller(chain.violation, chain.least_violation);
+    chain.drift += ROUNDING * distance;
+    return changes;
 }
 
-__device__ void run_round(const KernelRows &rows, Chain &chain, WorkingSet &ws, Face &face,
-                          const Survey &found) {
-    Progress &state = chain.progress;
-    const double lines = min(found.free, face.limit), middle = (found.top + found.bottom) / 2;
-    // A large face is left to SMO until that has cost as much as factoring it would, and again if
-    // it then grows far past what that has paid for.
-    const double credit = state.partial_work * (state.wide ? GROWTH_ON_CREDIT : 1.0);
-    state.wide = found.free > SMALL_FACE && lines * lines * lines / 3 < credit;
-    face.outgrown = state.wide && lines > face.room;
-    if (face.outgrown) return;
-    const bool whole = (state.wide || found.free <= SMALL_FACE) && found.free <= face.limit;
-    // A face past the limit is solved in parts, each as large as can be factored.
-    choose_members(chain, ws, whole, max(WORKING_SET, state.wide && !whole ? face.limit : 0), middle);
-    load_members(rows, chain, ws, middle);
-    const double share = whole ? INNER_SHARE : PARTIAL_INNER_SHARE;
-    const double tolerance = larger(chain.tol / 2, share * (found.top - found.bottom));
-    if (whole || (!smo_burst(rows, ws, 4 * ws.m, tolerance) && state.wide))
-        alternate(rows, ws, face, tolerance);
-    if (!whole) state.partial_work += ws.m * (chain.n + 4.0 * ws.m);
-    sweep_dust(ws, chain.tol);
-    const Pair moved = store_members(rows, chain, ws, middle);
-    note_progress(chain, found.top - found.bottom, moved.first, moved.second);
+__device__ void take_turn(Chain &chain) {
+    switch (chain.phase) {
+        case START: return start_chain(chain);
+        case SURVEY: return survey_turn(chain);
+        case LOAD: return load_turn(chain);
+        case SMO: return smo_turn(chain);
+        case DROP: return drop_turn(chain);
+        case APPEND: return append_turn(chain);
+        case DESCEND: return descend_turn(chain);
+        default: update_gradient(chain, chain.phase == STORE ? end_round(chain) : restart_gradient(chain));
+    }
 }
 
-// A chain, solved for each C in ascending order.
-
-// Where a chain's fits go: a line for each C.
-struct Results {
-    const int *held_out;
-    double *scores, *coefficients, *offsets;
-    int *converged;
-    int scored, coefficient_count;  // The lengths of a line; the second may be 0.
-};
-
-__device__ void start_chain(const Chain &chain, const WorkingSet &ws, const Face &face) {
-    FOR_MINE(i, 0, chain.n) {
-        chain.beta[i] = chain.start[i], chain.lo[i] = chain.hi[i] = 0.0;
-        ws.position[i] = -1, face.contains[i] = 0;
-    }
-    __syncthreads();
+// Since the last launch, the grid has computed the block, or applied `piece` more rows.
+__device__ void resume(Chain &chain, int piece) {
+    if (chain.phase == AWAIT_BLOCK) chain.phase = LOAD;
+    if (chain.phase != AWAIT_ROWS) return;
+    chain.done += piece, chain.phase = SURVEY;
+    if (chain.done < chain.count) request_rows(chain);
 }
 
-__device__ void recompute_gradient(const KernelRows &rows, Chain &chain, const WorkingSet &ws) {
-    FOR_MINE(i, 0, chain.n) chain.g[i] = chain.y[i];
-    const int count = compact(
-        chain.n, 0, [&](int i) { return chain.beta[i] != 0.0; },
-        [&](int i, int k) { ws.changed[k] = i, ws.change[k] = chain.beta[i]; });
-    update_gradient(rows, chain.g, ws, count);
-    chain.progress.drift = 0.0;
-}
-
-__device__ void record_fit(Chain &chain, const Survey &found, const Results &out) {
-    const long long step = chain.progress.step;
-    const double offset = found.free ? found.free_sum / found.free : (found.top + found.bottom) / 2;
-    FOR_MINE(k, 0, out.scored) {
-        const int i = out.held_out[k];
-        out.scores[step * out.scored + k] = chain.y[i] - chain.g[i] + offset;
+// Block b takes chain b up where the last launch left it, and works until it must wait for the grid
+// or `cycles` clock cycles have passed.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+advance(const long long *layouts, int *progress, const int *ids, double *work, const int *held_out,
+        const double *signs, const double *weights, const double *starts, const double *c_values,
+        const double *matrices, double *results, int *requests, double tol, int points, int is_cached,
+        int face_limit, int request_length, int shared_bytes, int piece, long long handover,
+        long long cycles) {
+    Progress &saved = ((Progress *)progress)[blockIdx.x];
+    if (saved.phase >= OUTGROWN) return;
+    const Common common{ids, held_out, signs, weights, starts, c_values, matrices, results, requests,
+                        tol, handover, points, is_cached, face_limit, shared_bytes, request_length};
+    const Home home{work, ((const Layout *)layouts)[blockIdx.x]};
+    const double *entries = is_cached ? home.block() : matrices + home.layout.kernel * points * points;
+    Chain chain{saved, common, home, (int)home.layout.n, home.by_row(0), entries, {0}};
+    chain.home_tiles = home.tiles();
+    place_in_shared(chain);
+    copy_shared(chain, true);
+    resume(chain, piece);
+    const long long deadline = clock64() + cycles;
+    while (chain.phase < AWAIT_BLOCK) {
+        take_turn(chain);
+        // The threads read the clock at different moments, and must all decide alike.
+        if (__syncthreads_or(clock64() >= deadline)) break;
     }
-    FOR_MINE(i, 0, min(chain.n, out.coefficient_count))
-        out.coefficients[step * out.coefficient_count + i] = chain.beta[i];
-    const Pair sums = beta_sums(chain);
-    // With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    const bool trusted = ROUNDING * sums.first < chain.tol;
-    const bool balanced = fabs(sums.second) <= MAX_IMBALANCE * sums.first;
-    if (threadIdx.x == 0) {
-        out.offsets[step] = offset;
-        out.converged[step] = trusted && balanced && found.top - found.bottom < chain.tol;
-    }
-    chain.progress.step += 1, chain.progress.idle_rounds = -1;
-}
-
-// Does one round, or finishes a fit.
-__device__ void take_turn(const KernelRows &rows, Chain &chain, WorkingSet &ws, Face &face,
-                          const Results &out) {
-    Progress &state = chain.progress;
-    if (state.idle_rounds < 0) {
-        if (state.step == 0) {
-            start_chain(chain, ws, face);
-            recompute_gradient(rows, chain, ws);
-        }
-        warm_start(chain);
-    }
-    const Survey found = survey(chain);
-    if (found.top - found.bottom >= chain.tol && state.idle_rounds < IDLE_ROUNDS) {
-        run_round(rows, chain, ws, face, found);
-    } else if (state.drift > DRIFT_SHARE * chain.tol) {
-        recompute_gradient(rows, chain, ws);
-    } else {
-        record_fit(chain, found, out);
-    }
+    if (chain.phase < OUTGROWN) copy_shared(chain, false);
+    if (threadIdx.x == 0) saved = chain;
 }

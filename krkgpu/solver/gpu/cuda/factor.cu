@@ -1,146 +1,142 @@
 // The factors U'DU of the face, kept up to date as rows become free and reach their bounds.
-// The solves take LINES lines between barriers; each thread solves that small triangle for itself.
 
-constexpr int LINES = 4;
-
-// Solves U'x = z on the lines from `first` on, into `solved`. It overwrites z.
-__device__ void solve_lower(const Face &face, int first, double *z) {
-    const int f = face.size, t = threadIdx.x;
-    for (int r = first; r < f; r += LINES) {
-        if (t == 0 || r + LINES + t < f) {
-            double x[LINES];
-#pragma unroll
-            for (int a = 0; a < LINES; ++a) {
-                if (r + a >= f) break;
-                x[a] = z[r + a];
-#pragma unroll
-                for (int b = 0; b < a; ++b) x[a] -= x[b] * face.at(r + b, r + a);
-                if (t == 0) face.solved[r + a] = x[a];
-            }
-            FOR_MINE(c, r + LINES, f) {
-                double rest = z[c];
-#pragma unroll
-                for (int a = 0; a < LINES; ++a) rest -= x[a] * face.at(r + a, c);
-                z[c] = rest;
-            }
-        }
-        __syncthreads();
-    }
-}
-
-// Solves Ux = z, into `direction`. It overwrites z.
-__device__ void solve_upper(const Face &face, double *z) {
-    const int t = threadIdx.x;
-    for (int r = face.size - 1; r >= 0; r -= LINES) {
-        if (t == 0 || t <= r - LINES) {
-            double x[LINES];
-#pragma unroll
-            for (int a = 0; a < LINES; ++a) {
-                if (r - a < 0) break;
-                x[a] = z[r - a];
-#pragma unroll
-                for (int b = 0; b < a; ++b) x[a] -= x[b] * face.at(r - a, r - b);
-                if (t == 0) face.direction[r - a] = x[a];
-            }
-            FOR_MINE(line, 0, r - LINES + 1) {
-                double rest = z[line];
-#pragma unroll
-                for (int a = 0; a < LINES; ++a) rest -= x[a] * face.at(line, r - a);
-                z[line] = rest;
-            }
-        }
-        __syncthreads();
-    }
-}
-
-// Adds row i, whose kernel with the rows of the face is in `given`.
-__device__ void append_row(Face &face, int i, double diagonal) {
-    const int f = face.size;
-    solve_lower(face, 0, face.given);
+// What is left of the kernel between this warp's new row and each one up to it, once the old lines
+// have been taken out. Four lanes share each sum. For one warp alone.
+__device__ void fill_corner(const Chain &chain, const Member *queue) {
+    constexpr int PARTS = WARP / MAX_WARPS;
+    const int f = chain.lines, mine = warp(), other = min(lane() / PARTS, mine);
     double explained = 0.0;
-    FOR_MINE(r, 0, f) {
-        face.at(r, f) = face.solved[r] * face.inverse_d[r];
-        explained += face.solved[r] * face.at(r, f);
+#pragma unroll 4
+    for (int r = lane() % PARTS; r < f; r += PARTS)
+        explained += chain.u(r, f + other) * chain.face[r].inverse_pivot * chain.u(r, f + mine);
+    for (int bits = 1; bits < PARTS; bits *= 2) explained += __shfl_xor_sync(ALL_LANES, explained, bits);
+    const double entry = chain.between(queue[mine].queued, queue[other].queued) + (other == mine) * RIDGE;
+    if (lane() % PARTS == 0) scratch().corner[lane() / PARTS][mine] = entry - explained;
+}
+
+// Factors the corner into the new lines, with a lane for each column. For one warp alone.
+__device__ void factor_corner(const Chain &chain, const Member *queue, int count) {
+    const int f = chain.lines, mine = lane();
+    double column[MAX_WARPS], pivot = 0.0;
+#pragma unroll
+    for (int r = 0; r < MAX_WARPS; ++r) column[r] = scratch().corner[r][min(mine, count - 1)];
+#pragma unroll
+    for (int r = 0; r < MAX_WARPS; ++r) {
+        if (r >= count) break;
+        const double its_pivot = larger(__shfl_sync(ALL_LANES, column[r], r), RIDGE);
+        const double entry = column[r] / its_pivot;
+        if (mine == r) pivot = its_pivot;
+        if (r < mine && mine < count) chain.u(f + r, f + mine) = entry;
+#pragma unroll
+        for (int below = r + 1; below < MAX_WARPS; ++below)
+            if (below < count) column[below] -= entry * __shfl_sync(ALL_LANES, column[r], below);
     }
-    const double pivot = larger(diagonal + RIDGE - block_sum(explained).first, RIDGE);
-    if (threadIdx.x == 0) {
-        face.d[f] = pivot, face.inverse_d[f] = 1.0 / pivot;
-        face.rows[f] = i, face.contains[i] = 1;
+    if (mine >= count) return;
+    Line &line = chain.face[f + mine];
+    line.pivot = pivot, line.inverse_pivot = 1.0 / pivot;
+    line.place = queue[mine].queued, line.row = chain.set[line.place].row;
+    chain.set[line.place].in_face = 1;
+}
+
+// Adds the `count` members that the queue names, a warp for each. It ends with no barrier.
+__device__ void append_rows(Chain &chain, const Member *queue, int count) {
+    const int f = chain.lines;
+    const auto column = [&](int r) -> double & { return chain.u(r, f + warp()); };
+    if (warp() < count) {
+        const int p = queue[warp()].queued;
+        solve_in_warp(chain, [&](int r) { return chain.between(p, chain.face[r].place); }, column);
     }
-    face.size = f + 1;
+    __syncthreads();
+    if (warp() < count) fill_corner(chain, queue);
+    __syncthreads();
+    if (warp() < count) {
+        read_ahead<4>(lane(), f, WARP, [&](int r) { return column(r) * chain.face[r].inverse_pivot; },
+                      [&](int r, double scaled) { column(r) = scaled; });
+    }
+    if (warp() == 0) factor_corner(chain, queue, count);
+    chain.lines += count;
+}
+
+// Finds from `solved` how each line below the dropped one turns.
+__device__ void find_rotations(Chain &chain, int dropped) {
+    Line *face = chain.face;
+    const Run run(dropped + 1, chain.lines);
+    const auto growth = [&](int r) { return face[r].solved * face[r].solved * face[r].inverse_pivot; };
+    double t = 0.0;
+    for (int r = run.first; r < run.end; ++r) t += growth(r);
+    t = face[dropped].inverse_pivot + chain.block.running_sum(t).first;
+    for (int r = run.first; r < run.end; ++r) {
+        const double grown = t + growth(r), keep = t / grown;
+        face[r].keep = keep, face[r].take = face[r].solved * face[r].inverse_pivot / grown;
+        face[r].pivot /= keep, face[r].inverse_pivot *= keep;
+        t = grown;
+    }
     __syncthreads();
 }
 
-// Turns one column, of U or a vector, through the lines after `line` and before `end`, and clears
-// its entry in `line`. For one thread alone.
-__device__ void turn_column(const Face &face, double *column, long long stride, int line, int end) {
-    double w = column[line * stride];
-    column[line * stride] = 0.0;
-    for (int r = line + 1; r < end; ++r) {
-        const double old = column[r * stride];
-        column[r * stride] = face.keep[r] * old + face.take[r] * w;
-        w -= face.solved[r] * old;
-    }
+// Turns column c through the lines below the dropped one, and clears its entry in that. `ones` and
+// `slope` are the two columns after the last. For one thread alone.
+__device__ void turn_column(const Chain &chain, int dropped, int c) {
+    struct Turn {
+        double kept, take, taken;
+    };
+    Line *face = chain.face;
+    const int f = chain.lines;
+    const auto entry = [&](int r) -> double & { return c < f ? chain.u(r, c) : c == f ? face[r].ones : face[r].slope; };
+    double w = entry(dropped);
+    entry(dropped) = 0.0;
+    read_ahead<4>(
+        dropped + 1, min(c, f), 1,
+        [&](int r) { return Turn{face[r].keep * entry(r), face[r].take, face[r].solved * entry(r)}; },
+        [&](int r, Turn turn) { entry(r) = turn.kept + turn.take * w, w -= turn.taken; });
 }
 
 // Removes a row, by folding its line into those below as an update of rank one. One solve gives
-// all the rotations, and then every column turns by itself, `ones` and `slope` among them.
-__device__ void drop_line(const Face &face, int line) {
-    const int f = face.size;
-    FOR_MINE(c, line + 1, f) face.given[c] = face.at(line, c);
-    __syncthreads();
-    solve_lower(face, line + 1, face.given);
-    const double *p = face.solved;
-    FOR_MINE(r, line + 1, f) {
-        double t = face.inverse_d[line];
-        for (int k = line + 1; k < r; ++k) t += p[k] * p[k] * face.inverse_d[k];
-        const double grown = t + p[r] * p[r] * face.inverse_d[r];
-        face.keep[r] = t / grown, face.take[r] = p[r] * face.inverse_d[r] / grown;
-    }
-    __syncthreads();
-    FOR_MINE(c, line + 1, f + 2) {
-        if (c < f) {
-            turn_column(face, &face.at(0, c), face.room, line, c);
-            face.d[c] /= face.keep[c], face.inverse_d[c] *= face.keep[c];
-        } else {
-            turn_column(face, c == f ? face.ones : face.slope, 1, line, f);
-        }
-    }
+// all the rotations, and then every column turns by itself. It ends with no barrier.
+__device__ void drop_line(Chain &chain, int dropped) {
+    solve<DOWN>(chain, dropped + 1, [&](int c) { return chain.u(dropped, c); },
+                [&](int r) -> double & { return chain.face[r].solved; });
+    find_rotations(chain, dropped);
+    FOR_MINE(c, dropped + 1, chain.lines + 2) turn_column(chain, dropped, c);
     if (threadIdx.x == 0) {
-        face.contains[face.rows[line]] = 0;
-        face.rows[line] = -1, face.d[line] = 0.0, face.inverse_d[line] = 0.0;
+        Line &line = chain.face[dropped];
+        if (line.place >= 0) chain.set[line.place].in_face = 0;
+        line.row = -1, line.pivot = 0.0, line.inverse_pivot = 0.0;
     }
-    __syncthreads();
 }
 
-// Moves each line's entries left, and then each column's entries up. One thread owns each, and
+// Moves each column's entries up, and then each line's entries left. One thread owns each, and
 // goes through it in the order that reads an entry before writing over it.
-__device__ void close_holes(Face &face) {
-    int *source = face.queue;
-    const int kept = compact(
-        face.size, 0, [&](int r) { return face.rows[r] >= 0; }, [&](int r, int k) { source[k] = r; });
-    if (kept == face.size) return;
-    FOR_MINE(r, 0, kept) {
-        for (int c = r + 1; c < kept; ++c) face.at(source[r], c) = face.at(source[r], source[c]);
+__device__ void close_holes(Chain &chain) {
+    Line *face = chain.face;
+    const int kept = compact(chain.block, chain.lines, 0, [&](int r) { return face[r].row >= 0; },
+                             [&](int r, int k) { face[k].source = r; });
+    if (kept == chain.lines) return;
+    FOR_MINE(c, 0, kept) {
+        const int column = face[c].source;
+        read_ahead(0, c, 1, [&](int r) { return chain.u(face[r].source, column); },
+                   [&](int r, double entry) { chain.u(r, column) = entry; });
     }
     __syncthreads();
-    FOR_MINE(c, 0, kept) {
-        for (int r = 0; r < c; ++r) face.at(r, c) = face.at(source[r], c);
+    FOR_MINE(r, 0, kept) {
+        read_ahead(r + 1, kept, 1, [&](int c) { return chain.u(r, face[c].source); },
+                   [&](int c, double entry) { chain.u(r, c) = entry; });
     }
-    if (threadIdx.x == 0) {
-        for (int r = 0; r < kept; ++r) {
-            face.rows[r] = face.rows[source[r]];
-            face.d[r] = face.d[source[r]], face.inverse_d[r] = face.inverse_d[source[r]];
-        }
+    for (int first = 0; first < kept; first += blockDim.x) {
+        const int r = min(first + (int)threadIdx.x, kept - 1);
+        const Line &from = face[face[r].source];
+        const double pivot = from.pivot, inverse_pivot = from.inverse_pivot;
+        const int row = from.row, place = from.place;
+        __syncthreads();
+        if (r != first + threadIdx.x) continue;
+        face[r].pivot = pivot, face[r].inverse_pivot = inverse_pivot, face[r].row = row, face[r].place = place;
     }
-    face.size = kept;
+    chain.lines = kept;
     __syncthreads();
 }
 
-__device__ void clear_face(Face &face) {
-    FOR_MINE(r, 0, face.size) {
-        if (face.rows[r] >= 0) face.contains[face.rows[r]] = 0;
-    }
-    face.size = 0;
+__device__ void clear_face(Chain &chain) {
+    FOR_MINE(p, 0, chain.members) chain.set[p].in_face = 0;
+    chain.lines = 0;
     __syncthreads();
 }

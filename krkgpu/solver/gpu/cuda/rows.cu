@@ -1,32 +1,59 @@
-// Rows of the kernel matrix: read where they are stored, else computed as they are needed.
+// The update of g from kernel rows: g -= change[k] times the row of point changed[k], for each k.
+// A small one is done by the chain's own block, and any other by the whole grid between two
+// launches, a piece at a time. Both add in the same order.
 
-// Kept out of line, for it would otherwise be copied into every loop of the solver.
-__device__ __noinline__ double computed_entry(Points points, const double *kernel, int i, int j) {
-    return apply_kernel(kernel, measure(points, kernel[DEGREE] < 0, i, j));
-}
-
-// Between two of the chain's rows. For one thread alone.
-__device__ double entry(const KernelRows &rows, int first, int second) {
-    const int i = rows.ids[first], j = rows.ids[second];
-    if (i < rows.stored) return rows.matrix[(long long)i * rows.points.n + j];
-    return computed_entry(rows.points, rows.kernel, i, j);
-}
-
-// Subtracts change[k] times kernel row changed[k] from g. The loop that only reads is kept apart,
-// so that many of its loads can be in flight at once; both add in the same order.
-__device__ void update_gradient(const KernelRows &rows, double *g, const WorkingSet &ws, int count) {
-    FOR_MINE(j, 0, rows.n) {
+__device__ void update_in_block(const Chain &chain) {
+    const int *changed = chain.home.changed();
+    FOR_MINE(j, 0, chain.n) {
+        const double *column = chain.entries + chain.point(j);
         double sum = 0.0;
-        if (rows.stored == rows.points.n) {
-            const double *column = rows.matrix + rows.ids[j];
 #pragma unroll 16
-            for (int k = 0; k < count; ++k)
-                sum = fma(ws.change[k], column[(long long)rows.ids[ws.changed[k]] * rows.points.n], sum);
-        } else {
-            for (int k = 0; k < count; ++k)
-                sum = fma(ws.change[k], entry(rows, ws.changed[k], j), sum);
-        }
-        g[j] -= sum;
+        for (int k = 0; k < chain.count; ++k)
+            sum = fma(chain.change(k), column[(long long)changed[k] * chain.common.points], sum);
+        chain.g(j) -= sum;
     }
-    __syncthreads();
+}
+
+// Leaves the chain waiting for the next piece, and tells the host which rows that needs.
+__device__ void request_rows(Chain &chain) {
+    const Common &common = chain.common;
+    FOR_MINE(k, 0, min(common.request_length, chain.count - chain.done))
+        common.requests[(long long)blockIdx.x * common.request_length + k] = chain.home.changed()[chain.done + k];
+    chain.phase = AWAIT_ROWS;
+}
+
+// Applies the first `count` changes, or asks for that. It ends with no barrier.
+__device__ void update_gradient(Chain &chain, int count) {
+    chain.count = count, chain.done = 0, chain.phase = SURVEY;
+    if ((long long)count * chain.n >= chain.common.handover) request_rows(chain);
+    else if (count) update_in_block(chain);
+}
+
+// Takes `piece` more rows for each chain that waits, with `blocks` blocks for each. `source` is the
+// whole matrices, or a cache of measures in which `slots` locates the rows that were requested.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+update_gradients(const long long *layouts, const int *progress, const int *ids, double *work,
+                 const double *kernels, const double *source, int points, int is_cached,
+                 const int *slots, int request_length, int piece, int blocks) {
+    const long long chain = blockIdx.x / blocks;
+    const Progress &state = ((const Progress *)progress)[chain];
+    const Home home{work, ((const Layout *)layouts)[chain]};
+    const int j = blockIdx.x % blocks * THREADS + threadIdx.x;
+    if (state.phase != AWAIT_ROWS || j >= home.layout.n) return;
+    const int count = min(piece, state.count - state.done);
+    const double *change = home.by_row(CHANGE) + state.done, *column = source + ids[home.layout.first + j];
+    double sum = state.done ? home.by_row(PARTIAL_SUM)[j] : 0.0;
+    if (is_cached) {
+        const int *rows = slots + chain * request_length;
+        const double *kernel = kernels + home.layout.kernel * KERNEL;
+        read_ahead(0, count, 1, [&](int k) { return column[(long long)rows[k] * points]; },
+                   [&](int k, double measure) { sum = fma(change[k], apply_kernel(kernel, measure), sum); });
+    } else {
+        const int *rows = home.changed() + state.done;
+        column += home.layout.kernel * points * points;
+#pragma unroll 16
+        for (int k = 0; k < count; ++k) sum = fma(change[k], column[(long long)rows[k] * points], sum);
+    }
+    if (state.done + count < state.count) home.by_row(PARTIAL_SUM)[j] = sum;
+    else home.by_row(G)[j] -= sum;
 }

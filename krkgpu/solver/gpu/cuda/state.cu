@@ -1,66 +1,153 @@
-// One chain's view of device memory. state.py allocates it, and defines the names in capitals.
+// One chain's view of device memory. state.py lays it out, and defines Layout, the phases and the
+// sizes in capitals.
 
-struct Points {
-    const double *by_feature;
-    int n, features;
+// Members and lines are an odd number of doubles long, which spreads neighbours over the banks of
+// shared memory.
+
+// A row of the working set, with its part of the problem.
+struct Member {
+    double beta, g, lo, hi, diagonal;
+    double g_after;        // A descent.
+    long long row_start;   // Of its kernel row in `entries`.
+    int column;            // Its place in another's kernel row.
+    int row, in_face;
+    int queued;            // Not about this member: an element of whichever list is in use.
 };
 
-// The matrix of one kernel on all points, whose first `stored` rows are in memory.
-struct KernelRows {
-    Points points;
-    const double *kernel;  // GAMMA, DEGREE, which is -1 for the RBF kernel, and COEF0.
-    const double *matrix;
-    int stored;
-    const int *ids;  // The point of each of the chain's n rows.
-    int n;
+// A line of the factor U'DU = K_FF + RIDGE I of the free rows F. A hole's line is zero.
+struct Line {
+    double pivot, inverse_pivot;  // Of D.
+    double ones, slope;           // Solve U'Dz = 1, and U'Dz = g_F less a multiple of `ones`.
+    double direction, beta, solved, keep, take;
+    int row;    // Of the problem, or -1 for a hole.
+    int place;  // In the working set, or -1.
+    int source, padding;  // The line that is to move here.
 };
 
-// Every thread has its own copy of these, and all copies stay equal.
+// Where a chain stands. Every thread has its own copy, and all copies stay equal. Zeros are a start.
 struct Progress {
-    int step;             // Which value of C is being solved.
-    int idle_rounds;      // In a row; -1 before its warm start.
-    bool wide;            // Whether the working set grows to hold every free row.
+    int phase;
+    int count, done;  // The length of the phase's list, and how much of it is behind.
+    int members, lines;
+    int width;        // How many of each the present use of shared memory allows for.
+    int step;         // Which value of C is being solved.
+    int idle_rounds;  // In a row; -1 before its warm start.
+    int bursts;       // Of this round.
+    int whole;        // Whether this round's working set holds every free row.
+    int wide;         // Whether a large face is being factored.
+    int padding;
     double partial_work;  // Work spent on working sets that left free rows out.
     double drift;         // An estimate of the rounding error in g.
-    double least_violation;
+    double least_violation, violation, middle;
 };
 
-struct Chain {
-    const double *y, *weight, *start, *c_values;
-    double *beta, *g, *lo, *hi;
+static_assert(sizeof(Member) == MEMBER_BYTES && sizeof(Line) == LINE_BYTES);
+static_assert(sizeof(Progress) == PROGRESS_BYTES && sizeof(Scratch) == SCRATCH_BYTES);
+
+// U has ones on its diagonal. The part above is kept in square tiles, column after column, so a
+// small face is the first few tiles. A tile's lines are one longer, again for the banks.
+constexpr int TILE_STRIDE = PANEL + 1, TILE = PANEL * TILE_STRIDE;
+static_assert(PANEL == WARP && 8 * TILE == TILE_BYTES);
+
+__device__ int tiles_for(int lines) {
+    const int panels = (lines + PANEL - 1) / PANEL;
+    return panels * (panels + 1) / 2;
+}
+
+// A chain's own global memory.
+struct Home {
+    double *work;
+    const Layout &layout;
+
+    __device__ double *by_row(int which) const { return work + layout.rows_at + which * layout.n; }
+    __device__ int *positions() const { return (int *)by_row(ROW_FLOATS); }  // In the set, or -1.
+    __device__ int *changed() const { return positions() + layout.n; }  // The points of CHANGE.
+    __device__ Member *members() const { return (Member *)(work + layout.members_at); }
+    __device__ Line *lines() const { return (Line *)(work + layout.lines_at); }
+    __device__ double *tiles() const { return work + layout.tiles_at; }
+    __device__ double *block() const { return work + layout.block_at; }
+};
+
+// What is the same for all chains of a launch.
+struct Common {
+    const int *ids, *held_out;
+    const double *signs, *weights, *starts, *c_values;
+    const double *matrices;
+    double *results;
+    int *requests;  // The points whose rows each chain's next piece of an update needs.
     double tol;
+    long long handover;  // Updates of this many kernel entries go to the whole grid.
+    int points, is_cached, face_limit, shared_bytes, request_length;
+};
+
+struct Chain : Progress {
+    const Common &common;
+    Home home;
     int n;
-    Progress progress;
+    double *rows;           // The vectors of `home.by_row`.
+    const double *entries;  // Its kernel's whole matrix, or else the working set's own block.
+    Block block;
+    // In shared memory where they fit, and else at home.
+    Member *set;
+    Line *face;
+    double *shared_tiles, *home_tiles;
+    int shared_tile_count;
+
+    __device__ double &beta(int i) const { return rows[BETA * n + i]; }
+    __device__ double &g(int i) const { return rows[G * n + i]; }
+    __device__ double &lo(int i) const { return rows[LO * n + i]; }
+    __device__ double &hi(int i) const { return rows[HI * n + i]; }
+    __device__ double &change(int k) const { return rows[CHANGE * n + k]; }
+    __device__ int point(int i) const { return common.ids[home.layout.first + i]; }
+    __device__ double y(int i) const { return common.signs[home.layout.first + i]; }
+
+    // The kernel between two members.
+    __device__ double between(int p, int q) const { return entries[set[p].row_start + set[q].column]; }
+
+    __device__ double *tile(int line_panel, int column_panel) const {
+        const int index = column_panel * (column_panel + 1) / 2 + line_panel;
+        return (index < shared_tile_count ? shared_tiles : home_tiles) + (long long)index * TILE;
+    }
+
+    __device__ double &u(unsigned line, unsigned column) const {
+        return tile(line / PANEL, column / PANEL)[line % PANEL * TILE_STRIDE + column % PANEL];
+    }
 };
 
-// The m rows that one round works on, and their part of the problem.
-struct WorkingSet {
-    int *members;
-    int *position;  // For each row of the problem its place in `members`, or -1.
-    int *violators, *changed;
-    double *beta, *g, *lo, *hi, *diagonal, *change;
-    int m;
-};
+// Shared memory takes the members, the lines and the first tiles, in that order, as far as it can.
+__device__ void place_in_shared(Chain &chain) {
+    char *next = (char *)shared_memory + sizeof(Scratch);
+    const char *end = (char *)shared_memory + chain.common.shared_bytes;
+    const auto take = [&](long long bytes, void *else_at) {
+        return bytes <= end - next ? (next += bytes) - bytes : else_at;
+    };
+    const long long members = chain.width, lines = min(chain.width, (int)chain.home.layout.room);
+    chain.set = (Member *)take(members * sizeof(Member), chain.home.members());
+    chain.face = (Line *)take(lines * sizeof(Line), chain.home.lines());
+    chain.shared_tiles = (double *)next, chain.shared_tile_count = (end - next) / TILE_BYTES;
+}
 
-// The free rows F and the factors of their kernel: U'DU = K_FF + RIDGE I. U is upper triangular
-// with ones on its diagonal, of which only the part above is stored. A hole's line is zero.
-struct Face {
-    int *rows;      // For each line its row of the problem, or -1 for a hole.
-    int *contains;  // For each row of the problem.
-    int *places;    // In the working set.
-    int *queue;
-    double *u, *d, *inverse_d;
-    double *ones, *slope;  // Solve U'Dz = 1, and U'Dz = g_F less a multiple of `ones`.
-    double *direction, *beta, *g, *given, *solved, *keep, *take;
-    int size;
-    int room, limit;  // The most lines that these arrays hold, and that the method may use.
-    bool outgrown;    // Whether the chain has had to stop because it needs more room.
+// Copies what is in use into shared memory, or back home.
+__device__ void copy_shared(const Chain &chain, bool inward) {
+    const auto copy = [&](void *shared, void *home, int bytes) {
+        const long long *from = (long long *)(inward ? home : shared);
+        long long *to = (long long *)(inward ? shared : home);
+        read_ahead(threadIdx.x, shared == home ? 0 : bytes / 8, blockDim.x,
+                   [&](int k) { return from[k]; }, [&](int k, long long bits) { to[k] = bits; });
+    };
+    __syncthreads();
+    copy(chain.set, chain.home.members(), chain.members * sizeof(Member));
+    copy(chain.face, chain.home.lines(), chain.lines * sizeof(Line));
+    copy(chain.shared_tiles, chain.home_tiles, min(chain.shared_tile_count, tiles_for(chain.lines)) * TILE_BYTES);
+    __syncthreads();
+}
 
-    __device__ double &at(int line, int column) const { return u[(long long)line * room + column]; }
-};
-
-// Returns one of this block's vectors, from an array of blocks by `vectors` by `length`.
-template <class T>
-__device__ T *vector_of(T *array, int vectors, int which, long long length) {
-    return array + ((long long)blockIdx.x * vectors + which) * length;
+// Divides shared memory anew for a round. Where a thing is kept has no effect on the results.
+__device__ void make_room(Chain &chain, int members) {
+    const int width = (max(members, chain.lines) + PANEL - 1) / PANEL * PANEL;
+    if (width == chain.width) return;
+    copy_shared(chain, false);
+    chain.width = width;
+    place_in_shared(chain);
+    copy_shared(chain, true);
 }

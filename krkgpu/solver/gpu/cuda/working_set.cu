@@ -1,4 +1,4 @@
-// Choosing the rows of a round.
+// Choosing the rows of a round, and moving their part of the problem into the set and back.
 
 struct Survey {
     double top, bottom;  // max(g[beta < hi]) and min(g[beta > lo]).
@@ -6,99 +6,114 @@ struct Survey {
     int free;
 };
 
-__device__ bool is_free(const Chain &chain, int i) {
-    return chain.lo[i] < chain.beta[i] && chain.beta[i] < chain.hi[i];
+// A row's part of the problem, read at once.
+struct Row {
+    double beta, g, lo, hi;
+};
+
+__device__ Row row_of(const Chain &chain, int i) { return {chain.beta(i), chain.g(i), chain.lo(i), chain.hi(i)}; }
+
+template <class RowOrMember>
+__device__ bool is_free(const RowOrMember &row) {
+    return (row.lo < row.beta) & (row.beta < row.hi);
 }
 
-__device__ Survey survey(const Chain &chain) {
+__device__ Survey survey(Chain &chain) {
     double top = -FAR, minus_bottom = -FAR, free = 0.0, free_sum = 0.0;
+#pragma unroll 4
     FOR_MINE(i, 0, chain.n) {
-        if (chain.beta[i] < chain.hi[i]) top = larger(chain.g[i], top);
-        if (chain.beta[i] > chain.lo[i]) minus_bottom = larger(-chain.g[i], minus_bottom);
-        if (is_free(chain, i)) free += 1.0, free_sum += chain.g[i];
+        const Row row = row_of(chain, i);
+        if (row.beta < row.hi) top = larger(row.g, top);
+        if (row.beta > row.lo) minus_bottom = larger(-row.g, minus_bottom);
+        if (is_free(row)) free += 1.0, free_sum += row.g;
     }
-    const Pair extremes = block_max(top, minus_bottom), sums = block_sum(free, free_sum);
+    const Pair extremes = chain.block.largest(top, minus_bottom), sums = chain.block.sum(free, free_sum);
     return {extremes.first, -extremes.second, sums.second, (int)sums.first};
 }
 
 // Returns the row of a bucket that most wants to rise (side 1) or to fall (side -1), or -1. Row i
 // belongs to bucket i % buckets. A free row can go to one side only. For one thread alone.
-__device__ int worst_of_bucket(const Chain &chain, int bucket, int buckets, double side,
-                               double middle, bool whole) {
+__device__ int worst_of_bucket(const Chain &chain, int bucket, int buckets, double side) {
     int worst = -1;
     double most = -FAR;
+#pragma unroll 4
     for (int i = bucket; i < chain.n; i += buckets) {
-        const double excess = side * (chain.g[i] - middle);
-        const bool can_move = chain.beta[i] != (side > 0 ? chain.hi[i] : chain.lo[i]);
-        const bool eligible = is_free(chain, i) ? !whole && excess > 0.0 : can_move;
+        const Row row = row_of(chain, i);
+        const double excess = side * (row.g - chain.middle);
+        const bool can_move = row.beta != (side > 0 ? row.hi : row.lo);
+        const bool eligible = is_free(row) ? !chain.whole && excess > 0.0 : can_move;
         if (eligible && excess > most) worst = i, most = excess;
     }
     return worst;
 }
 
-// Fills the working set with every free row, if `whole`, and with the worst row of each bucket.
-// That takes no sorting, and the worst row of all is always among them.
-__device__ void choose_members(const Chain &chain, WorkingSet &ws, bool whole, int least_size,
-                               double middle) {
-    const auto add = [&](int i, int p) { ws.members[p] = i, ws.position[i] = p; };
-    const int m = whole ? compact(chain.n, 0, [&](int i) { return is_free(chain, i); }, add) : 0;
-    const int size = max(least_size, m + max(MIN_VIOLATORS, m / 2));
-    const int buckets = (size - m) / 2;
-    FOR_MINE(k, 0, 2 * buckets) {
-        const double side = k < buckets ? 1.0 : -1.0;
-        ws.violators[k] = worst_of_bucket(chain, k % buckets, buckets, side, middle, whole);
-    }
-    __syncthreads();
-    ws.m = compact(
-        2 * buckets, m, [&](int k) { return ws.violators[k] >= 0; },
-        [&](int k, int p) { add(ws.violators[k], p); });
+// Fills the working set with the `free` free rows, if it is to be whole, and with the worst row of
+// each bucket. That takes no sorting, and the worst row of all is always among them.
+__device__ void choose_members(Chain &chain, int free, int least_size) {
+    const int m = chain.whole ? free : 0;
+    const int size = max(least_size, m + max(MIN_VIOLATORS, min(m / 2, MAX_VIOLATORS)));
+    const int buckets = min((size - m) / 2, chain.n);
+    make_room(chain, m + 2 * buckets);
+    Member *set = chain.set;
+    FOR_MINE(k, 0, 2 * buckets)
+        set[k].queued = worst_of_bucket(chain, k % buckets, buckets, k < buckets ? 1.0 : -1.0);
+    compact(chain.block, m ? chain.n : 0, 0, [&](int i) { return is_free(row_of(chain, i)); },
+            [&](int i, int p) { set[p].row = i; });
+    chain.members = compact(chain.block, 2 * buckets, m, [&](int k) { return set[k].queued >= 0; },
+                            [&](int k, int p) { set[p].row = set[k].queued; });
 }
-
-// Moving the members' part of the problem into the working set, and back.
 
 // Only differences of g matter, so it is centred for precision.
-__device__ void load_members(const KernelRows &rows, const Chain &chain, const WorkingSet &ws,
-                             double middle) {
-    FOR_MINE(p, 0, ws.m) {
-        const int i = ws.members[p];
-        ws.beta[p] = chain.beta[i], ws.g[p] = chain.g[i] - middle;
-        ws.lo[p] = chain.lo[i], ws.hi[p] = chain.hi[i], ws.diagonal[p] = entry(rows, i, i);
+__device__ void load_members(const Chain &chain) {
+    const bool own_block = chain.common.is_cached;
+    int *positions = chain.home.positions();
+    FOR_MINE(p, 0, chain.members) {
+        Member &member = chain.set[p];
+        const int i = member.row, column = own_block ? p : chain.point(i);
+        const Row row = row_of(chain, i);
+        const long long row_start = (long long)column * (own_block ? chain.members : chain.common.points);
+        const double diagonal = chain.entries[row_start + column];
+        member.beta = row.beta, member.g = row.g - chain.middle, member.lo = row.lo, member.hi = row.hi;
+        member.diagonal = diagonal, member.row_start = row_start, member.column = column;
+        member.in_face = 0, positions[i] = p;
     }
     __syncthreads();
-}
-
-// The kernel between two members. For one thread alone.
-__device__ double between(const KernelRows &rows, const WorkingSet &ws, int p, int q) {
-    return entry(rows, ws.members[p], ws.members[q]);
+    FOR_MINE(r, 0, chain.lines) {
+        Line &line = chain.face[r];
+        line.place = line.row < 0 ? -1 : positions[line.row];
+        if (line.place >= 0) chain.set[line.place].in_face = 1;
+    }
+    __syncthreads();
 }
 
 // Sets to their bound the coefficients that only rounding keeps from it.
-__device__ void sweep_dust(const WorkingSet &ws, double tol) {
+__device__ void sweep_dust(Chain &chain) {
     double largest = 0.0;
-    FOR_MINE(p, 0, ws.m) largest = larger(fabs(ws.beta[p]), largest);
-    const double dust = smaller(DUST_OF_BETA * block_max(largest).first, DUST_OF_TOL * tol);
-    FOR_MINE(p, 0, ws.m) {
-        const double below = ws.beta[p] - ws.lo[p], above = ws.hi[p] - ws.beta[p];
-        if (smaller(below, above) < dust) ws.beta[p] = below < above ? ws.lo[p] : ws.hi[p];
+    FOR_MINE(p, 0, chain.members) largest = larger(fabs(chain.set[p].beta), largest);
+    largest = chain.block.largest(largest).first;
+    const double dust = smaller(DUST_OF_BETA * largest, DUST_OF_TOL * chain.common.tol);
+    FOR_MINE(p, 0, chain.members) {
+        Member &member = chain.set[p];
+        const double below = member.beta - member.lo, above = member.hi - member.beta;
+        if (smaller(below, above) < dust) member.beta = below < above ? member.lo : member.hi;
     }
     __syncthreads();
 }
 
-// Copies the coefficients back, updates g, and empties the set. Returns how far they moved, and
-// what the objective gained.
-__device__ Pair store_members(const KernelRows &rows, const Chain &chain, const WorkingSet &ws,
-                              double middle) {
+// Copies the coefficients back, lists the `count` changes, and empties the set. Returns how far
+// they moved, and what the objective gained.
+__device__ Pair store_members(Chain &chain, int &count) {
+    const Member *set = chain.set;
     double distance = 0.0, gain = 0.0;
-    FOR_MINE(p, 0, ws.m) ws.position[ws.members[p]] = -1;
-    const int count = compact(
-        ws.m, 0, [&](int p) { return ws.beta[p] != chain.beta[ws.members[p]]; },
+    FOR_MINE(p, 0, chain.members) chain.home.positions()[set[p].row] = -1;
+    count = compact(
+        chain.block, chain.members, 0, [&](int p) { return set[p].beta != chain.beta(set[p].row); },
         [&](int p, int k) {
-            const int i = ws.members[p];
-            ws.changed[k] = i, ws.change[k] = ws.beta[p] - chain.beta[i];
-            chain.beta[i] = ws.beta[p];
-            distance += fabs(ws.change[k]);
-            gain += ws.change[k] * (chain.g[i] - middle + ws.g[p]) / 2;
+            const int i = set[p].row, point = chain.point(i);
+            const double change = set[p].beta - chain.beta(i);
+            distance += fabs(change), gain += change * (chain.g(i) - chain.middle + set[p].g) / 2;
+            chain.home.changed()[k] = point, chain.change(k) = change, chain.beta(i) = set[p].beta;
         });
-    update_gradient(rows, chain.g, ws, count);
-    return block_sum(distance, gain);
+    chain.members = 0;
+    return chain.block.sum(distance, gain);
 }
