@@ -21,6 +21,7 @@ class Resources:
     memory: int | None = None  # Bytes; by default a share of what is free.
     device: int = 0
     face_memory: int | None = None  # The budget that limits a face, where that is not `memory`.
+    sharers: int = 1  # How many backends divide the budget of one device.
 
     def host_budget(self) -> int:
         return self.memory or int(HOST_SHARE * free_memory())
@@ -58,6 +59,9 @@ class Backend(ABC):
     def free_device_bytes(self) -> int | None:
         """Return the free memory of the device, if there is one. Any thread may ask."""
         return None
+
+    def release(self) -> None:  # noqa: B027
+        """Give back the device memory that is pooled, so that another backend can have it."""
 
     def explain(self, error: Exception) -> str:
         """Return an error of this backend's as one line, with the cure if one is known."""

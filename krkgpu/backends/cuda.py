@@ -5,29 +5,34 @@ import re
 from pathlib import Path
 
 from krkgpu.backends.base import Backend, Resources
-from krkgpu.backends.registry import GPU_EXTRAS
+from krkgpu.backends.registry import GPU_EXTRAS, SLOW_FLOAT64
 from krkgpu.support.errors import BackendUnavailableError, describe
 
 DEVICE_SHARE = 0.8  # Of the free memory, which is the most that a budget can be.
+_SLOW_RATIO = 8  # Times slower than float32. Cards for computing have 2, consumer cards 32 or 64.
+
+
+def count_cards() -> int:
+    try:
+        cupy = importlib.import_module("cupy")
+    except Exception as error:
+        raise BackendUnavailableError(
+            f"CuPy cannot be imported ({describe(error)}); {GPU_EXTRAS}"
+        ) from error
+    # cupy.is_available() would hide the reason, and says nothing of the compiler.
+    try:
+        return int(cupy.cuda.runtime.getDeviceCount())
+    except Exception as error:
+        raise BackendUnavailableError(
+            f"no usable CUDA driver or device ({describe(error)}); install an NVIDIA driver "
+            "that matches CuPy's CUDA version, and check it with nvidia-smi"
+        ) from error
 
 
 class CudaBackend(Backend):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        try:
-            self.xp = importlib.import_module("cupy")
-        except Exception as error:
-            raise BackendUnavailableError(
-                f"CuPy cannot be imported ({describe(error)}); {GPU_EXTRAS}"
-            ) from error
-        # cupy.is_available() would hide the reason, and says nothing of the compiler.
-        try:
-            count = self.xp.cuda.runtime.getDeviceCount()
-        except Exception as error:
-            raise BackendUnavailableError(
-                f"no usable CUDA driver or device ({describe(error)}); install an NVIDIA driver "
-                "that matches CuPy's CUDA version, and check it with nvidia-smi"
-            ) from error
+        count, self.xp = count_cards(), importlib.import_module("cupy")
         if resources.device >= count:
             raise BackendUnavailableError(
                 f"there is no device {resources.device} among the {count} that CUDA sees; "
@@ -50,12 +55,15 @@ class CudaBackend(Backend):
         self._device.use()  # A new thread starts on device 0, and would open a context there.
         return int(self._device.mem_info[0])
 
-    def usable_bytes(self) -> int:
+    def release(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()
+
+    def usable_bytes(self) -> int:
+        self.release()
         return int(DEVICE_SHARE * self.free_device_bytes())
 
     def budget(self) -> int:
-        usable = self.usable_bytes()
+        usable = self.usable_bytes() // self.resources.sharers
         return min(self.resources.memory or usable, usable)
 
     def explain(self, error: Exception) -> str:
@@ -65,7 +73,9 @@ class CudaBackend(Backend):
     def environment(self) -> dict[str, str]:
         runtime = self.xp.cuda.runtime
         card = runtime.getDeviceProperties(self.resources.device)
+        ratio = self._device.attributes["SingleToDoublePrecisionPerfRatio"]
         return {
+            **({SLOW_FLOAT64: f"1/{ratio} of the float32 rate"} if ratio >= _SLOW_RATIO else {}),
             "gpu": f"{card['name'].decode()}, {card['totalGlobalMem'] / 1e9:.0f} GB",
             "driver": f"{_driver_release()}for CUDA {_version(runtime.driverGetVersion())}",
             "cuda runtime": _version(runtime.runtimeGetVersion()),

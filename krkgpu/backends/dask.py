@@ -12,9 +12,10 @@ from typing import Any
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import HOST_SHARE, Backend, Fitter, Resources
-from krkgpu.backends.registry import listing
+from krkgpu.backends.cuda import count_cards
+from krkgpu.backends.registry import CARDS_USED, listing
 from krkgpu.support.arrays import Floats, to_host
-from krkgpu.support.errors import InputError, describe
+from krkgpu.support.errors import InputError, describe, log
 from krkgpu.support.machine import processor_name
 from krkgpu.support.text import counted
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
@@ -22,10 +23,11 @@ from krkgpu.svm.problem import Cell, Fits, Problem, Refit
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS, _WORKER_SECONDS = 5, 60
+_OWN_CARD = -1  # As a device: that of the local worker's own number.
 
 
-def connect(scheduler: str, jobs: int) -> Any:
-    """Return a client with at least one worker. A local cluster has a process for each job."""
+def connect(scheduler: str, local_workers: int) -> Any:
+    """Return a client with at least one worker."""
     try:
         import distributed
     except ImportError as error:
@@ -35,7 +37,7 @@ def connect(scheduler: str, jobs: int) -> Any:
     try:
         if scheduler == LOCAL:
             return distributed.Client(
-                n_workers=jobs,
+                n_workers=local_workers,
                 threads_per_worker=1,
                 host=_LOOPBACK,
                 dashboard_address=f"{_LOOPBACK}:0",
@@ -53,54 +55,78 @@ def connect(scheduler: str, jobs: int) -> Any:
 
 
 class OnCluster(Backend):
+    """A local cluster has a process for each job, or with a GPU backend for each card."""
+
     def __init__(self, resources: Resources, name: str, scheduler: str) -> None:
+        self._name, self.listing, workers = name, listing(name), resources.jobs
+        if scheduler == LOCAL and self.listing.gpu:
+            workers = 1 if resources.device else count_cards()
+            resources = replace(resources, device=resources.device or _OWN_CARD)
         super().__init__(resources)
-        self._name, self.client = name, connect(scheduler, resources.jobs)
-        self.is_ours = listing(name).ours
+        self.client = connect(scheduler, workers)
+        self._lost: set[str] = set()
         self._sent: tuple[Problem, Any] | None = None
         self._facts: dict[str, str] = {}
 
     def submit(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        if self._lost:  # They are not ours to stop: the cluster may be the user's.
+            options.setdefault("workers", self._sound_workers())
         # Not pure: Dask must never answer a timed task from an earlier one.
         bound = partial(task, self._name, self.resources)
         return self.client.submit(bound, *arguments, pure=False, **options)
 
-    def meet_workers(self, sample: Problem, cell: Cell) -> None:
+    def prepare_workers(self, prepare: Callable[[Backend, Problem], None], on: Problem) -> None:
+        """Have each worker do this, and learn what it is. One whose card fails is left out."""
+        task, sent = partial(_introduce, prepare=prepare), self._send(on)
+        futures = {w: self.submit(task, sent, workers=[w]) for w in self._sound_workers()}
+        answers = {}
+        for worker, future in futures.items():
+            try:
+                answers[worker] = future.result()
+            except Exception as error:
+                self._lost.add(worker)
+                if not self.listing.gpu or not self._sound_workers():
+                    raise
+                log.warning("%s leaves out a card that has failed: %s", self._name, describe(error))
         threads = self.client.nthreads()
-        greet = partial(_introduce, sample=sample, cell=cell)
-        answers = self.client.gather([self.submit(greet, workers=[worker]) for worker in threads])
         kinds = Counter(
-            f"{answer.pop('hardware')}, {counted(count, 'thread')}"
-            for answer, count in zip(answers, threads.values(), strict=True)
+            f"{answer.pop('hardware')}, {counted(threads[worker], 'thread')}"
+            for worker, answer in answers.items()
         )
-        workers = "; ".join(
-            f"{counted(n, 'worker')} with {kind}" for kind, n in sorted(kinds.items())
-        )
-        self._facts = {**answers[0], "cluster": workers}
+        each = (f"{counted(n, 'worker')} with {kind}" for kind, n in sorted(kinds.items()))
+        self._facts = {**next(iter(answers.values())), "cluster": "; ".join(each)}
+        if self.listing.gpu:
+            self._facts[CARDS_USED] = f"{len(answers)} of {len(answers) + len(self._lost)}"
+
+    def _sound_workers(self) -> list[str]:
+        return [worker for worker in self.client.nthreads() if worker not in self._lost]
 
     def environment(self) -> dict[str, str]:
         return self._facts
 
     def open(self, problem: Problem) -> Fitter:
+        return _ClusterFitter(self, self._send(problem))
+
+    def _send(self, problem: Problem) -> Any:
         if self._sent is None or self._sent[0] is not problem:
             # As a task's result it outlives any worker, which scattered data does not.
             with warnings.catch_warnings(action="ignore"):  # That the task is large.
                 future = self.client.submit(pickle.loads, pickle.dumps(problem), pure=False)
             self._sent = problem, future
-        return _ClusterFitter(self, *self._sent)
+        return self._sent[1]
 
     def task_count(self, kernels: int) -> int:
         """A card wants many kernels in flight; processors share the load best one by one."""
-        whole_card = registry.listing(self._name).refereed
-        return min(kernels, max(1, len(self.client.nthreads()))) if whole_card else kernels
+        whole_card = self.listing.refereed
+        return min(kernels, max(1, len(self._sound_workers()))) if whole_card else kernels
 
     def close(self) -> None:
         self.client.close()
 
 
 class _ClusterFitter:
-    def __init__(self, cluster: OnCluster, problem: Problem, sent: Any) -> None:
-        self._cluster, self._problem, self._sent = cluster, problem, sent
+    def __init__(self, cluster: OnCluster, sent: Any) -> None:
+        self._cluster, self._sent = cluster, sent
 
     def cross_validate(
         self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
@@ -140,7 +166,7 @@ class _ClusterFitter:
                 return client.submit(task, fitted, *arguments, **options).result()
 
         svm, support, converged = there(operator.attrgetter("svm", "support", "converged"))
-        is_ours = svm and self._cluster.is_ours  # Then they are the same, and cheaper here.
+        is_ours = svm and self._cluster.listing.ours  # Then they are the same, and cheaper here.
         return Refit(svm, support, converged, svm.scores if is_ours else partial(there, _scores))
 
 
@@ -152,23 +178,25 @@ def _backend(name: str, resources: Resources) -> Backend:
     from distributed import get_worker
 
     worker, memory = get_worker(), resources.memory
-    if memory is None and not registry.listing(name).gpu:
+    if memory is None and not listing(name).gpu:
         memory = resources.host_budget()
         memory = min(memory, int(HOST_SHARE * (worker.memory_manager.memory_limit or 0)) or memory)
-    share = memory and memory // worker.state.nthreads
-    return registry.create(name, replace(resources, jobs=1, memory=share))
+    threads = worker.state.nthreads
+    device = worker.name if resources.device == _OWN_CARD else resources.device
+    own = Resources(1, memory and memory // threads, device, resources.face_memory, threads)
+    return registry.create(name, own)
 
 
-def _introduce(name: str, resources: Resources, sample: Problem, cell: Cell) -> dict[str, str]:
-    """Warm the worker up on a small problem, and say what it is."""
+def _introduce(
+    name: str, resources: Resources, problem: Problem, prepare: Callable[[Backend, Problem], None]
+) -> dict[str, str]:
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
-    backend = _backend(name, resources)
-    list(backend.open(sample).cross_validate([cell]))
+    prepare(backend := _backend(name, resources), problem)
+    backend.release()
     facts = backend.environment()
-    hardware = facts.pop("gpu", None) or processor_name()
-    return {**facts, "hardware": hardware}
+    return {**facts, "hardware": facts.get("gpu") or processor_name()}
 
 
 def _cross_validate(

@@ -18,6 +18,7 @@ NOT_CONVEX = (
     "right; use the backend sklearn"
 )
 GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
+SLOW_FLOAT64, CARDS_USED = "slow float64", "cards used"  # Facts of a backend's environment.
 
 
 @dataclass(frozen=True)

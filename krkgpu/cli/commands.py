@@ -172,7 +172,7 @@ def data(
 
 @app.command()
 def doctor(device: Device = Execution.device) -> None:
-    """List each backend as usable or not, with the reason and the cure."""
-    from krkgpu.cli.searching import examine_backends
+    """Say which backends are usable, and time one search on each."""
+    from krkgpu.cli.doctor import examine_backends
 
     examine_backends(device)

@@ -1,4 +1,4 @@
-"""What `run`, `bench` and `doctor` do."""
+"""What `run` and `bench` do."""
 
 import os
 import shlex
@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from krkgpu.backends.registry import BACKENDS
 from krkgpu.cli.options import Places, Search
 from krkgpu.cli.parsing import QUICK_TRAIN_SIZE, parse_settings, parse_sizes
 from krkgpu.cli.progress import Terminal
@@ -14,13 +13,10 @@ from krkgpu.cli.results import exit_status
 from krkgpu.data.loading import load_inputs
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import count_training_rows
-from krkgpu.harness.processes import examine
 from krkgpu.harness.runner import Benchmark
 from krkgpu.harness.settings import Execution
 from krkgpu.harness.store import Destination
 from krkgpu.harness.verdict import failures
-from krkgpu.report.render import Document, Table, as_text
-from krkgpu.support.machine import describe_machine
 from krkgpu.support.text import printable
 
 
@@ -54,23 +50,3 @@ def _resume_command(places: Places, folder: Path) -> str:
     words = ["krkgpu", *sys.argv[1:]]
     words += ["--out", str(folder)] * (places.out is None) + ["--resume"] * (not places.resume)
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
-def examine_backends(device: int) -> None:
-    execution, facts = Execution(device=device), describe_machine()
-    rows, notes, usable = [], [], []
-    for name in BACKENDS:
-        process = examine(name, execution)
-        facts |= process.environment
-        if process.obstacle:
-            rows.append([name, "not usable"])
-            notes.append(f"{name}: {process.obstacle}")
-        else:
-            rows.append([name, "usable: it solved a small problem, checked by the certificate"])
-            usable.append(name)
-    tables = [
-        Table("This machine", ["Name", "Value"], [[*fact] for fact in facts.items()], 2),
-        Table("Backends", ["Backend", "State"], rows, 2, notes),
-    ]
-    verdict = f"`krkgpu run` will use {usable[0]}." if usable else "No backend is usable."
-    print(as_text(Document("doctor", [verdict], tables)), end="")

@@ -5,7 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import Backend, Fitter, Resources
@@ -28,6 +31,7 @@ from krkgpu.svm.votes import vote
 
 T = TypeVar("T")
 _SAMPLE_SECONDS = 0.02
+_REHEARSED_ROWS = 256
 _SCORES_CHECKED = 2000  # Test rows, evenly spread, whose scores are computed again.
 
 
@@ -41,35 +45,35 @@ def timed(backend: Backend, work: Callable[[], T]) -> tuple[T, float]:
 
 
 class DeviceWatch:
-    """The peak of a card's memory: what has been taken since this began, by whichever process.
+    """The peak of a card's memory over one backend's turn, beyond what was taken when that began.
 
-    cuML frees its cache before a fit returns, so a thread samples.
+    So other backends' contexts do not count. cuML frees its cache before a fit returns, so a thread
+    samples.
     """
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._lock = backend, threading.Lock()
-        self._free_at_start = self._least_free = backend.free_device_bytes()
+        backend.release()
+        self._backend, self._stopped = backend, threading.Event()
+        self._free_at_start = backend.free_device_bytes()
+        self._peak = 0
         if self._free_at_start is not None:
             threading.Thread(target=self._watch, daemon=True).start()
 
-    def reset(self) -> None:
-        with self._lock:
-            self._least_free = self._free_at_start
+    def sample(self) -> None:
+        if self._free_at_start is not None:
+            taken = self._free_at_start - (self._backend.free_device_bytes() or 0)
+            self._peak = max(self._peak, taken)
 
-    def peak(self) -> int | None:
-        with self._lock:
-            free = self._backend.free_device_bytes()
-            if free is None or self._least_free is None or self._free_at_start is None:
-                return None
-            self._least_free = min(self._least_free, free)
-            return self._free_at_start - self._least_free
+    def stop(self) -> int | None:
+        self._stopped.set()
+        self.sample()
+        self._backend.release()
+        return None if self._free_at_start is None else self._peak
 
     def _watch(self) -> None:
-        """Run for as long as the backend's process does."""
         with contextlib.suppress(RuntimeError):  # The main thread reports a fault of the card.
-            while True:
-                time.sleep(_SAMPLE_SECONDS)
-                self.peak()
+            while not self._stopped.wait(_SAMPLE_SECONDS):
+                self.sample()
 
 
 class TestRows(NamedTuple):
@@ -94,6 +98,17 @@ class Tested:
 
     def is_certified(self, tol: float) -> bool:
         return bool(self.converged and self.certificate and self.certificate.meets(tol))
+
+
+def _rehearse(
+    cells: list[Cell], scoring: str, check: bool, backend: Backend, problem: Problem
+) -> None:
+    if check:
+        self_test(backend, exact=True)
+    fitter = backend.open(problem)
+    for some in (cells, cells[:1])[: len(cells)]:  # One line of scores is a shape of its own.
+        list(Tally(problem, scoring).count(fitter.cross_validate(some)))
+    fitter.refit(cells[0]).score(problem.x[:_REHEARSED_ROWS])
 
 
 class Measurer:
@@ -122,17 +137,29 @@ class Measurer:
         self._backend = (
             OnCluster(resources, name, scheduler) if scheduler else registry.create(name, resources)
         )
-        self._watch = DeviceWatch(self._backend)
+        self.begin_turn()
 
     def warm_up(self, scoring: str) -> dict[str, str]:
         """Go once through all that will be timed, so that compilation is not."""
         problem, cell = small_problem(), Cell(1.0, Kernel(1.0))
         if isinstance(self.backend, OnCluster):
-            self.backend.meet_workers(problem, cell)
+            check = listing(self._name).refereed
+            self.backend.prepare_workers(partial(_rehearse, [cell], scoring, check), problem)
         self.load(problem, scoring, TestRows(problem.x, problem.y))
         self.search([cell])
         self.end_search()
         self.refit(cell, check=False)
+        self.end_turn()
+        return self.backend.environment()
+
+    def rehearse(self, cells: list[Cell]) -> dict[str, str]:
+        """CuPy compiles for each new shape, so a GPU also warms up on the real problem. Nothing of
+        that is kept."""
+        rehearse = partial(_rehearse, cells, self._scoring, False)
+        if isinstance(self.backend, OnCluster):
+            self.backend.prepare_workers(rehearse, self._problem)
+        else:
+            rehearse(self.backend, self._problem)
         return self.backend.environment()
 
     def self_test(self) -> None:
@@ -147,7 +174,13 @@ class Measurer:
     ) -> None:
         self._problem, self._scoring, self._test = problem, scoring, test
         self.backend.resources = replace(self.backend.resources, face_memory=face_memory)
-        self._watch.reset()
+
+    def begin_turn(self) -> None:
+        self._watch = DeviceWatch(self.backend)
+
+    def end_turn(self) -> int | None:
+        """Return the peak of the device's memory."""
+        return self._watch.stop()
 
     def search(self, cells: Sequence[Cell], seed: Cell | None = None, keep: bool = False) -> float:
         """Cross-validate one stage, reporting each cell's result at once, and return its time.
@@ -165,7 +198,7 @@ class Measurer:
                     self._kept.append(replace(part, scores=None))
 
         seconds = timed(self.backend, work)[1]
-        self._watch.peak()
+        self._watch.sample()
         return seconds
 
     def certify_search(self) -> dict[Point, list[Certificate]]:
@@ -181,6 +214,8 @@ class Measurer:
         weights = None if weights is None else backend.xp.asarray(weights)
         trained = problem.trained_classes(problem.whole)
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
+        if backend.xp is not np:  # How many distinct scores there are shapes CuPy's kernels too.
+            evaluate(backend.xp.asarray(y), refit.score(x), trained, weights)
         scores, score_seconds = timed(backend, lambda: refit.score(x))
         if not backend.xp.isfinite(scores).all():
             raise BackendError(f"refit at {cell}: a test score is not a finite number")
@@ -197,9 +232,6 @@ class Measurer:
         error = score_error(refit.svm, x[::step], to_host(scores[:, ::step]))
         [certificate] = audit_refit(problem, cell.c, refit).certificates
         return replace(tested, certificate=certificate, score_check=Check.at_most("scores", *error))
-
-    def peak_device_bytes(self) -> int | None:
-        return self._watch.peak()
 
     def judge_cells(
         self, stage: Stage, kernel: Kernel, points: list[Point]

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
-from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing, require_installed
+from krkgpu.backends.registry import (
+    DEFAULT_ORDER,
+    NOT_CONVEX,
+    REFEREE,
+    SLOW_FLOAT64,
+    listing,
+    require_installed,
+)
 from krkgpu.harness.measuring import Measurer
 from krkgpu.harness.settings import Execution, Settings
 from krkgpu.harness.split import kernel_of
@@ -91,8 +98,21 @@ def examine(name: str, execution: Execution) -> BackendProcess:
 
 @cache
 def fastest_usable() -> str:
-    usable = (n for n in DEFAULT_ORDER if not (listing(n).gpu and examine(n, Execution()).obstacle))
-    return next(usable)
+    for name in DEFAULT_ORDER:
+        if not listing(name).gpu:
+            break
+        if not (process := examine(name, Execution())).obstacle:
+            _mention_slow_float64(process, f"backend={REFEREE!r}")
+            break
+    return name
+
+
+def _mention_slow_float64(process: BackendProcess, alternative: str) -> None:
+    if rate := process.environment.get(SLOW_FLOAT64):
+        log.warning(
+            f"this card runs float64 at {rate}, so {alternative} may be faster than "
+            f"{process.name}; `krkgpu doctor` times both"
+        )
 
 
 @contextmanager
@@ -120,5 +140,6 @@ def started_backends(execution: Execution, settings: Settings) -> Iterator[list[
                 level = logging.INFO if automatic else logging.WARNING
                 log.log(level, "%s is passed over: %s", process.name, process.obstacle)
         if only_fastest:
-            log.info("Using %s, the fastest backend that is usable here.", processes[-1].name)
+            log.info("Using %s, the first backend that is usable here.", processes[-1].name)
+            _mention_slow_float64(processes[-1], f"--backend {REFEREE}")
         yield processes[-1:] if only_fastest else processes

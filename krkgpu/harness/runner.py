@@ -16,7 +16,7 @@ from krkgpu.data.prepare import count_training_rows
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
-from krkgpu.harness.processes import BackendProcess, started_backends
+from krkgpu.harness.processes import SELF_TEST_SECONDS, BackendProcess, started_backends
 from krkgpu.harness.results import (
     FAILED,
     OK,
@@ -293,11 +293,8 @@ class BackendSearch:
         split, run, spent = self._split, self.run, list[float]()
         with suppress(BackendError), self._worker() as worker:
             if repeat == 0:
-                test = TestRows(split.test_inputs, split.test_y, split.test_weights)
-                face_memory = self._journal.heading.face_memory
-                worker.call(Measurer.load, split.problem, self._settings.scoring, test, face_memory)
-                worker.peak_bytes, run.environment = 0, self._process.environment
-                self._add_samples(self._process.cold_seconds)
+                self._load(worker)
+            worker.call(Measurer.begin_turn)
             evaluate = partial(self._search_stage, repeat, spent)
             stages = two_stage_search(split.coarse_grid, self._settings.refine, evaluate, fine_grid)
             worker.call(Measurer.end_search)
@@ -306,7 +303,7 @@ class BackendSearch:
             )
             self._add_samples({"search": sum(spent), **refit.seconds})
             run.peak_host_bytes = worker.peak_bytes
-            run.peak_device_bytes = worker.call(Measurer.peak_device_bytes)
+            run.peak_device_bytes = worker.call(Measurer.end_turn)
             if repeat == 0:
                 self._record_answer(stages, refit)
                 if listing(run.backend).refereed:
@@ -315,6 +312,21 @@ class BackendSearch:
                 self._require_same_answer(stages)
         if repeat == 0 or not self.ok:
             self._observer.answered(self.run)
+
+    def _load(self, worker: Worker[Measurer]) -> None:
+        split, run, cold = self._split, self.run, {**self._process.cold_seconds}
+        test = TestRows(split.test_inputs, split.test_y, split.test_weights)
+        face_memory = self._journal.heading.face_memory
+        worker.call(Measurer.load, split.problem, self._settings.scoring, test, face_memory)
+        run.environment, began = self._process.environment, time.perf_counter()
+        if listing(run.backend).gpu:
+            grid, timeout = split.coarse_grid, self._execution.timeout
+            cheapest = Grid(grid.name, grid.log2_c[:2], grid.log2_gamma[:1]).cells(split.kernel)
+            with worker.limited(timeout and timeout + SELF_TEST_SECONDS):
+                run.environment = worker.call(Measurer.rehearse, cheapest)
+            cold["compile"] += time.perf_counter() - began
+        worker.peak_bytes = 0
+        self._add_samples(cold)
 
     def _search_stage(self, repeat: int, spent: list[float], grid: Grid) -> Stage:
         """Recall what the journal has, and solve the rest."""

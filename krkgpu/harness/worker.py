@@ -34,6 +34,8 @@ _ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
+# With CUB, CuPy would compile a reduction for each size of array, and some sizes depend on the fit.
+_NO_CUB = {"CUPY_ACCELERATORS": ""}
 _SAMPLE_SECONDS = 0.02
 _PR_SET_PDEATHSIG = 1
 MEASURER, PLOTTER = "krkgpu.harness.measuring:Measurer", "krkgpu.report.publish:Plotter"
@@ -137,7 +139,7 @@ def _launch(name: str) -> "subprocess.Popen[bytes]":
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({name!r})"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
+        env={**os.environ, **_ONE_THREAD, **_NO_CUB, "PYTHONPATH": import_path},
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )

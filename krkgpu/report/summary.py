@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from krkgpu.backends.registry import listing
+from krkgpu.backends.registry import CARDS_USED, listing
 from krkgpu.harness.results import DataSummary, Results, Run, baseline_of
 from krkgpu.harness.settings import as_options, in_words
 from krkgpu.harness.split import kernel_of
@@ -124,7 +124,12 @@ def _setting_line(results: Results) -> str:
     runs = results.finished(results.main_split)
     work = f", {counted(runs[0].cells, 'cell')} by {results.settings.folds} folds" if runs else ""
     cards = dict.fromkeys(run.environment["gpu"] for run in runs if "gpu" in run.environment)
-    clusters = dict.fromkeys(f"On a Dask cluster: {run.cluster}" for run in runs if run.cluster)
+    clusters = dict.fromkeys(
+        f"On a Dask cluster: {run.cluster}"
+        + f" ({run.environment.get(CARDS_USED)} cards used)" * (CARDS_USED in run.environment)
+        for run in runs
+        if run.cluster
+    )
     here = f"{counted(execution.jobs, 'job')} on {results.machine['processor']}"
     hardware = "; ".join([*clusters] or [here, *cards])
     work += kernel_in_words(kernel_of(results.settings))

@@ -45,12 +45,13 @@ def assert_like_the_cpu(problem, grid, memory=None):
 
 
 def fingerprint(problem, cells=MIXED_CELLS, memory=None):
+    fits = fit_with_face_limit(backend("batch-gpu", memory=memory), problem, cells, 400)
     return {
         (part.kernel.gamma, part.fold): (
             to_host(part.coefficients).tobytes(),
             to_host(part.scores).tobytes(),
         )
-        for part in fit_all(backend("batch-gpu", memory=memory), problem, cells)
+        for part in fits
     }
 
 
@@ -100,13 +101,14 @@ class GpuCases:
         monkeypatch.setattr(launches, "LAUNCH_CYCLES", 0)
         assert fingerprint(problem) == together
         monkeypatch.setattr(launches, "LAUNCH_CYCLES", 100_000)
+        monkeypatch.setattr(launches, "HANDOVER", 1)  # The grid does every update, in pieces.
+        monkeypatch.setattr(launches, "LAUNCH_TERMS", 10_000)
         alone = fingerprint(replace(problem, folds=problem.folds[:1]), MIXED_CELLS[1::3])
         assert alone == {(0.5, 0): together[0.5, 0]}
 
     def test_rows_computed_on_demand_give_the_same_bits(self):
         problem = random_problem(900)
-        # Only the second budget holds a whole matrix.
-        assert fingerprint(problem, memory=4_500_000) == fingerprint(problem, memory=8_500_000)
+        assert fingerprint(problem, memory=4_500_000) == fingerprint(problem)
 
     def test_other_kernels_meet_the_certificate(self):
         gpu = backend("batch-gpu")

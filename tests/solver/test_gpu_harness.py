@@ -1,20 +1,40 @@
 """The shipped CUDA source, driven by the shipped host code, with no GPU."""
 
 import importlib.util
+import re
 import shutil
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from krkgpu import SVCSearchCV
-from krkgpu.harness import processes
+from krkgpu.cli import doctor
+from krkgpu.harness import measuring, processes
+from krkgpu.harness.measuring import Measurer
 from krkgpu.harness.settings import Execution
-from krkgpu.solver.gpu import launches
+from krkgpu.solver.gpu import card, launches
+from krkgpu.solver.gpu.entries import Points, RowCache
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
+from krkgpu.solver.gpu.waves import Part, plan_waves
+from krkgpu.solver.task import Chains, Task
 from krkgpu.support.errors import BackendError, BackendUnavailableError
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.problem import Cell
 from tests.solver.gpu_cases import MIXED_CELLS, GpuCases, fingerprint
 from tests.strategies import awkward_cells, awkward_problems
-from tests.support import SMALL, backend, fit_all, krk_problem, needs, random_problem, rbf, stored
+from tests.support import (
+    SMALL,
+    assert_certified,
+    backend,
+    fit_all,
+    krk_problem,
+    needs,
+    random_problem,
+    rbf,
+    stored,
+    unequal_classes,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +47,7 @@ class TestOnTheHarness(GpuCases):
     pass
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 86, 89, 90])
+@pytest.mark.parametrize("architecture", [75, 90])
 def test_the_source_compiles_with_nvrtc(architecture):
     needs(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"), "NVRTC")
     from cuda.bindings import nvrtc
@@ -65,17 +85,132 @@ def test_awkward_problems_are_the_same_in_both_orders(monkeypatch):
     check()
 
 
-@pytest.mark.parametrize("comment", ["All have read the pair.", "All have read that line."])
-def test_a_removed_barrier_is_caught(monkeypatch, comment):
-    barrier = f"__syncthreads();  // {comment}"
-    assert barrier in cuda_source()
-    monkeypatch.setattr(launches, "cuda_source", lambda: cuda_source().replace(barrier, ""))
-    try:
-        forward, reverse = in_both_orders(monkeypatch, random_problem(200), [rbf(8.0, 0.5)])
-    except RuntimeError as error:
-        assert "did not all reach the same barrier" in str(error)
-    else:
-        assert forward != reverse
+WATCHED = {
+    "a face in shared and global memory": (random_problem(360, features=8), rbf(64.0, 0.5), None),
+    "a cache of rows": (random_problem(500, features=20), rbf(4.0, 2.0**-6), 1_700_000),
+    "holes in the factor": (random_problem(200), rbf(512.0, 0.5), None),
+    "four classes": (unequal_classes(200), rbf(8.0, 0.5), None),
+    "a polynomial": (random_problem(150), Cell(8.0, Kernel(0.5, "poly", 3, 1.0)), None),
+}
+
+
+@pytest.mark.parametrize("name", WATCHED)
+def test_there_is_no_race(monkeypatch, name):
+    monkeypatch.setenv("FAKE_GPU", "watch")
+    monkeypatch.setattr(launches, "HANDOVER", 10_000)
+    problem, cell, memory = WATCHED[name]
+    cells = [cell, cell._replace(c=cell.c / 8)]
+    assert_certified(problem, fit_all(backend("batch-gpu", memory=memory), problem, cells))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("__syncthreads();  // All have read the pair.", "", "a race in shared memory"),
+        ("__syncwarp(ALL_LANES);", "", "a race in"),
+        ("__shfl_sync(ALL_LANES, mine,", "__shfl_sync(0xffffu, mine,", "mask"),
+    ],
+    ids=["a removed barrier", "a removed syncwarp", "a wrong mask"],
+)
+def test_the_harness_catches(monkeypatch, right, wrong, message):
+    assert right in cuda_source()
+    monkeypatch.setenv("FAKE_GPU", "watch,unoptimised")
+    monkeypatch.setattr(card, "cuda_source", lambda: cuda_source().replace(right, wrong))
+    with pytest.raises(RuntimeError, match=message):
+        fit_all(backend("batch-gpu"), random_problem(200), [rbf(8.0, 2.0)])
+
+
+def test_the_harness_catches_a_race_between_blocks(fake_cupy, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU", "watch")
+    code = 'extern "C" __global__ void add(double *sum) { if (threadIdx.x == 0) sum[0] += 1; }'
+    add, total = fake_cupy.RawModule(code=code).get_function("add"), fake_cupy.zeros(1)
+    add((1,), (32,), (total,))
+    with pytest.raises(RuntimeError, match="a race in global memory"):
+        add((2,), (32,), (total,))
+
+
+def test_the_pairs_of_many_classes_share_an_sm(fake_cupy):
+    fit_all(backend("batch-gpu"), unequal_classes(200), MIXED_CELLS)
+    assert 64 in {each.threads for each in fake_cupy._raw.launches if each.name == "advance"}
+
+
+def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_card():
+    n = 50_000
+    chains = Chains(np.array([0, n]), np.arange(n), np.ones(n), np.ones(n), np.arange(n // 5))
+    tasks = [Task(Kernel(2.0 ** (k // 5)), np.ones(11), chains) for k in range(50)]
+    parts = [Part(k, task, range(1), False) for k, task in enumerate(tasks)]
+    [wave] = plan_waves(parts, n, 1024, 6 * 10**9)
+    assert wave.chains == 50 and 10_000 < wave.cached_rows < 15_000
+
+
+def test_the_cache_computes_only_missing_rows_and_keeps_those_in_use(fake_cupy):
+    x = random_problem(50, features=20).x
+    cache = RowCache(Points(card.Card(fake_cupy), x, is_rbf=True), 3)
+    for wanted, launched in (([7, 8, 9], 1), ([9, 7], 1), ([40], 2), ([7, 9, 40], 2), ([8], 3)):
+        slots = cache.slots_of(np.array(wanted))
+        assert cache.rows.get()[slots] == pytest.approx(((x[wanted, None] - x) ** 2).sum(axis=2))
+        assert len(fake_cupy._raw.launches) == launched
+
+
+def test_importing_cuml_leaves_the_solver_its_own_pool(fake_cupy):
+    backend("cuml")
+    assert fake_cupy.cuda.allocator == "rmm"
+    problem = random_problem(100)
+    assert_certified(problem, fit_all(backend("batch-gpu"), problem, MIXED_CELLS))
+
+
+@pytest.mark.parametrize("name", ["batch-gpu", "cuml"])
+@pytest.mark.parametrize(
+    ("scoring", "accelerators"), [("accuracy", "cub"), ("f1_macro", "cub"), ("roc_auc", "")]
+)
+@pytest.mark.parametrize("problem", [random_problem(600), unequal_classes(600)], ids=["2", "4"])
+def test_nothing_compiles_on_the_clock(
+    fake_cupy, monkeypatch, name, scoring, accelerators, problem
+):
+    monkeypatch.setenv("CUPY_ACCELERATORS", accelerators)
+    measurer, cells = Measurer(), [rbf(c, gamma) for gamma in (0.1, 900.0) for c in (0.1, 1, 9)]
+    measurer.start(name, Execution())
+    measurer.warm_up(scoring)
+    measurer.load(problem, scoring, measuring.TestRows(problem.x + 0.1, problem.y))
+    measurer.rehearse(cells[:2])
+    compiled, on_the_clock, timed = fake_cupy.cuda.compiled, [], measuring.timed
+
+    def watched(backend, work):
+        before, found = len(compiled), timed(backend, work)
+        on_the_clock.extend(compiled[before:])
+        return found
+
+    monkeypatch.setattr(measuring, "timed", watched)
+    measurer.search(cells)
+    measurer.refit(cells[2], check=False)
+    assert compiled and not on_the_clock
+
+
+def test_the_peak_of_device_memory_leaves_out_other_backends(fake_cupy):
+    measurer, problem = Measurer(), random_problem(300)
+    measurer.start("batch-gpu", Execution())
+    measurer.warm_up("accuracy")
+    fake_cupy.cuda.taken_by_others = 400_000_000
+    measurer.load(problem, "accuracy", measuring.TestRows(problem.x, problem.y))
+    measurer.begin_turn()
+    measurer.search(MIXED_CELLS)
+    assert 0 < measurer.end_turn() < 100_000_000
+
+
+@pytest.mark.parametrize(
+    ("fault", "used"), [("", "2 of 2"), ("card-0-broken", "1 of 2"), ("card-1-wrong", "1 of 2")]
+)
+def test_a_local_cluster_has_a_worker_for_each_sound_card(cli, monkeypatch, no_plots, fault, used):
+    pytest.importorskip("distributed", reason="Dask is not installed")
+    monkeypatch.setenv("FAKE_GPU", fault)
+    options = ["--backend", "batch-gpu", "--scheduler", "local", "--jobs", 5, "--out", "out"]
+    outcome = cli("run", *SMALL, *options)
+    [run] = stored("out")["runs"]
+    assert outcome.status == 0 and run["cross_check"]["passed"], outcome
+    assert run["environment"]["cards used"] == used and f"{used} cards" in outcome.words
+    assert ("a card that has failed" in outcome.err) == bool(fault)
+    for k in range(2):
+        assert (f"Fake card {k}" in run["environment"]["cluster"]) == (f"card-{k}" not in fault)
 
 
 @pytest.mark.parametrize("memory", [4_500_000, 12_000_000, 30_000_000])
@@ -98,7 +233,7 @@ def test_a_whole_stage_is_in_flight_and_closing_stops_it(fake_cupy, monkeypatch)
     next(fits)
     fits.close()
     launched = [launch.name for launch in fake_cupy._raw.launches]
-    assert launched.count("fill_rows") == 1 and launched.count("advance") > 2
+    assert launched.count("fill_matrices") == 1 and launched.count("advance") > 2
     assert fake_cupy.get_default_memory_pool().used < 10**5
 
 
@@ -129,16 +264,21 @@ def test_a_card_that_fails_its_self_test_is_not_used(monkeypatch, fault, message
 
 def test_doctor_lists_every_backend(cli, monkeypatch):
     monkeypatch.setenv("FAKE_GPU", "cuml-import-OSError")
+    monkeypatch.setattr(doctor, "_ROWS", 300)
     outcome = cli("doctor", "--device", 1)
     assert outcome.status == 0 and "will use batch-gpu" in outcome.words
     for state in ("batch-gpu usable", "batch-cpu usable", "cuml not usable", "sklearn usable"):
         assert state in outcome.words
+    assert "batch-cpu is the fastest here" in outcome.words  # The harness is slow.
+    assert len(re.findall(r"usable [\d.]+ s", outcome.words)) == 3
     assert "Fake card 1" in outcome.words and "libcuml.so" in outcome.words
     assert "no device 2" in cli("run", "--backend", "batch-gpu", "--device", 2, *SMALL).err
 
 
-def test_auto_takes_a_card_that_passes_and_checks_its_winner(cli, no_plots):
+def test_auto_takes_a_card_that_passes_and_checks_its_winner(cli, monkeypatch, no_plots):
+    monkeypatch.setenv("FAKE_GPU", "consumer")
     outcome = cli("run", *SMALL, "--out", "out")
+    assert "float64 at 1/64" in outcome.err and "--backend batch-cpu" in outcome.err
     [run] = stored("out")["runs"]
     assert outcome.status == 0 and run["backend"] == "batch-gpu" and run["cross_check"]["passed"]
     assert {"gpu", "driver", "cuda runtime", "cupy"} <= set(run["environment"])

@@ -44,4 +44,13 @@ class Card:
 
     def send(self, values: Any, kind: Any) -> Array:
         """A kernel gets a bare pointer: it knows nothing of strides or of types."""
-        return self.xp.asarray(np.ascontiguousarray(values, kind))
+        with self._own_pool():
+            return self.xp.asarray(np.ascontiguousarray(values, kind))
+
+    def empty(self, shape: int | tuple[int, ...], kind: Any = np.float64) -> Array:
+        with self._own_pool():
+            return self.xp.empty(shape, kind)
+
+    def _own_pool(self) -> Any:
+        """Importing cuML swaps the allocator of a whole process, such as a Dask worker."""
+        return self.xp.cuda.using_allocator(self.xp.get_default_memory_pool().malloc)

@@ -40,7 +40,7 @@ class Points:
 
     def matrices(self, kernels: Array) -> Array:
         count = len(kernels)
-        matrices = self.card.xp.empty((count, self.n, self.n), np.float64)
+        matrices = self.card.empty((count, self.n, self.n))
         arguments = kernels, np.int32(count), matrices
         self.compute(self.card.fill_matrices, patches(self.n) ** 2, count, *arguments)
         return matrices
@@ -54,7 +54,7 @@ class RowCache:
     """The measures of the points that were needed last. All kernels and all chains share them."""
 
     def __init__(self, points: Points, rows: int) -> None:
-        self._points, self.rows = points, points.card.xp.empty((rows, points.n), np.float64)
+        self._points, self.rows = points, points.card.empty((rows, points.n))
         self._slot_of = np.full(points.n + 1, -1)  # The last is for a slot that holds no point.
         self._point_in, self._last_used = np.full(rows, points.n), np.zeros(rows, np.int64)
         self._clock = 0

@@ -82,22 +82,19 @@ class WaveOnCard:
     """A wave's arrays on the card, and the launches that take it further."""
 
     def __init__(self, points: Points, wave: Wave, threads: int, tol: float, limit: int) -> None:
-        card, xp, packing = points.card, points.card.xp, Packing(wave)
+        card, packing = points.card, Packing(wave)
         self._points, self._card, self._wave, self._threads = points, card, wave, threads
         self._kernels = card.send(kernel_table(wave.kernels), np.float64)
         self._cache = RowCache(points, wave.cached_rows) if wave.cached_rows else None
         self._source = self._cache.rows if self._cache else points.matrices(self._kernels)
         self._lengths, self._results_at = packing.table[:, 0], packing.results_at.tolist()
-        self._results = xp.empty(self._results_at[-1], np.float64)
+        self._results = card.empty(self._results_at[-1])
         self._request_length = state.REQUEST_LENGTH if self._cache else 0
-        self._requests = xp.empty((wave.chains, max(1, self._request_length)), np.int32)
-        self.progress = xp.zeros((wave.chains, state.PROGRESS_BYTES // 4), np.int32)
+        self._requests = card.empty((wave.chains, max(1, self._request_length)), np.int32)
+        self.progress = card.send(np.zeros((wave.chains, state.PROGRESS_BYTES // 4)), np.int32)
         self._chains = (
             *(card.send(packing.table, np.int64), self.progress),
-            *(
-                card.send(packing.array("rows"), np.int32),
-                xp.empty(packing.work_doubles, np.float64),
-            ),
+            *(card.send(packing.array("rows"), np.int32), card.empty(packing.work_doubles)),
         )
         inputs = ("signs", "weights", "starts", "c_values")
         self._common = (

@@ -6,7 +6,7 @@ FAKE_GPU names faults to show, with commas between; FAKE_GPU_BYTES is the size o
 import numpy as np
 
 from cupy import cuda
-from cupy._array import host_copies, ndarray, unwrap, wrap
+from cupy._array import host_copies, ndarray, run, unwrap, wrap
 from cupy._raw import RawModule
 from cupy.cuda import get_default_memory_pool
 
@@ -19,8 +19,7 @@ int32, int64, uint8, float32, float64 = np.int32, np.int64, np.uint8, np.float32
 def _on_device(function):
     def call(*arguments, **options):
         assert not {"device", "stable", "descending"} & set(options), "CuPy has no such keyword"
-        cuda.require_driver()
-        return wrap(function(*map(unwrap, arguments), **options))
+        return wrap(run(function.__name__, function, *arguments, **options))
 
     return call
 

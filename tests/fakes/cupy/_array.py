@@ -24,12 +24,20 @@ def unwrap(value):
     return value
 
 
+def run(operation, function, *arguments, **options):
+    """Do on the host what a kernel of CuPy's would."""
+    values = list(map(unwrap, arguments))
+    flat = [part for value in values for part in (value if isinstance(value, tuple) else [value])]
+    cuda.compile_for(operation, [value for value in flat if isinstance(value, np.ndarray)])
+    return function(*values, **options)
+
+
 class ndarray:
     __array_ufunc__ = None
     __hash__ = None
 
     def __init__(self, host):
-        self._host = host
+        self._host, self.allocator = host, cuda.allocator
         if host.base is None:
             cuda.account_for(host)
 
@@ -41,11 +49,13 @@ class ndarray:
         return self._host.copy()
 
     def __getitem__(self, index):
-        part = self._host[unwrap(index)]
-        return wrap(part)
+        parts = index if isinstance(index, tuple) else [index]
+        if any(isinstance(part, ndarray) for part in parts):
+            return wrap(run("take", operator.getitem, self, index))
+        return wrap(self._host[unwrap(index)])  # A view, which needs no kernel.
 
     def __setitem__(self, index, value):
-        self._host[unwrap(index)] = unwrap(value)
+        run("put", operator.setitem, self, index, value)
 
     def __len__(self):
         return len(self._host)
@@ -60,7 +70,7 @@ class ndarray:
 
 def _method(name):
     def call(self, *arguments, **options):
-        return wrap(getattr(self._host, name)(*map(unwrap, arguments), **options))
+        return wrap(run(name, getattr(np.ndarray, name), self, *arguments, **options))
 
     return call
 
@@ -75,7 +85,7 @@ def _scalar(convert):
 
 def _in_place(name):
     def call(self, other):
-        getattr(operator, f"i{name}")(self._host, unwrap(other))
+        run(name, getattr(operator, f"i{name}"), self, other)
         return self
 
     return call

@@ -87,11 +87,12 @@ def _built(text, *flags):
 
 
 @functools.cache
-def _library(code, watch):
+def _library(code, watch, unoptimised):
     text = '#include "cuda_on_cpu.h"\n' + code.replace("extern __shared__", "extern")
     text += "".join(_launcher(*signature) for signature in _signatures(code).items())
+    flags = _WATCH * watch + ["-O1"] * unoptimised  # That compiles sooner.
     harness = [_built(path.read_text("utf-8")) for path in sorted(_HERE.glob("*.cpp"))]
-    return ctypes.CDLL(_built("", "-shared", _built(text, *_WATCH * watch), *harness))
+    return ctypes.CDLL(_built("", "-shared", _built(text, *flags), *harness))
 
 
 class RawModule:
@@ -109,7 +110,8 @@ class RawModule:
 
 class RawKernel:
     def __init__(self, code, name):
-        self._function = getattr(_library(code, cuda.has_fault("watch")), f"launch_{name}")
+        library = _library(code, cuda.has_fault("watch"), cuda.has_fault("unoptimised"))
+        self._function = getattr(library, f"launch_{name}")
         self._function.restype = ctypes.c_char_p
         self._name, self._parameters = name, _signatures(code)[name]
         self.max_dynamic_shared_size_bytes = _SHARED_WITHOUT_ASKING
@@ -131,7 +133,9 @@ class RawKernel:
             raise cuda.CUDARuntimeError(f"{name}: {fault.decode()}")
         launches.append(Launch(name, blocks, threads, shared_mem, *path))
         if name == "fill_matrices" and (
-            cuda.has_fault("wrong") or (cuda.has_fault("wrong-later") and values[3] != 400)
+            cuda.has_fault("wrong")
+            or cuda.has_fault(f"card-{cuda.current_device}-wrong")
+            or (cuda.has_fault("wrong-later") and values[3] != 400)
         ):
             values[-1] **= 30
 
@@ -140,6 +144,7 @@ class RawKernel:
         assert len(arguments) == len(self._parameters), f"{name} has other arguments"
         for k, (value, (kind, star)) in enumerate(zip(arguments, self._parameters, strict=True)):
             assert isinstance(value, ndarray if star else np.generic), f"argument {k} of {name}"
+            assert not star or value.allocator == "cupy", f"argument {k} of {name} is not pooled"
             values.append(np.asarray(unwrap(value)))
             assert values[-1].dtype == _TYPES[kind], f"argument {k} of {name} must be {kind}"
             assert values[-1].flags.c_contiguous, f"argument {k} of {name} has strides"

@@ -1,12 +1,15 @@
 """The driver, the devices and the memory pool of the fake CuPy."""
 
+import contextlib
 import os
 import types
 import weakref
 
 DEVICES = 2
-current_device = 0
+_REDUCTIONS = ("all", "argmax", "sum")
+current_device = taken_by_others = 0
 allocator = "cupy"
+compiled = []  # What a real CuPy would have compiled, in order.
 
 
 class CUDARuntimeError(RuntimeError):
@@ -30,12 +33,43 @@ def require_driver():
         raise CUDARuntimeError("cudaErrorInsufficientDriver: CUDA driver version is insufficient")
 
 
+def require_sound_card():
+    require_driver()
+    if has_fault(f"card-{current_device}-broken"):
+        raise CUDARuntimeError("cudaErrorECCUncorrectable: uncorrectable ECC error encountered")
+
+
+def compile_for(operation, arrays):
+    """CuPy compiles for each operation, type and number of axes. Unless CUPY_ACCELERATORS leaves
+    CUB out, a reduction of 128 elements or more also compiles for each size of block."""
+    require_sound_card()
+    key = operation, *((array.dtype.name, array.ndim) for array in arrays)
+    if operation in _REDUCTIONS and "cub" in os.environ.get("CUPY_ACCELERATORS", "cub"):
+        length = arrays[0].shape[-1] if arrays[0].ndim else 1
+        key += (length >= 128 and min(length - 1, 2047).bit_length(),)
+    if key not in compiled:
+        compiled.append(key)
+
+
+@contextlib.contextmanager
+def using_allocator(malloc):
+    global allocator
+    before, allocator = allocator, malloc()
+    try:
+        yield
+    finally:
+        allocator = before
+
+
 def card_bytes():
     return int(os.environ.get("FAKE_GPU_BYTES", 2 * 10**9))
 
 
 class _Pool:
     used = peak = 0
+
+    def malloc(self):
+        return "cupy"
 
     def free_all_blocks(self):
         pass
@@ -82,7 +116,7 @@ class Device:
 
     @property
     def mem_info(self):
-        return card_bytes() - _pool.used, card_bytes()
+        return card_bytes() - _pool.used - taken_by_others, card_bytes()
 
     @property
     def attributes(self):
