@@ -10,7 +10,7 @@ _FILES = (
     *("block", "state", "entries", "rows", "working_set", "smo"),
     *("triangular", "factor", "newton", "fit", "chain"),
 )
-_SIZES = ("THREADS", "PANEL", "PATCH", "MAX_VIOLATORS", "LINES_PER_SMO_STEP")
+_SIZES = ("THREADS", "PANEL", "PATCH", "MAX_VIOLATORS", "LEAST_STEPS", "LINES_PER_SMO_STEP")
 OPTIONS = ("--std=c++17",)
 
 

@@ -11,7 +11,9 @@ THREADS = 256
 PANEL = 32  # Lines of the factor that one warp solves.
 PATCH = 64  # The side of a square of kernel entries that one block computes.
 MAX_VIOLATORS = 512
-LINES_PER_SMO_STEP = 4
+# A burst of SMO is this many steps, and one more for each so many lines of the face. It is shorter
+# than on a CPU, since each step waits at three barriers.
+LEAST_STEPS, LINES_PER_SMO_STEP = 4, 8
 MEMBER_BYTES, LINE_BYTES, PROGRESS_BYTES, SCRATCH_BYTES = 72, 88, 88, 768
 TILE_BYTES, PATCH_BYTES = 8 * PANEL * (PANEL + 1), 256 * PATCH
 REQUEST_LENGTH = 512

@@ -53,10 +53,11 @@ __device__ void load_turn(Chain &chain) {
     enter(chain, chain.whole ? DROP : SMO, chain.whole ? -1 : 4 * chain.members);
 }
 
+// A round is cheap beside its steps, so every working set is solved as loosely as a partial one.
 __device__ void smo_turn(Chain &chain) {
-    const double share = chain.whole ? INNER_SHARE : PARTIAL_INNER_SHARE;
+    const double tolerance = larger(chain.common.tol / 2, PARTIAL_INNER_SHARE * chain.violation);
     const int steps = min(chain.count - chain.done, SMO_STEPS_IN_A_TURN);
-    if (smo_steps(chain, steps, larger(chain.common.tol / 2, share * chain.violation))) return enter(chain, STORE, 0);
+    if (smo_steps(chain, steps, tolerance)) return enter(chain, STORE, 0);
     if ((chain.done += steps) < chain.count) return;
     enter(chain, (chain.whole || chain.wide) && chain.bursts < MAX_BURSTS ? DROP : STORE, -1);
 }
@@ -64,7 +65,7 @@ __device__ void smo_turn(Chain &chain) {
 // On a card a descent costs about one SMO step for every few lines, whatever the set's size.
 __device__ void begin_burst(Chain &chain) {
     chain.bursts += 1;
-    enter(chain, SMO, MIN_BURST + chain.lines / LINES_PER_SMO_STEP);
+    enter(chain, SMO, LEAST_STEPS + chain.lines / LINES_PER_SMO_STEP);
 }
 
 // The count is -1 until the stale lines have been queued. The last goes first.

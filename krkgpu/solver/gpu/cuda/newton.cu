@@ -69,20 +69,18 @@ __device__ int step_to_bound(Chain &chain) {
     Line *face = chain.face;
     double most = tagged(0.0, 0);
     FOR_MINE(r, 0, chain.lines) {
-        const double room = larger(fabs(bound_ahead(chain, face[r]) - face[r].beta), NO_ROOM);
-        const double urgency = fabs(face[r].direction) / room;
+        face[r].room = bound_ahead(chain, face[r]) - face[r].beta;
+        const double urgency = fabs(face[r].direction) / larger(fabs(face[r].room), NO_ROOM);
         if (urgency < FAR) most = larger(tagged(urgency, r), most);
     }
     const int nearest = place_of(chain.block.largest(most).first);
-    const double bound = bound_ahead(chain, face[nearest]), room = bound - face[nearest].beta;
-    const bool blocked = fabs(room) < fabs(face[nearest].direction);
-    const double length = blocked ? room / face[nearest].direction : 1.0;
-    __syncthreads();  // All have read that line.
+    const bool blocked = fabs(face[nearest].room) < fabs(face[nearest].direction);
+    const double length = blocked ? face[nearest].room / face[nearest].direction : 1.0;
     FOR_MINE(r, 0, chain.lines) {
         const Member &member = chain.set[face[r].place];
         const double beta = smaller(larger(face[r].beta + length * face[r].direction, member.lo), member.hi);
         const double slope = face[r].slope * (1.0 - length);
-        face[r].beta = blocked && r == nearest ? bound : beta, face[r].slope = slope;
+        face[r].beta = blocked && r == nearest ? bound_ahead(chain, face[r]) : beta, face[r].slope = slope;
     }
     return blocked ? nearest : -1;
 }

@@ -18,7 +18,11 @@ struct Member {
 struct Line {
     double pivot, inverse_pivot;  // Of D.
     double ones, slope;           // Solve U'Dz = 1, and U'Dz = g_F less a multiple of `ones`.
-    double direction, beta, solved, keep, take;
+    double direction, beta, solved, keep;
+    union {
+        double room;  // To its bound, while a step is chosen.
+        double take;  // While a line is dropped.
+    };
     int row;    // Of the problem, or -1 for a hole.
     int place;  // In the working set, or -1.
     int source, padding;  // The line that is to move here.
