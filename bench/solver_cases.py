@@ -12,9 +12,9 @@ import numpy as np
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from bench.datasets import generated
 from krkgpu.backends import registry
 from krkgpu.backends.base import Resources
+from krkgpu.data.generated import generated
 from krkgpu.data.prepare import held_out_masks
 from krkgpu.harness.parity import EVERY_CELL
 from krkgpu.harness.settings import COARSE_LOG2_C, Settings

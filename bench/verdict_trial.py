@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from bench.datasets import generated
+from krkgpu.data.generated import generated
 from krkgpu.data.prepare import fit_scaling, held_out_masks
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows

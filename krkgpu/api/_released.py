@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from krkgpu.data.columns import Schema
-from krkgpu.data.prepare import Features, Scaling
+from krkgpu.data.encoding import DenseEncoding, Features, Scaling
 from krkgpu.support.stored import from_json
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
@@ -39,5 +39,5 @@ def upgraded(old: Any) -> Model:
     fit = old.expansion
     codes, offsets = (fit.coefficients > 0).astype(np.int64), np.array([fit.offset])
     svm = Svm(Kernel(fit.gamma), fit.vectors, codes, fit.coefficients[None], offsets)
-    encoding = Features(**vars(old.features)), Scaling(**vars(old.scaling))
-    return Model(schema, *encoding, svm, old.c, old.backend)
+    encoding = DenseEncoding(Features(**vars(old.features)), Scaling(**vars(old.scaling)))
+    return Model(schema, encoding, svm, old.c, old.backend)

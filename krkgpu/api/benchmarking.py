@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from krkgpu.data.frames import table_of
 from krkgpu.data.loading import Inputs, load_inputs, training_rows
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.table import table_of
 from krkgpu.harness.results import Results
 from krkgpu.harness.runner import Benchmark, Observer
 from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
@@ -31,9 +31,11 @@ def benchmark(
     positive: object = None,
     multiclass: bool = False,
     weight: str | None = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     missing: str = "refuse",
     seed: int = SEED,
-    train_size: float | None = None,
+    train_size: float | str | None = None,
     stratify: bool = Settings.stratify,
     folds: int = Settings.folds,
     scale: str = Settings.scale,
@@ -62,6 +64,8 @@ def benchmark(
     reading = ReadOptions(
         multiclass=bool(multiclass),
         weight=weight,
+        drop=[drop] if isinstance(drop, str) else [*map(str, drop)],
+        categorical=[categorical] if isinstance(categorical, str) else [*map(str, categorical)],
         missing=missing,
         label=label,
         positive=None if positive is None else str(positive),

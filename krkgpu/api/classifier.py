@@ -15,9 +15,10 @@ from krkgpu.backends.base import Backend, Resources
 from krkgpu.backends.registry import REFEREE
 from krkgpu.harness.processes import fastest_usable
 from krkgpu.harness.settings import Settings
-from krkgpu.support.arrays import Floats, Ints, dense
+from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.errors import InputError, require, require_choice
 from krkgpu.support.limits import MAX_DEGREE, MIN_TOL, check_class_count, check_magnitude
+from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import BALANCED, Cell, ClassWeights, make_problem
@@ -56,7 +57,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _training_rows(
         self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Floats, Ints, Floats | None]:
+    ) -> tuple[Rows, Ints, Floats | None]:
         """Return the rows, their codes and their weights."""
         require(MIN_TOL <= self.tol < math.inf, "tol", f"finite and at least {MIN_TOL}", self.tol)
         require_choice("kernel", self.kernel, (RBF, LINEAR, POLY))
@@ -70,11 +71,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         check_class_count("y", len(self.classes_))
-        x, weights = dense(X), None
-        check_magnitude("X", x)
+        x, weights = rows_of(X), None
         if sample_weight is not None:
             weights = np.asarray(sample_weight, np.float64)
-            weights = np.full(len(x), weights) if weights.ndim == 0 else weights
+            weights = np.full(len(y), weights) if weights.ndim == 0 else weights
             usable = weights.shape == codes.shape and ((weights >= 0) & (weights < math.inf)).all()
             require(
                 usable, "sample_weight", "a number from 0 for each row", f"{sample_weight!r:.40}"
@@ -94,6 +94,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _kernel(self, gamma: float) -> Kernel:
         return Kernel.of(self.kernel, gamma, self.degree, self.coef0)
+
+
+def rows_of(X: Any) -> Rows:
+    """Return validated rows for the solver. Sparse ones stay so if they are mostly zeros."""
+    check_magnitude("X", stored_values(X))
+    return by_density(X) if is_sparse(X) else X
 
 
 def backend_name(name: str) -> str:

@@ -14,9 +14,11 @@ from sklearn.pipeline import Pipeline
 from krkgpu.api._released import provide_old_modules, upgraded
 from krkgpu.api.classifier import RbfClassifier
 from krkgpu.data.columns import match_columns, read_features
-from krkgpu.data.table import number_of, table_of
-from krkgpu.support.arrays import Floats
-from krkgpu.support.errors import InputError
+from krkgpu.data.encoding import UNSEEN_CATEGORY
+from krkgpu.data.frames import table_of
+from krkgpu.data.table import number_of
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.sparse import Rows, places_of, stored_values
 from krkgpu.svm.saved_model import Model, load_model, model_bytes, model_from
 
 provide_old_modules()  # A released pickle names this module before any of those.
@@ -65,22 +67,27 @@ class SavedColumns(TransformerMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.model.schema.columns)
+        return self.model.schema.features
 
     def fit(self, X: Any, y: Any = None) -> Self:
         return self
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Rows:
         table, schema = table_of(X), self.model.schema
         places, _ = match_columns(table, schema)
         x = read_features(table, places, schema, ".")
-        if schema.missing != "mean" and np.isnan(x).any():
-            row, column = np.argwhere(np.isnan(x))[0]
+        table.remarks.raise_if_refused()
+        rows, features = places_of(x, np.isnan(stored_values(x)))
+        if schema.missing != "mean" and len(rows):
+            column = table.title(places[features[0]]) if places else features[0]
             raise InputError(
-                f"X lacks a value in row {row}, column {table.title(places[column])}, and the "
-                "model was not trained with --missing mean"
+                f"X lacks a value in row {rows[0]}, column {column}, and the model was not trained "
+                "with --missing mean"
             )
-        return self.model.inputs(x)
+        table.remarks.count(self.model.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
+        for warning in table.remarks.warnings:
+            log.warning(warning)
+        return self.model.encoding.apply(x)
 
 
 def _classes(names: Sequence[str]) -> Any:

@@ -27,6 +27,7 @@ from krkgpu.harness.settings import (
 from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import BackendError, InputError, require, require_choice
 from krkgpu.support.limits import MAX_EXPONENT, check_grid_size
+from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
 from krkgpu.svm.kernel import LINEAR, gamma_by_rule
 from krkgpu.svm.metrics import score_of
@@ -130,7 +131,7 @@ class SVCSearchCV(Classifier):
     def _svm(self) -> Svm:
         return self.best_estimator_._svm
 
-    def _problem(self, x: Floats, y: Ints, weights: Floats | None, groups: Any) -> Problem:
+    def _problem(self, x: Rows, y: Ints, weights: Floats | None, groups: Any) -> Problem:
         labels, rule, classes = self.classes_[y], self._class_weights(y), len(self.classes_)
         if self._detects_first_class:
             y, rule = 1 - y, rule[::-1] if isinstance(rule, tuple) else rule
@@ -203,7 +204,7 @@ def _axis(name: str, values: Any, default_exponents: Sequence[float]) -> list[fl
     return [float(value) for value in array]
 
 
-def _gammas(values: Any, x: Floats) -> list[float]:
+def _gammas(values: Any, x: Rows) -> list[float]:
     if values is not None:
         given = np.atleast_1d(np.array(values, object)).tolist()
         values = [gamma_by_rule(value, x) if value in GAMMA_RULES else value for value in given]

@@ -12,11 +12,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from krkgpu.api.classifier import svc_attributes
+from krkgpu.api.classifier import rows_of, svc_attributes
 from krkgpu.backends.base import Backend
 from krkgpu.harness.settings import GAMMA_RULES
-from krkgpu.support.arrays import Floats, Ints, dense
-from krkgpu.support.limits import check_class_count, check_magnitude
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.limits import check_class_count
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel, gamma_by_rule
 from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, ClassWeights, Fits, Problem, make_problem
@@ -116,9 +116,8 @@ def solve_svcs(
     seen = SVC()  # It notes the number and the names of the features.
     X, y = validate_data(seen, X, y, accept_sparse="csr", dtype=np.float64)
     check_classification_targets(y)
-    (classes, codes), x = np.unique(y, return_inverse=True), dense(X)
+    (classes, codes), x = np.unique(y, return_inverse=True), rows_of(X)
     check_class_count("y", len(classes))
-    check_magnitude("X", x)
     weights = None if sample_weight is None else column_or_1d(sample_weight, dtype=np.float64)
     if len(classes) < 2 or (weights is not None and weights.shape != y.shape):
         return dict.fromkeys(svcs, "invalid arguments")

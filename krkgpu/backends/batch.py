@@ -22,6 +22,7 @@ from krkgpu.solver.task import Chains, ChainSolver, Solution, Task, solve_all
 from krkgpu.support.arrays import Array, Floats
 from krkgpu.support.errors import BackendUnavailableError, InputError, describe
 from krkgpu.support.limits import MAX_EXPONENT
+from krkgpu.support.sparse import Narrowing, Rows, by_density, is_sparse
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import line_against, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
@@ -35,7 +36,7 @@ class BatchBackend(Backend):
     def budget(self) -> int: ...
 
     @abstractmethod
-    def new_solver(self, x: Floats, is_rbf: bool, tol: float, share: float) -> ChainSolver:
+    def new_solver(self, x: Rows, is_rbf: bool, tol: float, share: float) -> ChainSolver:
         """Return a solver that has this share of the budget."""
 
     def open(self, problem: Problem) -> "BatchFitter":
@@ -46,9 +47,9 @@ class BatchCpu(BatchBackend):
     def budget(self) -> int:
         return self.resources.host_budget()
 
-    def new_solver(self, x: Floats, is_rbf: bool, tol: float, share: float) -> ChainSolver:
+    def new_solver(self, x: Rows, is_rbf: bool, tol: float, share: float) -> ChainSolver:
         memory = self.budget()
-        limit = face_limit(len(x), int(share * (self.resources.face_memory or memory)))
+        limit = face_limit(x.shape[0], int(share * (self.resources.face_memory or memory)))
         return CpuSolver(x, is_rbf, tol, limit, self.resources.jobs, int(share * memory))
 
 
@@ -65,9 +66,9 @@ class BatchGpu(CudaBackend, BatchBackend):
                 f"that suits the driver, {GPU_EXTRAS}, or else use --backend {REFEREE}"
             ) from error
 
-    def new_solver(self, x: Floats, is_rbf: bool, tol: float, share: float) -> ChainSolver:
+    def new_solver(self, x: Rows, is_rbf: bool, tol: float, share: float) -> ChainSolver:
         memory = self.budget()
-        require_memory(len(x), memory, x.nbytes)
+        require_memory(x.shape[0], memory, 12 * x.nnz if is_sparse(x) else x.nbytes)
         whole = min(self.resources.face_memory or memory, self.usable_bytes())
         return GpuSolver(x, is_rbf, self._card, tol, share * whole, int(share * memory))
 
@@ -119,6 +120,7 @@ class BatchFitter:
     def solver(self, is_rbf: bool) -> ChainSolver:
         if is_rbf not in self._solvers:
             problem, x = self._problem, self._problem.x[self._duplicates.distinct]
+            x = by_density(Narrowing(x).apply(x)) if is_sparse(x) else x
             share = 1 - _SCORES_SHARE * (problem.classes > 2)
             self._solvers = {is_rbf: self._backend.new_solver(x, is_rbf, problem.tol, share)}
         return self._solvers[is_rbf]

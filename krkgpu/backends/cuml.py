@@ -13,6 +13,7 @@ from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.backends.svc import SvcBackend, cache_mib
 from krkgpu.support.arrays import Array
 from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.support.sparse import Rows, is_sparse
 from krkgpu.svm.problem import Problem
 
 _MOST_CACHED_ENTRIES = 2**31 - 2**20  # RAFT counts them in an int.
@@ -51,6 +52,11 @@ class Cuml(CudaBackend, SvcBackend):
         with redirect_stdout(io.StringIO()) as log:
             svc.fit(x, y, **weights)
         return False if "SMO error" in log.getvalue() else None
+
+    def send(self, x: Rows) -> Array:
+        if is_sparse(x):
+            return importlib.import_module("cupyx.scipy.sparse").csr_matrix(super().send(x))
+        return self.xp.asarray(super().send(x))
 
     def as_array(self, values: Any) -> Array:
         return self.xp.asarray(values)  # cuML's global output type overrides ours.

@@ -17,6 +17,7 @@ from krkgpu.backends.registry import CARDS_USED, listing
 from krkgpu.support.arrays import Floats, to_host
 from krkgpu.support.errors import InputError, describe, log
 from krkgpu.support.machine import processor_name
+from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
 
@@ -210,5 +211,5 @@ def _refit(name: str, resources: Resources, problem: Problem, cell: Cell) -> Ref
     return _backend(name, resources).open(problem).refit(cell)
 
 
-def _scores(refit: Refit, x: Floats) -> Floats:
+def _scores(refit: Refit, x: Rows) -> Floats:
     return to_host(refit.score(x))

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from krkgpu.backends.base import Backend, Fitter, Resources
-from krkgpu.support.arrays import Array, ArrayModule, Floats, to_host
+from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, describe
+from krkgpu.support.sparse import Narrowing, Rows, by_density, dense, is_sparse
 from krkgpu.svm.model import line_against, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
 from krkgpu.svm.votes import sides
@@ -28,6 +29,7 @@ def cache_mib(rows: int, bytes_per_entry: int, budget: int) -> float:
 class SvcBackend(Backend):
     dtype: type[np.floating[Any]] = np.float64
     fits_all_pairs = False  # Else it is called for each pair of classes.
+    takes_sparse = True
 
     @abstractmethod
     def new_svc(self, rows: int, **parameters: Any) -> Any:
@@ -38,9 +40,13 @@ class SvcBackend(Backend):
         svc.fit(x, y, **weights)
         return None
 
+    def send(self, x: Rows) -> Array:
+        """Return rows as the library takes them."""
+        return x.astype(self.dtype, copy=False)
+
     def as_array(self, values: Any) -> Array:
         """Turn what the library returns into an array of `xp`."""
-        return values
+        return dense(values)
 
     @property
     def threads(self) -> int:
@@ -53,10 +59,12 @@ class SvcBackend(Backend):
 class _Group:
     """The training rows of the classes that one call fits, gathered once on the device."""
 
-    def __init__(self, xp: ArrayModule, problem: Problem, x: Array, fold: Fold, codes: Any) -> None:
-        self.codes = np.array(codes)
+    def __init__(
+        self, backend: SvcBackend, problem: Problem, x: Rows, fold: Fold, codes: Any
+    ) -> None:
+        self.codes, xp = np.array(codes), backend.xp
         self.rows = np.flatnonzero(fold.train & np.isin(problem.y, codes))
-        self.x = x[xp.asarray(self.rows)]
+        self.x = backend.send(x[self.rows])
         self.y = xp.asarray(np.searchsorted(codes, problem.y[self.rows]).astype(np.int32))
         self.pairs = np.flatnonzero(np.abs(sides(problem.classes)[self.codes]).sum(axis=0) == 2)
         self.sign = 1.0 if len(codes) == 2 else -1.0  # scikit-learn's pairs favour their first.
@@ -70,11 +78,12 @@ class _Group:
 class SvcFitter:
     def __init__(self, backend: SvcBackend, problem: Problem) -> None:
         self._backend, self._problem = backend, problem
-        self._x = backend.xp.asarray(problem.x.astype(backend.dtype))
+        self._x, self._narrowing = problem.x, Narrowing(problem.x) if is_sparse(problem.x) else None
+        if self._narrowing:
+            narrow = self._narrowing.apply(problem.x)
+            self._x = by_density(narrow) if backend.takes_sparse else dense(narrow)
         self._groups = [self._groups_of(fold) for fold in problem.folds]
-        self._held_out = [
-            self._x[backend.xp.asarray(np.flatnonzero(fold.held_out))] for fold in problem.folds
-        ]
+        self._held_out = [backend.send(self._x[fold.held_out]) for fold in problem.folds]
 
     def cross_validate(
         self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
@@ -100,8 +109,9 @@ class SvcFitter:
         except Exception as error:
             raise BackendError(f"refit at {cell}: {backend.explain(error)}") from error
 
-        def score(x: Floats) -> Array:
-            return self._scores(svcs, fold, backend.xp.asarray(x.astype(backend.dtype)))
+        def score(x: Rows) -> Array:
+            x = self._narrowing.apply(x) if self._narrowing else x
+            return self._scores(svcs, fold, backend.send(x if is_sparse(self._x) else dense(x)))
 
         if not (found := self._coefficients(svcs, fold)):
             return Refit(None, None, converged, score)
@@ -110,7 +120,7 @@ class SvcFitter:
     def _groups_of(self, fold: Fold) -> list[_Group]:
         codes = self._problem.trained_classes(fold)
         each = [codes] if self._backend.fits_all_pairs else itertools.combinations(codes, 2)
-        return [_Group(self._backend.xp, self._problem, self._x, fold, group) for group in each]
+        return [_Group(self._backend, self._problem, self._x, fold, group) for group in each]
 
     def _held_out_fit(self, cell: Cell, k: int, coefficients: bool) -> Fits:
         fold = self._problem.folds[k]
@@ -124,20 +134,20 @@ class SvcFitter:
 
     def _fit(self, cell: Cell, groups: list[_Group]) -> tuple[dict[_Group, Any], bool | None]:
         parameters = {"C": cell.c, "tol": self._problem.tol, **cell.kernel.parameters}
-        svcs = {g: self._backend.new_svc(len(g.x), **parameters, **g.parameters) for g in groups}
+        svcs = {g: self._backend.new_svc(len(g.rows), **parameters, **g.parameters) for g in groups}
         told = [self._backend.fit(svc, g.x, g.y, **g.weights) for g, svc in svcs.items()]
         return svcs, False if False in told else told[0]
 
     def _scores(self, svcs: dict[_Group, Any], fold: Fold, x: Array) -> Array:
         """Return pairs by rows, in the library's own type."""
-        lines = dict(enumerate(self._problem.unfitted_offsets(fold).tolist()))
+        lines, rows = dict(enumerate(self._problem.unfitted_offsets(fold).tolist())), x.shape[0]
         for group, svc in svcs.items():
             found = self._backend.as_array(svc.decision_function(x))
-            if found.size != len(x) * len(group.pairs):
-                raise ValueError(f"decision_function gave {found.size} scores for {len(x)} rows")
-            found = group.sign * found.reshape(len(x), -1)
+            if found.size != rows * len(group.pairs):
+                raise ValueError(f"decision_function gave {found.size} scores for {rows} rows")
+            found = group.sign * found.reshape(rows, -1)
             lines |= {pair: found[:, k] for k, pair in enumerate(group.pairs.tolist())}
-        scores = self._backend.xp.empty((len(lines), len(x)), found.dtype)
+        scores = self._backend.xp.empty((len(lines), rows), found.dtype)
         for pair, line in lines.items():
             scores[pair] = line
         return scores
@@ -188,6 +198,8 @@ class Plugin(SvcBackend):
 
     It is given NumPy rows and labels of 0 and 1. Its fits run on threads, as sklearn's do.
     """
+
+    takes_sparse = False
 
     def __init__(self, resources: Resources, name: str) -> None:
         super().__init__(resources)

@@ -138,12 +138,16 @@ def predict(
     folder: Folder,
     data: Annotated[Path, argument("Rows, with or without their labels.", "DATA")],
     form: FileForm,
+    keep: Annotated[
+        list[str] | None, option("Copy these columns in front, such as an ID.", metavar="A,B")
+    ] = None,
+    with_header: Annotated[bool, option("Name the columns first.", "--with-header")] = False,
 ) -> None:
     """Write a line of label,score for each row."""
     from krkgpu.cli.models import predict_rows
     from krkgpu.cli.parsing import parse_reading
 
-    predict_rows(folder, data, parse_reading(form, Columns()))
+    predict_rows(folder, data, parse_reading(form, Columns()), keep or [], with_header)
 
 
 @app.command()

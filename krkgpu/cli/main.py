@@ -52,7 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except InputError as error:
-        return _fail(describe(error), BAD_INPUT)
+        first, *more = getattr(error, "lines", [describe(error)])
+        return _fail(first, BAD_INPUT, more)
     except (BackendError, MemoryError) as error:
         return _fail(describe(error), FAILED)
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
@@ -72,8 +73,9 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _fail(message: str, status: int) -> int:
-    _say(f"error: {message}")
+def _fail(message: str, status: int, more: Sequence[str] = ()) -> int:
+    for line in (f"error: {message}", *more):
+        _say(line)
     return status
 
 

@@ -1,18 +1,22 @@
 """What `evaluate`, `predict`, `export` and `data` do."""
 
 import csv
+import shutil
 import sys
+import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from krkgpu.data.krk import USUAL_BOARD, krk_text
-from krkgpu.data.loading import load_test, load_unlabelled
+from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on, unlabelled_blocks
 from krkgpu.data.options import ReadOptions
+from krkgpu.data.remarks import Remarks
+from krkgpu.harness.results import RESULTS_FILE, load_results
 from krkgpu.report.figures import kernel_in_words, parameters_of, whole
 from krkgpu.report.render import Document, Table, as_text, wrapped
 from krkgpu.report.tables import TEST_HEADERS, class_table, confusion_table, means_note, test_cells
-from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
 from krkgpu.support.text import counted, inert, printable
@@ -24,19 +28,30 @@ from krkgpu.svm.export import (
     rows_text,
 )
 from krkgpu.svm.metrics import evaluate
-from krkgpu.svm.saved_model import Model, load_model, load_test_rows
-from krkgpu.svm.votes import class_scores, vote
+from krkgpu.svm.saved_model import TEST_ROWS_FILE, Model, load_model, load_test_rows
+from krkgpu.svm.votes import Calls
+
+_HELD_BYTES = 2**22
 
 
 def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> None:
-    model = load_model(folder)
+    """Of each block of a file only the labels and the scores are kept, which an exact AUC needs."""
+    model, remarks = load_model(folder), Remarks()
     if data:
-        rows = load_test(data, reading, model.schema)
-        log.info("%s: %s", rows.name, " ".join(rows.notes))
-        x, y, weights = rows.x, rows.y, rows.weights
+        with labelled_blocks(data, reading, model.schema) as (head, label, blocks):
+            remarks = head.remarks
+            parts = [part._replace(x=model.calls(part.x, remarks)) for part in blocks]
+        y, weights = labels_and_weights(parts, head.source)
+        calls = Calls.joined(part.x for part in parts)
+        log.info("%s: %s", data.name, " ".join(notes_on(head, model.schema, label)))
+    elif _trained_on_all(folder):
+        raise InputError(f"the model in {folder} was trained on every row; give DATA to test it on")
     else:
         x, y, weights = load_test_rows(folder, model)
-    test, _ = evaluate(y, model.scores(x), set(model.svm.codes.tolist()), weights)
+        calls = model.calls(x, remarks)
+    for warning in remarks.warnings:
+        log.warning(warning)
+    test, _ = evaluate(y, calls, set(model.svm.codes.tolist()), weights)
     classes, figures = model.schema.classes.names, [[whole(test.rows), *test_cells(test)]]
     matrix = confusion_table(test, classes)
     wide = [] if matrix.rows else ["The confusion matrix is too wide to show."]
@@ -45,34 +60,47 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"
-        f"{kernel_in_words(svm.kernel)}, {counted(len(svm.vectors), 'support vector')}."
+        f"{kernel_in_words(svm.kernel)}, {counted(len(svm.codes), 'support vector')}."
     )
     print(as_text(Document("evaluate", [about], tables)), end="")
 
 
-def predict_rows(folder: Path, data: Path, reading: ReadOptions) -> None:
-    """A row that --missing drop leaves out gets empty fields, so that the lines still match."""
-    model = load_model(folder)
-    x, dropped = load_unlabelled(data, reading, model.schema)
+def _trained_on_all(folder: Path) -> bool:
+    if (folder / TEST_ROWS_FILE).exists() or not (folder / RESULTS_FILE).exists():
+        return False
+    results = load_results(folder)
+    return not any(run.test for run in results.finished(results.main_split))
+
+
+def predict_rows(
+    folder: Path, data: Path, reading: ReadOptions, keep: list[str], with_header: bool
+) -> None:
+    """A row that is left out gets empty fields, so that the lines still match. They wait in a
+    temporary file, so a fault late in DATA leaves no half of an answer."""
+    model, remarks = load_model(folder), Remarks()
     names = [inert(name) for name in model.schema.classes.names]
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        ("", "") if out else (names[code], score)
-        for code, score, out in zip(*_predictions(model, x), dropped.tolist(), strict=True)
-    )
+    with tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output:
+        writer = csv.writer(output, lineterminator="\n")
+        for block in unlabelled_blocks(data, reading, model.schema, keep, remarks):
+            if with_header and not output.tell():
+                writer.writerow(map(inert, [*block.kept, _label_name(model, block.kept), "score"]))
+            calls, answers = (
+                model.calls(block.x, remarks),
+                np.full((2, len(block.used)), "", object),
+            )
+            answers[0, block.used] = np.array(names, object)[calls.classes]
+            answers[1, block.used] = calls.own_scores
+            kept = (map(inert, cells) for cells in block.kept.values())
+            writer.writerows(zip(*kept, *answers.tolist(), strict=True))
+        for warning in remarks.warnings:
+            log.warning(warning)
+        output.seek(0)
+        shutil.copyfileobj(output, sys.stdout)
 
 
-def _predictions(model: Model, x: Floats) -> tuple[list[int], list[float]]:
-    """Return each row's class, and its score: of the one pair, or else of that class."""
-    codes, figures = [], []
-    for block in np.array_split(x, 1 + len(x) * len(model.svm.offsets) // 2**22):
-        scores = model.scores(block)
-        winners = vote(scores)
-        own = (
-            scores[0] if len(scores) == 1 else class_scores(scores)[winners, np.arange(len(block))]
-        )
-        codes += winners.tolist()
-        figures += own.tolist()
-    return codes, figures
+def _label_name(model: Model, kept: Collection[str]) -> str:
+    name = model.schema.label if model.schema.named else "label"
+    return f"predicted {name}" if name.casefold() in map(str.casefold, [*kept, "score"]) else name
 
 
 def write_table(out: Path, board: int | None, force: bool) -> None:
@@ -81,13 +109,12 @@ def write_table(out: Path, board: int | None, force: bool) -> None:
 
 def export_model(folder: Path, out: Path, force: bool) -> None:
     model = load_model(folder)
-    x, y, _ = load_test_rows(folder, model)
     names = model.schema.classes.names
     labels = libsvm_labels(names)
-    texts = {
-        out / LIBSVM_MODEL_FILE: model_text(model.svm, labels),
-        out / LIBSVM_ROWS_FILE: rows_text(model.inputs(x), y, labels),
-    }
+    texts = {out / LIBSVM_MODEL_FILE: model_text(model.svm, labels)}
+    if not _trained_on_all(folder):
+        x, y, _ = load_test_rows(folder, model)
+        texts[out / LIBSVM_ROWS_FILE] = rows_text(model.encoding.apply(x), y, labels)
     _write_all(texts, force)
     meanings = [f"{label} is {name}" for label, name in zip(labels, names, strict=True)]
     print(

@@ -70,7 +70,7 @@ class Search:
     seeds: Annotated[str | None, option("Several seeds: 0-19 or 1,5,8.", metavar="LIST")] = None
     train_size: Annotated[
         str | None,
-        option("Rows that train, or their fraction. Default: 5000, or 80% of fewer.", metavar="N"),
+        option("Rows that train, a fraction, or all. Default: 5000, or 80% of fewer.", metavar="N"),
     ] = None
     train_sizes: Annotated[str | None, option("Several sizes: 500,1000.", metavar="LIST")] = None
     stratify: Annotated[bool, option("Keep the class shares in the split.", "--stratify")] = False
@@ -154,11 +154,9 @@ class Columns:
     weight: Annotated[
         str | None, option("A column of row weights, for the fit and the score.", metavar="COLUMN")
     ] = None
-    drop: Annotated[
-        list[str] | None, option("Leave a column out. May be repeated.", metavar="COLUMN")
-    ] = None
+    drop: Annotated[list[str] | None, option("Leave these columns out.", metavar="A,B")] = None
     categorical: Annotated[
-        list[str] | None, option("Read a column as categories. May be repeated.", metavar="COLUMN")
+        list[str] | None, option("Read these columns as categories.", metavar="A,B")
     ] = None
 
 
@@ -173,6 +171,9 @@ class FileForm:
     delimiter: Annotated[str | None, option("A character, tab or space.", metavar="CHAR")] = None
     decimal: Annotated[str | None, option("The decimal mark: . or ,", metavar="CHAR")] = None
     encoding: Annotated[str | None, option("Default: utf-8.", metavar="NAME")] = None
+    sheet: Annotated[str | None, option("Of a workbook. Default: the first.", metavar="NAME")] = (
+        None
+    )
     skip_rows: Annotated[int, option("Lines to pass over at the top.", metavar="N")] = 0
     missing: Annotated[
         str | None, option("Missing values: refuse (default), drop or mean.", metavar="RULE")

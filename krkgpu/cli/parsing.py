@@ -8,6 +8,7 @@ from typing import Any
 
 from krkgpu.cli.options import Columns, FileForm, Machine, Search
 from krkgpu.data.options import ReadOptions
+from krkgpu.data.prepare import ALL, Size
 from krkgpu.harness.settings import (
     COARSE_LOG2_C,
     COARSE_LOG2_GAMMA,
@@ -40,7 +41,7 @@ def parse_settings(options: Search) -> Settings:
     return Settings(**same | parsed, log2_c=log2_c, log2_gamma=log2_gamma)
 
 
-def parse_sizes(options: Search) -> list[float | None]:
+def parse_sizes(options: Search) -> list[Size]:
     """Return counts as int and fractions as float; None stands for the default."""
     if options.train_sizes is None:
         return [None if options.train_size is None else _size("--train-size", options.train_size)]
@@ -69,11 +70,15 @@ def parse_list(option: str, text: str) -> list[str]:
     return items
 
 
-def _size(option: str, text: str) -> float:
+def _size(option: str, text: str) -> Size:
+    if text.strip().lower() == ALL:
+        return ALL
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
-        raise InputError(f"{option} must be a number of rows or a fraction, not {text!r}") from None
+        raise InputError(
+            f"{option} must be a number of rows, a fraction or all, not {text!r}"
+        ) from None
 
 
 def _bytes(text: str) -> int:

@@ -1,8 +1,5 @@
 """What `run` and `bench` do."""
 
-import os
-import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +14,7 @@ from krkgpu.harness.runner import Benchmark
 from krkgpu.harness.settings import Execution
 from krkgpu.harness.store import Destination
 from krkgpu.harness.verdict import failures
-from krkgpu.support.text import printable
+from krkgpu.support.text import command_line, printable
 
 
 def run_benchmark(
@@ -49,4 +46,4 @@ def run_benchmark(
 def _resume_command(places: Places, folder: Path) -> str:
     words = ["krkgpu", *sys.argv[1:]]
     words += ["--out", str(folder)] * (places.out is None) + ["--resume"] * (not places.resume)
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return command_line(words)

@@ -1,14 +1,20 @@
 """What a training table's columns are taken to mean, and finding them again in another table."""
 
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from krkgpu.data.krk import classes_of_krk, has_krk_labels
 from krkgpu.data.labels import Classes, choose_classes, count_labels, identity
 from krkgpu.data.options import ReadOptions
+from krkgpu.data.remarks import Remarks, TableError
 from krkgpu.data.table import (
     RawTable,
+    SparseColumns,
     file_of,
     holds_numbers,
     is_missing,
@@ -18,9 +24,11 @@ from krkgpu.data.table import (
     read_files,
     read_numbers,
     texts_of,
+    too_large,
 )
-from krkgpu.support.arrays import Floats
-from krkgpu.support.errors import InputError, log
+from krkgpu.support.errors import InputError
+from krkgpu.support.limits import MAX_FEATURES, MAX_MAGNITUDE, check_data_size
+from krkgpu.support.sparse import Rows, compressed, places_of
 from krkgpu.support.text import counted, listed
 
 NUMBER, CHESS_FILE, CATEGORY = "number", "chess file", "category"
@@ -48,23 +56,43 @@ class Schema:
     missing: str = "refuse"
     weight: str | None = None  # The name of the column of row weights, which is among the dropped,
     weight_position: int | None = None  # and its position.
+    unlisted: int = 0  # How many features there are, where they are too many for `columns`.
+
+    @property
+    def features(self) -> int:
+        return self.unlisted or len(self.columns)
 
     @property
     def width(self) -> int:
         """The columns of the training file, the label and the dropped ones included."""
-        return len(self.columns) + len(self.dropped) + 1
+        return self.features + len(self.dropped) + 1
 
 
 _FEW_CATEGORIES = 5  # Up to this many are no ID, however short the file.
+# Names that a label often has, the likeliest first; and some that are no reason to doubt one.
+_LABEL_NAMES = ("target", "label", "survived", "outcome", "churn", "diagnosis", "class", "response")
+_OTHER_LABEL_NAMES = ("y", "labels", "species", "category", "kind", "type", "result", "status")
 
 
-def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
+class Roles(NamedTuple):
+    """The columns that options name."""
+
+    label: int
+    dropped: list[int]  # That of the weights too.
+    categorical: list[int]
+    weight: int | None
+
+
+def roles_of(table: RawTable, options: ReadOptions) -> Roles:
+    if table.unlisted is not None:
+        if options.names_columns:
+            raise InputError(
+                f"{table.source} has over {MAX_FEATURES:,} features, too many for --label, --drop, "
+                "--categorical or --weight"
+            )
+        return Roles(0, [], [], None)
     weight = None if options.weight is None else table.find("--weight", options.weight)
-    dropped = sorted(
-        {table.find("--drop", name) for name in options.drop}.union(
-            [] if weight is None else [weight]
-        )
-    )
+    dropped = {*table.find_all("--drop", options.drop), *([] if weight is None else [weight])}
     kept = [k for k in range(len(table.columns)) if k not in dropped]
     if len(kept) < 2:
         raise InputError(
@@ -75,25 +103,31 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     if label in dropped:
         other = "--weight" if label == weight else "--drop"
         raise InputError(f"--label and {other} both name column {table.title(label)}")
-    features = [k for k in kept if k != label]
-    forced = {table.find("--categorical", name) for name in options.categorical}
-    labels = labels_of(table.columns[label], options.decimal)
-    counts = count_labels([text for text in labels if not is_missing(text)])
+    return Roles(
+        label, sorted(dropped), table.find_all("--categorical", options.categorical), weight
+    )
+
+
+def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
+    """What is wrong goes to the table's remarks. A column that is refused counts as dropped."""
+    label, dropped, forced, weight = roles_of(table, options)
+    features = sorted(set(range(len(table.columns))) - {label, *dropped})
+    counts = _label_counts(table, label, options, table.remarks)
     is_krk = len(features) == 6 and has_krk_labels(counts)
-    columns = [
-        _krk_column(table, k, is_file=place % 2 == 0)
+    classes = _classes(table, label, counts, options, is_krk)
+    columns = {
+        k: _krk_column(table, k, is_file=place % 2 == 0)
         if is_krk and k not in forced
         else _column(table, k, k in forced)
         for place, k in enumerate(features)
-    ]
-    where = f"{table.source}, column {table.title(label)}"
-    classes = (classes_of_krk if is_krk else choose_classes)(where, counts, options)
+    }
+    unlisted = 0 if table.unlisted is None else table.unlisted.shape[1]
     return Schema(
-        columns,
+        [column for column in columns.values() if column],
         classes,
         table.names[label],
-        label,
-        dropped,
+        unlisted or label,
+        sorted([*dropped, *(k for k, column in columns.items() if not column)]),
         table.named,
         is_krk,
         table.first_index,
@@ -102,7 +136,60 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
         options.missing or "refuse",
         None if weight is None else table.names[weight],
         weight,
+        unlisted,
     )
+
+
+def _label_counts(
+    table: RawTable, k: int, options: ReadOptions, remarks: Remarks
+) -> dict[str, int]:
+    labels = labels_of(table.columns[k], options.decimal)
+    gaps = set(filter(is_missing, set(labels)))
+    return count_labels([text for text in labels if text not in gaps], remarks)
+
+
+def _classes(
+    table: RawTable, label: int, counts: dict[str, int], options: ReadOptions, is_krk: bool
+) -> Classes:
+    better = None if options.label or is_krk else _likelier_label(table, label, options)
+    hint, cure = "", {} if better is None else {"label": table.option_for(better)}
+    if better is not None:
+        hint = f"column {table.title(better)} is named like a label, so try --label {cure['label']}"
+    try:
+        classes = (classes_of_krk if is_krk else choose_classes)(
+            table.where(label), counts, options
+        )
+    except InputError as error:
+        if cure:  # Alone, since the other label changes what else is wrong.
+            raise TableError({f"{error}; {hint}": cure}) from error
+        table.remarks.refuse(str(error))
+        return Classes("", "")
+    if cure:
+        table.remarks.warn(
+            f"the label is the last column, {table.title(label)}, but {hint}", **cure
+        )
+    _warn_of_spellings(table, label, "labels", list(counts))
+    return classes
+
+
+def _likelier_label(table: RawTable, label: int, options: ReadOptions) -> int | None:
+    """Return a column that is named like a label and could be one, unless this one is so named."""
+    names = [name.casefold() for name in table.names]
+    if not table.named or names[label] in _LABEL_NAMES + _OTHER_LABEL_NAMES:
+        return None
+    is_poor = not _could_be_label(table, label, options)
+    taken = {label, *roles_of(table, options).dropped}
+    wanted = _LABEL_NAMES + _OTHER_LABEL_NAMES * is_poor
+    places = (names.index(name) for name in wanted if name in names)
+    return next((k for k in places if k not in taken and _could_be_label(table, k, options)), None)
+
+
+def _could_be_label(table: RawTable, k: int, options: ReadOptions) -> bool:
+    try:
+        choose_classes("", _label_counts(table, k, options, Remarks()), options)
+    except InputError:
+        return False
+    return True
 
 
 def _krk_column(table: RawTable, k: int, is_file: bool) -> Column:
@@ -114,24 +201,44 @@ def _krk_column(table: RawTable, k: int, is_file: bool) -> Column:
     return Column(table.names[k])
 
 
-def _column(table: RawTable, k: int, forced: bool) -> Column:
-    name, cells = table.names[k], table.columns[k]
-    where = f"{table.source}, column {table.title(k)}"
+def _column(table: RawTable, k: int, forced: bool) -> Column | None:
+    name, drop = table.names[k], [table.option_for(k)]
+    if table.is_held_sparse(k) and not forced:
+        return Column(name)
+    cells, cure = table.columns[k], f"leave it out with --drop {table.title(k)}"
     if all(is_missing(str(cell).strip()) for cell in cells):
-        raise InputError(f"{where} has no values; leave it out with --drop {table.title(k)}")
+        table.remarks.refuse(f"{table.where(k)} has no values; {cure}", drop=drop)
+        return None
     if not forced and k not in table.declared_text and holds_numbers(cells):
         return Column(name)
-    texts = texts_of(cells)
-    categories = sorted(text for text in set(texts) if text and (forced or not is_missing(text)))
-    filled = np.count_nonzero([not is_missing(text) for text in texts])
-    if not forced and len(categories) > max(filled / 2, _FEW_CATEGORIES):
-        raise InputError(
-            f"{where} is text with {len(categories):,} different values in {len(texts):,} rows, "
-            f"like an ID; leave it out with --drop {table.title(k)}"
+    counts = Counter(texts_of(cells))
+    categories = sorted(text for text in counts if text and (forced or not is_missing(text)))
+    if not forced and len(categories) > max(
+        sum(map(counts.__getitem__, categories)) / 2, _FEW_CATEGORIES
+    ):
+        table.remarks.refuse(
+            f"{table.where(k)} is text with {len(categories):,} different values in "
+            f"{len(cells):,} rows, like an ID; {cure}",
+            drop=drop,
         )
-    if len({text.casefold() for text in categories}) < len(categories):
-        log.warning(f"{where} has categories that differ only in letter case; they are kept apart")
+        return None
+    _warn_of_spellings(table, k, "categories", categories)
     return Column(name, CATEGORY, categories)
+
+
+def _warn_of_spellings(table: RawTable, k: int, what: str, values: list[str]) -> None:
+    """Letter case, accents, a closing stop and what stands between words seldom mean anything."""
+    spellings = defaultdict(list)
+    for value in (value for value in values if number_of(value) is None):
+        letters = unicodedata.normalize("NFKD", value.casefold()).rstrip(".,;:! ")
+        spellings[re.sub(r"[\u0300-\u036f]|(?<=[^\W\d])[-\s_]+(?=[^\W\d])", "", letters)].append(
+            value
+        )
+    if alike := [" / ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+        table.remarks.warn(
+            f"{table.where(k)} has {what} that differ only in spelling or letter case, and they "
+            f"are kept apart: {listed(alike, most=5)}"
+        )
 
 
 Layout = tuple[list[int], int | None]  # The place of each feature, and of the label if it is there.
@@ -150,7 +257,7 @@ def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> La
         if not schema.is_krk:
             raise InputError(f"{table.source} lacks the training file's columns {listed(absent)}")
         # Every copy of the KRK table has other names.
-        log.warning(
+        table.remarks.warn(
             f"{table.source} has other column names than the training file; they are taken in order"
         )
     return by_position(table, schema, labelled)
@@ -158,10 +265,18 @@ def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> La
 
 def by_position(table: RawTable, schema: Schema, labelled: bool) -> Layout:
     """The table may lack the label, the dropped columns, or both."""
+    if schema.unlisted or table.unlisted is not None:
+        if table.unlisted is None or table.unlisted.shape[1] != schema.unlisted:
+            raise InputError(
+                f"{table.source} must have the training file's {schema.features:,} features; so "
+                "many are given as LIBSVM text or as SciPy's sparse rows"
+            )
+        return [], 0 if table.columns else None
     label, dropped = {schema.label_position}, set(schema.dropped)
 
     def layout(order: list[int]) -> Layout:
-        features = [place for place, k in enumerate(order) if k not in label | dropped]
+        others = label | dropped
+        features = [place for place, k in enumerate(order) if k not in others]
         return features, next((place for place, k in enumerate(order) if k in label), None)
 
     def without(absent: set[int]) -> list[int]:
@@ -202,10 +317,33 @@ def find_weights(table: RawTable, schema: Schema) -> int | None:
     return schema.weight_position if len(table.columns) == schema.width else None
 
 
-def read_features(table: RawTable, places: list[int], schema: Schema, decimal: str) -> Floats:
-    def read(place: int, column: Column) -> Floats:
+def read_features(table: RawTable, places: list[int], schema: Schema, decimal: str) -> Rows:
+    """Return the rows, sparse if the table is. What is wrong goes to the table's remarks."""
+    pairs = list(zip(places, schema.columns, strict=True))
+    if table.unlisted is not None:
+        return _checked(table, table.unlisted, None)
+    if pairs and all(table.is_held_sparse(k) and column.kind == NUMBER for k, column in pairs):
+        assert isinstance(table.columns, SparseColumns)
+        return _checked(table, compressed(table.columns.matrix[:, places]), places)
+    check_data_size(table.source, len(table.lines), len(places))
+    x = np.empty((len(table.lines), len(places)))
+    for feature, (k, column) in zip(x.T, pairs, strict=True):
         if column.kind == CATEGORY:
-            return read_categories(table, place, column.categories)
-        return (read_files if column.kind == CHESS_FILE else read_numbers)(table, place, decimal)
+            feature[:] = read_categories(table, k, column.categories)
+        else:
+            feature[:] = (read_files if column.kind == CHESS_FILE else read_numbers)(
+                table, k, decimal
+            )
+    return x
 
-    return np.column_stack([read(*pair) for pair in zip(places, schema.columns, strict=True)])
+
+def _checked(table: RawTable, x: Rows, places: list[int] | None) -> Rows:
+    if (huge := np.abs(x.data) > MAX_MAGNITUDE).any():
+        (row, *_), (feature, *_) = places_of(x, huge)
+        place = (
+            table.place(row, places[feature])
+            if places
+            else f"{table.source}, line {table.lines[row]}"
+        )
+        table.remarks.refuse(too_large(place, x.data[huge][0]))
+    return x

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from krkgpu.data.options import ReadOptions
+from krkgpu.data.remarks import Remarks
 from krkgpu.data.table import cleaned, number_of
 from krkgpu.support.arrays import Ints
-from krkgpu.support.errors import InputError, log
+from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_class_count
 from krkgpu.support.text import listed
 
@@ -43,14 +44,14 @@ def identity(label: str) -> float | str:
     return label.casefold() if number is None else number
 
 
-def count_labels(labels: list[str]) -> dict[str, int]:
+def count_labels(labels: list[str], remarks: Remarks) -> dict[str, int]:
     """Count each label under its commonest spelling, in scikit-learn's order of classes."""
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in Counter(labels).most_common():
         name = spelling.setdefault(identity(label), label)
         if name != label and number_of(label) is None:
-            log.warning(f"the label {label!r} is taken to be {name!r}")
+            remarks.warn(f"the label {label!r} is taken to be {name!r}")
         counts[name] += count
     numeric = all(isinstance(key, float) for key in spelling)
     return {name: counts[name] for name in sorted(counts, key=float if numeric else str)}
@@ -101,16 +102,18 @@ def _refuse_measurements(where: str, counts: dict[str, int], multiclass: bool) -
         )
 
 
-def codes_of(where: str, labels: list[str], classes: Classes) -> Ints:
+def codes_of(
+    where: str, labels: list[str], classes: Classes, remarks: Remarks, is_whole: bool = True
+) -> Ints:
     """Return each row's class. A label new to the model can only be one of the rest."""
     codes = dict.fromkeys(map(identity, classes.rest), 0)
     codes |= {identity(name): code for code, name in enumerate(classes.names)}
     found = {label: codes.get(identity(label)) for label in dict.fromkeys(labels)}
     if new := [label for label, code in found.items() if code is None]:
-        if not classes.rest or len(new) == len(found):
+        if not classes.rest or (len(new) == len(found) and is_whole):
             raise InputError(
                 f"{where} has labels that the training file does not: {listed(new)}; its classes "
                 f"are {listed(classes.names)}"
             )
-        log.warning(f"{where} has new labels, counted as {classes.first}: {listed(new)}")
+        remarks.warn(f"{where} has new labels, counted as {classes.first}: {listed(new)}")
     return np.array([found[label] or 0 for label in labels], np.int64)

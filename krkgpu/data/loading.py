@@ -1,8 +1,13 @@
 """From a file to rows: to train on, to test on, or to predict."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,35 +21,41 @@ from krkgpu.data.columns import (
     infer_schema,
     match_columns,
     read_features,
+    roles_of,
 )
+from krkgpu.data.delimited import MisleadingSampleError
 from krkgpu.data.krk import USUAL_BOARD, classes_of_krk, krk_table, label_of
 from krkgpu.data.labels import codes_of
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.reading import read_table
+from krkgpu.data.reading import opened
+from krkgpu.data.remarks import Remarks, TableError, with_all_problems
 from krkgpu.data.table import (
     RawTable,
-    cleaned,
-    holds_numbers,
+    Values,
     is_missing,
+    joined,
     labels_of,
-    looks_numeric,
-    positions,
     read_numbers,
     texts_of,
 )
 from krkgpu.support.arrays import Floats, Ints, Mask
-from krkgpu.support.errors import InputError, log
-from krkgpu.support.text import counted
+from krkgpu.support.errors import InputError
+from krkgpu.support.limits import check_values_held
+from krkgpu.support.sparse import Rows, by_density, is_sparse, places_of, stacked, stored_values
+from krkgpu.support.text import command_line, counted, listed
+
+_SAMPLE_ROWS, _FEWEST_IDS = 1000, 10
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    x: Floats  # A column for each of the schema's: a category as its code, a missing value as NaN.
+    x: Rows  # A column for each of the schema's: a category as its code, a missing value as NaN.
     y: Ints  # The code of each row's class.
     schema: Schema
     notes: list[str] = field(default_factory=list)  # How the file was understood.
     weights: Floats | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -65,7 +76,7 @@ def load_inputs(
         raise InputError("--board generates the data, so a DATA file cannot be given too")
     if data is not None:
         rows = load_training(data, reading)
-    elif reading.label or reading.drop or reading.categorical or reading.weight:
+    elif reading.names_columns:
         raise InputError("--label, --drop, --categorical and --weight need a DATA file")
     else:
         rows = krk_dataset(USUAL_BOARD if board is None else board, reading)
@@ -85,39 +96,119 @@ def krk_dataset(board: int = USUAL_BOARD, options: ReadOptions | None = None) ->
     ]
     schema = Schema(columns, classes, "depth", len(columns), named=True, is_krk=True)
     name = "KRK" if board == USUAL_BOARD else f"KRK {board}x{board}"
-    y = codes_of(where, labels, classes)[places]
+    y = codes_of(where, labels, classes, Remarks())[places]
     return Dataset(name, rows.astype(np.float64), y, schema, ["Generated from the rules of chess."])
 
 
 def load_training(path: Path, options: ReadOptions) -> Dataset:
-    return training_rows(_open(path, options, None), options)
+    tables: dict[int, RawTable] = {}
+
+    def read(cured: ReadOptions) -> Dataset:
+        """Of all cures, only that of a title needs the file to be read again."""
+        if cured.skip_rows not in tables:
+            if cured is not options and not path.is_file():
+                raise TableError({})  # A pipe cannot be.
+            tables[cured.skip_rows] = _whole_table(path, cured)
+        return _training_rows(tables[cured.skip_rows], cured)
+
+    return with_all_problems(read, options)
 
 
 def training_rows(table: RawTable, options: ReadOptions) -> Dataset:
+    return with_all_problems(partial(_training_rows, table), options)
+
+
+def _whole_table(path: Path, options: ReadOptions, sample_size: int | None = None) -> RawTable:
+    try:
+        with opened(path, options, None, sample_size) as (head, blocks):
+            roles = roles_of(head, options)
+            return joined(blocks({roles.label, *roles.categorical}), options.decimal or ".")
+    except MisleadingSampleError:
+        if not path.is_file():
+            raise
+        return _whole_table(path, options, -1)
+
+
+def _training_rows(table: RawTable, options: ReadOptions) -> Dataset:
+    table = replace(table, remarks=replace(deepcopy(table.remarks), is_training=True))
     schema = infer_schema(table, options)
-    return _labelled(table, schema, options, *by_position(table, schema, labelled=True))
+    places, label = by_position(table, schema, labelled=True)
+    x = read_features(table, places, schema, options.decimal or ".")
+    x = _by_density(x, schema)
+    if not (schema.is_krk or is_sparse(x)):
+        _warn_of_row_numbers(table, places, schema, x)
+    return _dataset([_labelled(table, schema, options, x, places, label)], table, schema, label)
 
 
 def load_test(path: Path, options: ReadOptions, schema: Schema) -> Dataset:
-    options = _inherited(options, schema)
-    table = _open(path, options, schema)
-    return _labelled(table, schema, options, *match_columns(table, schema, labelled=True))
+    parts, rows, values = [], 0, 0
+    with labelled_blocks(path, options, schema) as (table, label, blocks):
+        for part in blocks:
+            parts.append(part)
+            rows, values = rows + len(part.y), values + stored_values(part.x).size
+            check_values_held(path, rows, values)
+    data = _dataset(parts, table, schema, label)
+    return replace(data, x=_by_density(data.x, schema))
 
 
-def load_unlabelled(path: Path, options: ReadOptions, schema: Schema) -> tuple[Floats, Mask]:
-    """Return every row, and which of them --missing drop leaves out."""
+class Labelled(NamedTuple):
+    """A block of rows, less those that are left out."""
+
+    x: Rows
+    y: Ints
+    weights: Floats | None
+
+
+@contextmanager
+def labelled_blocks(
+    path: Path, options: ReadOptions, schema: Schema
+) -> Iterator[tuple[RawTable, int | None, Iterator[Labelled]]]:
+    """Give the first block, whose remarks are the whole file's; the label's place; and the rows."""
     options = _inherited(options, schema)
-    table = _open(path, options, schema)
-    places, _ = match_columns(table, schema)
-    x = read_features(table, places, schema, options.decimal or ".")
-    if table.blank_lines and options.missing == "refuse":
-        log.warning(f"{table.source}: {counted(len(table.blank_lines), 'empty row')} passed over")
-    elif table.blank_lines:  # Where gaps are expected, these are rows with nothing but gaps.
-        x = np.insert(x, np.searchsorted(table.lines, table.blank_lines), np.nan, axis=0)
-    dropped, notes = _apply_missing_rule(table, places, np.isnan(x), options.missing)
-    for note in notes:
-        log.warning(f"{table.source}: {note}")
-    return x, dropped
+    with opened(path, options, schema) as (head, blocks):
+        places, label = match_columns(head, schema, labelled=True)
+
+        def parts() -> Iterator[Labelled]:
+            for table in blocks(_spelt(places, schema, label)):
+                x = read_features(table, places, schema, options.decimal or ".")
+                yield _labelled(table, schema, options, x, places, label)
+
+        yield head, label, parts()
+
+
+class Unlabelled(NamedTuple):
+    """A block of rows. Each has a line of output, but only those that are `used` are in `x`."""
+
+    x: Rows
+    used: Mask
+    kept: dict[str, list[str]]  # Columns that were asked for, by name, as they were written.
+
+
+def unlabelled_blocks(
+    path: Path, options: ReadOptions, schema: Schema, keep: Sequence[str], remarks: Remarks
+) -> Iterator[Unlabelled]:
+    """Where gaps are expected, a line of bare delimiters among the rows is a row of gaps."""
+    options, blank = _inherited(options, schema), list[int]()
+    with opened(path, options, schema, remarks=remarks) as (head, blocks):
+        places, label = match_columns(head, schema)
+        kept = head.find_all("--keep", keep)
+        for table in blocks(_spelt(places, schema, label) | {*kept}):
+            x = read_features(table, places, schema, options.decimal or ".")
+            left_out = _apply_missing_rule(table, x, places, options.missing, None)
+            remarks.raise_if_refused()
+            blank += table.blank_lines
+            last = table.lines[-1] if len(table.lines) else 0
+            among = [line for line in blank if line < last and options.missing != "refuse"]
+            remarks.count(len(table.blank_lines) - len(among), "empty row", "{} passed over")
+            blank, at = [line for line in blank if line > last], np.searchsorted(table.lines, among)
+            cells = {
+                table.names[k]: np.insert(_written(table.columns[k]), at, "").tolist() for k in kept
+            }
+            yield Unlabelled(x[~left_out], np.insert(~left_out, at, False), cells)
+
+
+def _written(cells: Values) -> Any:
+    return np.array(texts_of(cells) if isinstance(cells, np.ndarray) else cells, object)
 
 
 def _inherited(options: ReadOptions, schema: Schema) -> ReadOptions:
@@ -129,129 +220,121 @@ def _inherited(options: ReadOptions, schema: Schema) -> ReadOptions:
     )
 
 
-def _open(path: Path, options: ReadOptions, like: Schema | None) -> RawTable:
-    table = read_table(path, options, like)
-    if table.named or table.first_index is not None:
-        return table
-    header = options.header
-    if header is None:
-        header = starts_with_header_like(table, like) if like else starts_with_header(table)
-    if not header:
-        return replace(table, form=f"{table.form}, with no header")
-    if len(table.lines) == 1:
-        raise InputError(f"{path} has a header and no rows")
-    return table.with_header()
+def _spelt(places: list[int], schema: Schema, label: int | None) -> set[int]:
+    """Return the columns that must be read as they are spelt."""
+    texts = {k for k, column in zip(places, schema.columns, strict=True) if column.kind != NUMBER}
+    return texts if label is None else texts | {label}
+
+
+def _by_density(x: Rows, schema: Schema) -> Rows:
+    return by_density(x) if all(column.kind == NUMBER for column in schema.columns) else x
 
 
 def _labelled(
-    table: RawTable, schema: Schema, options: ReadOptions, places: list[int], label: int | None
-) -> Dataset:
+    table: RawTable,
+    schema: Schema,
+    options: ReadOptions,
+    x: Rows,
+    places: list[int],
+    label: int | None,
+) -> Labelled:
     if label is None:
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
-    x = read_features(table, places, schema, options.decimal or ".")
-    labels = labels_of(table.columns[label], options.decimal)
-    gaps = np.column_stack([np.isnan(x), [is_missing(text) for text in labels]])
-    dropped, notes = _apply_missing_rule(table, [*places, label], gaps, options.missing, label)
-    weights = None
+    labels = np.array(labels_of(table.columns[label], options.decimal), object)
+    gaps = set(filter(is_missing, set(labels)))
+    unlabelled = np.array([text in gaps for text in labels], bool)
+    left_out = _apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
+    weights = table.weights
     if (place := find_weights(table, schema)) is not None:
-        weights = _row_weights(table, place, options.decimal or ".", dropped)
-        notes.append(f"Rows are weighted by column {table.title(place)}.")
-        if weightless := int((weights[~dropped] == 0).sum()):
-            notes.append(f"{counted(weightless, 'row')} of weight 0 left out.")
-        dropped = dropped | (weights == 0)
-    if dropped.all():
+        weights = read_numbers(table, place, options.decimal or ".")
+        for row in np.flatnonzero(~(weights >= 0) & ~left_out)[:1]:
+            table.remarks.refuse(
+                f"{table.place(row, place)}: a row's weight must be a number from 0 up"
+            )
+    table.remarks.raise_if_refused()
+    if weights is not None:
+        table.remarks.count((weights[~left_out] == 0).sum(), "row", "{} of weight 0 left out")
+        left_out |= weights == 0
+    used: Any = ~left_out if left_out.any() else slice(None)
+    y = codes_of(table.source, labels[used].tolist(), schema.classes, table.remarks, table.is_whole)
+    return Labelled(x[used], y, None if weights is None else weights[used])
+
+
+def _dataset(parts: list[Labelled], table: RawTable, schema: Schema, label: int | None) -> Dataset:
+    y, weights = labels_and_weights(parts, table.source)
+    x = stacked([part.x for part in parts]) if len(parts) > 1 else parts[0].x
+    notes = notes_on(table, schema, label)
+    return Dataset(Path(table.source).name, x, y, schema, notes, weights, table.remarks.warnings)
+
+
+def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Ints, Floats | None]:
+    y = np.concatenate([part.y for part in parts])
+    if not len(y):
         raise InputError(
-            f"every row of {table.source} has a missing value; try --missing mean or --drop"
+            f"every row of {source} has a missing value or a weight of 0; try --missing mean "
+            "or --drop"
         )
-    labels = [text for text, out in zip(labels, dropped.tolist(), strict=True) if not out]
-    y = codes_of(table.source, labels, schema.classes)
-    notes = [f"Read as {table.form}; the label is column {table.title(label)}.", *notes]
-    return Dataset(
-        Path(table.source).name,
-        x[~dropped],
-        y,
-        schema,
-        notes,
-        None if weights is None else weights[~dropped],
-    )
+    if all(part.weights is None for part in parts):
+        return y, None
+    return y, np.concatenate([np.ones(len(p.y)) if p.weights is None else p.weights for p in parts])
 
 
-def _row_weights(table: RawTable, place: int, decimal: str, dropped: Mask) -> Floats:
-    weights = read_numbers(table, place, decimal)
-    if len(bad := np.flatnonzero(~(weights >= 0) & ~dropped)):
-        raise InputError(f"{table.place(bad[0], place)}: a row's weight must be a number from 0 up")
-    if not (weights > 0).any():
-        raise InputError(f"{table.source}, column {table.title(place)}: every weight is 0")
-    return weights
+def notes_on(table: RawTable, schema: Schema, label: int | None) -> list[str]:
+    notes = [f"Read as {table.form}; the label is column {table.title(label or 0)}."]
+    if (place := find_weights(table, schema)) is not None:
+        notes.append(f"Rows are weighted by column {table.title(place)}.")
+    elif table.weights is not None:
+        notes.append("Rows have the weights that they end in.")
+    return notes
 
 
 def _apply_missing_rule(
-    table: RawTable, places: list[int], gaps: Mask, rule: str | None, label: int | None = None
-) -> tuple[Mask, list[str]]:
-    """Return the rows to leave out, and what to tell. A missing label is never filled in."""
-    if gaps.any() and rule not in ("drop", "mean"):
-        row, column = np.argwhere(gaps)[0]
-        raise InputError(
-            f"{table.place(row, places[column])}: a value is missing ({gaps.sum():,} in all, in "
-            f"{counted(int(gaps.any(axis=1).sum()), 'row')}); use --missing drop or --missing mean"
-        )
-    dropped = np.asarray(
-        gaps[:, [rule == "drop" or place == label for place in places]].any(axis=1)
-    )
-    notes = []
-    if dropped.any():
-        notes.append(f"{counted(int(dropped.sum()), 'row')} with a missing value left out.")
-    if filled := int(gaps[~dropped].sum()):
-        notes.append(f"{counted(filled, 'missing value')} filled with the training rows' mean.")
-    return dropped, notes
+    table: RawTable, x: Rows, places: list[int], rule: str | None, label: tuple[int, Mask] | None
+) -> Mask:
+    """Return the rows to leave out. A missing label is never filled in, and neither is a row to
+    predict that has no value at all."""
+    rows, features = places_of(x, np.isnan(stored_values(x)))
+    gaps = np.bincount(rows, minlength=x.shape[0])
+    left_out = label[1].copy() if label else gaps == x.shape[1]
+    if rule not in ("drop", "mean") and (len(rows) or left_out.any()):
+        columns = np.take(places, features) if places else np.full(len(rows), -1)
+        if label:
+            rows = np.append(rows, np.flatnonzero(label[1]))
+            columns = np.append(columns, np.full(label[1].sum(), label[0]))
+        _refuse_gaps(table, rows, columns)
+    left_out |= (gaps > 0) & (rule == "drop")
+    table.remarks.count(left_out.sum(), "row", "{} with a missing value left out")
+    filled = "{} filled with the training rows' mean"
+    table.remarks.count(gaps[~left_out].sum(), "missing value", filled)
+    return left_out
 
 
-_SAMPLE_ROWS = 2000
-
-
-def starts_with_header(table: RawTable) -> bool:
-    """Judge a training file. Where it could be either, ask."""
-    first = [cleaned(cell) for cell in table.first_row()]
-    bodies = [texts_of(column[1:_SAMPLE_ROWS]) for column in table.columns]
-    numeric = [
-        k for k, body in enumerate(bodies) if holds_numbers(body) and not is_missing(first[k])
-    ]
-    words = [k for k in numeric if not looks_numeric(first[k])]
-    # Values that their column never shows again, although it repeats all its other values.
-    alone = [k for k in range(len(first)) if _stands_alone(texts_of(table.columns[k]))]
-    if len(first) > 2 and first in (positions(len(first), 0), positions(len(first))):
-        if any(cell not in body for cell, body in zip(first, bodies, strict=True)):
-            return True  # As pandas names columns that have no names.
-    elif numeric and words == numeric:
-        return True
-    elif not numeric and not any(cell in body for cell, body in zip(first, bodies, strict=True)):
-        return len(table.lines) > 2
-    elif not words and len(first) - 1 not in alone:
-        return False
-    odd = words[0] if words else alone[-1] if alone else 0
-    raise InputError(
-        f"{table.place(0, odd)}: {first[odd]!r:.60} could be a column's name or a value; "
-        "say which with --header or --no-header"
+def _refuse_gaps(table: RawTable, rows: Ints, columns: Ints) -> None:
+    first, counts = rows.argmin(), Counter(columns[columns >= 0].tolist())
+    place = f"{table.source}, line {table.lines[rows[first]]}"
+    place = table.place(rows[first], columns[first]) if columns[first] >= 0 else place
+    where = listed([f"{n:,} in {table.title(k)}" for k, n in sorted(counts.items())], most=8)
+    extent = "" if table.is_whole else f" up to line {table.lines[-1]}"
+    table.remarks.refuse(
+        f"{place}: a value is missing ({len(rows):,} in all, in "
+        f"{counted(len(np.unique(rows)), 'row')}{extent}{f': {where}' * (len(counts) > 1)}); "
+        "--missing mean fills gaps in, and --missing drop leaves their rows out",
+        missing="mean",
     )
 
 
-def _stands_alone(column: list[str]) -> bool:
-    counts = Counter(column)
-    return counts.pop(column[0]) == 1 and len(counts) > 1 and min(counts.values()) > 1
-
-
-def starts_with_header_like(table: RawTable, schema: Schema) -> bool:
-    """Judge a file that has a training file's columns, and perhaps a single row."""
-    first = [cleaned(cell).casefold() for cell in table.first_row()]
-    if schema.named and {column.name.casefold() for column in schema.columns} <= set(first):
-        return True
-    values = {text.casefold() for column in schema.columns for text in column.categories}
-    values |= {name.casefold() for name in schema.classes.names}
-    # pandas leaves the first name empty.
-    all_words = not any(
-        looks_numeric(c) or c in values or (k and is_missing(c)) for k, c in enumerate(first)
-    )
-    if all_words and any(column.kind == NUMBER for column in schema.columns):
-        return True
-    counts_columns = len(first) > 2 and first == positions(len(first), 0)
-    return counts_columns and starts_with_header(table)
+def _warn_of_row_numbers(table: RawTable, places: list[int], schema: Schema, x: Floats) -> None:
+    """Those are different whole numbers that rise down the file, or fill half their range."""
+    start = x[:_SAMPLE_ROWS]
+    for feature in np.flatnonzero((start == start.round()).all(axis=0) & (len(x) >= _FEWEST_IDS)):
+        if schema.columns[feature].kind != NUMBER or len(np.unique(start[:, feature])) < len(start):
+            continue
+        values, k = x[:, feature], places[feature]
+        is_compact = np.ptp(values) < 2 * len(values) and len(np.unique(values)) == len(values)
+        if is_compact or (len(values) >= 3 * _FEWEST_IDS and (np.diff(values) > 0).all()):
+            name = table.option_for(k)
+            table.remarks.warn(
+                f"column {table.names[k]} numbers the rows, like an ID; leave it out with "
+                + command_line(["--drop", name]),
+                drop=[name],
+            )

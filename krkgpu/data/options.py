@@ -25,6 +25,11 @@ class ReadOptions:
     categorical: list[str] = field(default_factory=list)
     multiclass: bool = False
     weight: str | None = None
+    sheet: str | None = None
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.label or self.drop or self.categorical or self.weight)
 
     def __post_init__(self) -> None:
         require_choice("--format", self.format or "csv", FORMATS)

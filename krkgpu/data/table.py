@@ -1,37 +1,67 @@
-"""The text of a file or a data frame, and what each value means: a number, a chess file, a
-category or a gap.
-"""
+"""A table as it was read, and what a value means: a number, a chess file, a category or a gap."""
 
+import itertools
 import math
 import re
 import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from krkgpu.support.arrays import Floats, dense
+from krkgpu.data.remarks import Remarks, TableError
+from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.errors import InputError
-from krkgpu.support.limits import MAX_MAGNITUDE, check_data_size
-from krkgpu.support.text import listed
+from krkgpu.support.limits import MAX_MAGNITUDE, check_values_held
+from krkgpu.support.sparse import Rows, stacked
+from krkgpu.support.text import counted, listed
 
 # A column: the text of each cell, or numbers where the format allows nothing else.
 Values: TypeAlias = Sequence[str] | Floats
 
 
+class SparseColumns(Sequence[Values]):
+    """Columns whose numbers are held as sparse rows. The `others` are empty there."""
+
+    def __init__(self, matrix: Rows, others: dict[int, Values]) -> None:
+        self.matrix, self.others = matrix, others
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[1])
+
+    def __getitem__(self, k: Any) -> Any:
+        k = range(len(self))[k]
+        return self.others[k] if k in self.others else self._by_column[:, [k]].toarray().ravel()
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+
 @dataclass(frozen=True)
 class RawTable:
+    """A file, or a block of its rows."""
+
     source: str
     form: str  # How it was read, in words.
-    columns: list[Values]
-    lines: Sequence[int]  # The line of the file on which each row stands.
+    columns: Sequence[Values]
+    lines: Sequence[int] | Ints  # The line of the file on which each row stands.
     names: list[str]
     named: bool = False  # Whether the names are the file's own, and not positions.
     declared_text: frozenset[int] = frozenset()  # Columns that the file itself calls categories.
     first_index: int | None = None  # Of a LIBSVM file.
     blank_lines: Sequence[int] = ()  # Those that have delimiters and nothing else.
+    unlisted: Rows = None  # Sparse features too many to list. The columns are then only the label.
+    weights: Floats | None = None  # Those that the format itself gives to rows.
+    is_whole: bool = True
+    remarks: Remarks = field(default_factory=Remarks)
+
+    def is_held_sparse(self, column: int) -> bool:
+        return isinstance(self.columns, SparseColumns) and column not in self.columns.others
 
     def first_row(self) -> list[str]:
         return [str(column[0]) for column in self.columns]
@@ -51,25 +81,51 @@ class RawTable:
         )
 
     def find(self, option: str, wanted: str) -> int:
-        """Return the column of a name in any letter case, or of a position from 1 or from -1."""
+        if (column := self._column_called(wanted)) is not None:
+            return column
+        choices = f"one of {listed(self.names)}, or " if self.named else ""
+        raise InputError(
+            f"{self.source} has no column {wanted!r} for {option}; give {choices}a position from "
+            f"1 to {len(self.names)}"
+        )
+
+    def find_all(self, option: str, given: Sequence[str]) -> list[int]:
+        """Each is one column's name or, failing that, a list with commas between."""
+        names: list[str] = []
+        for text in given:
+            is_list = self._column_called(text) is None and text.strip(", ")
+            names += filter(str.strip, text.split(",")) if is_list else [text]
+        return list(dict.fromkeys(self.find(option, name) for name in names))
+
+    def _column_called(self, wanted: str) -> int | None:
+        """Take a name in any letter case, or a position from 1 or from -1."""
         for names in (self.names, [name.casefold() for name in self.names]):
             for spelling in (wanted, wanted.strip().casefold()):
                 if spelling in names:
                     return names.index(spelling)
-        width = len(self.names)
+        width, wanted = len(self.names), wanted.strip()
         if wanted.removeprefix("-").isdecimal() and 1 <= abs(int(wanted)) <= width:
             return int(wanted) - 1 if int(wanted) > 0 else width + int(wanted)
-        choices = f"one of {listed(self.names)}, or " if self.named else ""
-        raise InputError(
-            f"{self.source} has no column {wanted!r} for {option}; give {choices}a position from "
-            f"1 to {width}"
-        )
+        return None
+
+    def option_for(self, column: int) -> str:
+        """Return what names a column safely in a list on a command line."""
+        name = self.names[column]
+        is_plain = name.isprintable() and "," not in name and not name.startswith("-")
+        return name if is_plain else str(column + 1)
 
     def place(self, row: int | np.integer, column: int) -> str:
         return f"{self.source}, line {self.lines[int(row)]}, column {self.title(column)}"
 
+    def where(self, column: int) -> str:
+        return f"{self.source}, column {self.title(column)}"
+
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.named else self.names[column]
+
+
+# Gives a file's blocks in order. It is told which columns must keep their spelling.
+Blocks: TypeAlias = Callable[[Collection[int]], Iterator[RawTable]]
 
 
 def positions(count: int, first: int = 1) -> list[str]:
@@ -82,44 +138,66 @@ def cleaned(cell: str) -> str:
     return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell
 
 
-def table_of(x: Any, y: Any = None) -> RawTable:
-    x = dense(x)
-    names = [name for name in getattr(x, "columns", ()) if isinstance(name, str)]
-    values = np.asarray(x, None if isinstance(x, np.ndarray) else object)
-    if values.ndim != 2 or values.size == 0:
-        raise InputError(f"X must be a table of rows and columns, not of shape {values.shape}")
-    check_data_size("X", *values.shape)
-    columns = [_cells(column) for column in values.T]
-    named = len(names) == len(columns)
-    names = names if named else [""] * len(columns)
-    # A column without a name is known by its position, as in a file.
-    pairs = zip(names, positions(len(columns)), strict=True)
-    names = [place if not name or name.startswith("Unnamed: ") else name for name, place in pairs]
-    if y is not None:
-        if np.shape(y) != (len(values),):
-            raise InputError(f"y must have one label for each of the {len(values):,} rows of X")
-        columns.append(_cells(np.asarray(y, object)))
-        names.append("label")
-    return RawTable("X", "an array", columns, range(1, len(values) + 1), names, named)
+def joined(blocks: Iterator[RawTable], decimal: str) -> RawTable:
+    """Return the blocks of a file as one table. The limits are checked as they come."""
+    first = next(blocks)
+    if first.is_whole:
+        return first
+    lines, weights, matrices = array("q"), list[tuple[int, Floats]](), list[Rows]()
+    # Unlike a list of pieces, these grow in place.
+    columns: dict[int, array[float] | list[str]] = {}
+    for block in itertools.chain([first], blocks):
+        if isinstance(block.columns, SparseColumns):
+            cells = block.columns.others
+            matrices.append(block.columns.matrix)
+        else:
+            cells = dict(enumerate(block.columns))
+        if block.weights is not None:
+            weights.append((len(lines), block.weights))
+        lines.frombytes(np.asarray(block.lines, np.int64).tobytes())
+        held = len(lines) * (len(cells) - 1) + sum(matrix.nnz for matrix in matrices)
+        check_values_held(first.source, len(lines), held)
+        for k, more in cells.items():
+            columns[k] = _extended(columns.get(k, array("d")), more, decimal)
+    whole: Any = {k: c if isinstance(c, list) else np.frombuffer(c) for k, c in columns.items()}
+    all_weights = np.ones(len(lines))
+    for start, part in weights:
+        all_weights[start : start + len(part)] = part
+    return replace(
+        first,
+        columns=SparseColumns(stacked(matrices), whole) if matrices else list(whole.values()),
+        lines=np.frombuffer(lines, np.int64),
+        weights=all_weights if weights else None,
+        is_whole=True,
+    )
 
 
-def _cells(column: Any) -> Values:
-    if column.dtype.kind in "biuf":
-        return np.asarray(column, np.float64)
-    # "<NA>" is how pandas writes a missing value.
-    return ["" if value is None else str(value).replace("<NA>", "") for value in column]
+def _extended(column: Any, more: Values, decimal: str) -> Any:
+    """A column stays numbers for as long as all its blocks are."""
+    if isinstance(column, array) and isinstance(more, np.ndarray):
+        column.frombytes(more.tobytes())
+        return column
+    column = column if isinstance(column, list) else _written(column, decimal)
+    column += _written(more, decimal) if isinstance(more, np.ndarray) else more
+    return column
+
+
+def _written(numbers: Any, decimal: str) -> list[str]:
+    return [repr(value).removesuffix(".0").replace(".", decimal) for value in numbers.tolist()]
 
 
 UNSEEN = -1.0  # The code of a category that the training file does not have.
-_MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # A number however it is dressed: with either decimal mark, grouping, a currency or a per cent sign.
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _LAST_FILE = "p"
+_FEW_CODES = 20  # A column of up to so many values may be categories.
 
 
 def is_missing(text: str) -> bool:
-    return text.casefold() in _MISSING
+    return text.casefold() in MISSING
 
 
 def looks_numeric(text: str) -> bool:
@@ -174,23 +252,62 @@ def _plain_numbers(cells: Values) -> Floats | None:
         return None
 
 
-def read_numbers(table: RawTable, column: int, decimal: str) -> Floats:
-    """Return the column with NaN for what is missing."""
-    cells = table.columns[column]
+def numbers_if_clean(cells: Values, decimal: str) -> Floats | None:
+    """Return a column as numbers, with NaN for what is missing, unless it has anything else."""
     values = _plain_numbers(cells) if decimal == "." or isinstance(cells, np.ndarray) else None
     if values is None:
-        values = _convert(table, column, lambda text: number_of(text, decimal), _number_advice)
-    if len(huge := np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)):
-        raise InputError(
-            f"{table.place(huge[0], column)}: {values[huge[0]]:g} is past the limit of "
-            f"{MAX_MAGNITUDE:g}"
-        )
+        values, strays = _converted(texts_of(cells), lambda text: number_of(text, decimal))
+        return None if strays else values
     return values
 
 
+def read_numbers(table: RawTable, column: int, decimal: str) -> Floats:
+    """Return the column with NaN for what is missing. What is no number goes to the remarks."""
+    values = numbers_if_clean(table.columns[column], decimal)
+    if values is None:
+        _refuse_strays(table, column, decimal)
+        return np.zeros(len(table.lines))
+    if len(huge := np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)):
+        table.remarks.refuse(too_large(table.place(huge[0], column), values[huge[0]]))
+    return values
+
+
+def too_large(place: str, value: float) -> str:
+    return f"{place}: {value:g} is past the limit of {MAX_MAGNITUDE:g}"
+
+
+def _refuse_strays(table: RawTable, column: int, decimal: str) -> None:
+    texts, other = texts_of(table.columns[column]), "," if decimal == "." else "."
+    _, strays = _converted(texts, lambda text: number_of(text, decimal))
+    what = f"{table.place(texts.index(strays[0]), column)}: {strays[0]!r:.60}"
+    if not _converted(texts, lambda text: number_of(text, other))[1]:
+        name = "comma" if other == "," else "point"
+        problem = (
+            f"{what} is not read as a number; if the {name} is the decimal mark use --decimal "
+            f"'{other}', and if it groups digits save the file without it"
+        )
+        if all(_GROUPED.fullmatch(text) for text in strays):  # It could be either.
+            return table.remarks.refuse(problem)
+        raise TableError({problem: {"decimal": other}})  # Alone: every other column would say it.
+    distinct = len(set(texts))
+    option = "categorical" if distinct <= min(_FEW_CODES, len(texts) / 2) else "drop"
+    more = f" (with {counted(len(strays) - 1, 'other such value')})" * (len(strays) > 1)
+    problem = f"{what} stands in a column of numbers{more}"
+    if not table.remarks.is_training:
+        return table.remarks.refuse(problem)
+    problem += "; mend it, or name the column in --drop or --categorical"
+    table.remarks.refuse(problem, **{option: [table.option_for(column)]})
+
+
 def read_files(table: RawTable, column: int, decimal: str) -> Floats:
-    advice = f"is not a chess file, which is a letter from a to {_LAST_FILE} or a number from 1"
-    return _convert(table, column, lambda text: file_of(text, decimal), lambda text: advice)
+    texts = texts_of(table.columns[column])
+    values, strays = _converted(texts, lambda text: file_of(text, decimal))
+    if strays:
+        table.remarks.refuse(
+            f"{table.place(texts.index(strays[0]), column)}: {strays[0]!r:.60} is not a chess "
+            f"file, which is a letter from a to {_LAST_FILE} or a number from 1"
+        )
+    return values
 
 
 def read_categories(table: RawTable, column: int, categories: list[str]) -> Floats:
@@ -210,29 +327,12 @@ def read_categories(table: RawTable, column: int, categories: list[str]) -> Floa
     return np.array([found[text] for text in texts], np.float64)
 
 
-def _convert(
-    table: RawTable,
-    column: int,
-    value_of: Callable[[str], float | None],
-    advice: Callable[[str], str],
-) -> Floats:
-    texts = texts_of(table.columns[column])
+def _converted(
+    texts: list[str], value_of: Callable[[str], float | None]
+) -> tuple[Floats, list[str]]:
+    """Return the values, and the different texts that have none, which are left as 0."""
     values = {
         text: math.nan if is_missing(text) else value_of(text) for text in dict.fromkeys(texts)
     }
-    for text, value in values.items():
-        if value is None:
-            raise InputError(
-                f"{table.place(texts.index(text), column)}: {text!r:.60} {advice(text)}"
-            )
-    return np.array([values[text] for text in texts], np.float64)
-
-
-def _number_advice(text: str) -> str:
-    for mark, name in ((",", "comma"), (".", "point")):
-        if number_of(text, mark) is not None:
-            return (
-                f"is not read as a number; if the {name} is the decimal mark use --decimal "
-                f"'{mark}', and if it groups digits save the file without it"
-            )
-    return "stands in a column of numbers; mend it, or name the column in --drop or --categorical"
+    strays = [text for text, value in values.items() if value is None]
+    return np.array([values[text] or 0.0 for text in texts], np.float64), strays

@@ -18,6 +18,7 @@ from krkgpu.backends.registry import BASELINE, REFEREE, listing
 from krkgpu.harness.parity import EVERY_CELL
 from krkgpu.harness.results import Check
 from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Audit, audit_fits, audit_refit, score_error
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm, svm_of_rows
@@ -41,7 +42,7 @@ class Fit:
     """One fit, with the rows that it scored."""
 
     kernel: Kernel
-    x: Floats
+    x: Rows
     scores: Floats
     svm: Svm | None
     audit: Callable[[Any], Audit]  # Of that Svm, given the type of the kernel.
@@ -85,11 +86,11 @@ class Referee:
             self._by_cell = {cell: {p.fold: next(fits_of(self._problem, p))[1] for p in parts}}
         return self._by_cell[cell]
 
-    def refit(self, cell: Cell, x: Floats) -> Fit:
+    def refit(self, cell: Cell, x: Rows) -> Fit:
         return _refit(self._backend, self._problem, cell, x)
 
 
-def _refit(backend: Backend, problem: Problem, cell: Cell, x: Floats) -> Fit:
+def _refit(backend: Backend, problem: Problem, cell: Cell, x: Rows) -> Fit:
     refit = backend.open(problem).refit(cell)
     audit = cache(partial(audit_refit, problem, cell.c, refit))
     return Fit(cell.kernel, x, to_host(refit.score(x)), refit.svm, audit)
@@ -126,7 +127,7 @@ class Judge:
                         findings[cell] = self._cell(cell, by_cell.pop(cell), timed[cell])
         return findings
 
-    def refit(self, cell: Cell, x: Floats, predictions: Ints) -> Finding:
+    def refit(self, cell: Cell, x: Rows, predictions: Ints) -> Finding:
         fit = _refit(self._backend, self._problem, cell, x)
         if not np.array_equal(vote(fit.scores), predictions):
             return Finding("a second solve gives other predictions")

@@ -21,13 +21,15 @@ from krkgpu.harness.settings import Execution
 from krkgpu.harness.worker import report_progress
 from krkgpu.support.arrays import Floats, Ints, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
+from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Certificate, audit_refit, certify_fits, score_error
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.metrics import Curves, Evaluation, evaluate
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem
+from krkgpu.svm.roc import Roc, roc
 from krkgpu.svm.search import Point, Stage, Tally, cell_at
-from krkgpu.svm.votes import vote
+from krkgpu.svm.votes import pairs_of, vote
 
 T = TypeVar("T")
 _SAMPLE_SECONDS = 0.02
@@ -77,9 +79,19 @@ class DeviceWatch:
 
 
 class TestRows(NamedTuple):
-    x: Floats  # Encoded and scaled.
+    x: Rows  # Encoded and scaled.
     y: Ints
     weights: Floats | None = None
+
+
+class Evaluated(NamedTuple):
+    figures: Evaluation
+    curves: list[Curves | None]
+    exact_roc: Roc | None  # For two classes.
+
+
+def _exact_roc(y: Ints, scores: Floats, weights: Floats | None) -> Roc | None:
+    return roc(y == 1, scores[0], weights) if len(scores) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -89,8 +101,7 @@ class Tested:
     cell: Cell
     svm: Svm | None
     converged: bool | None
-    test: Evaluation
-    curves: list[Curves | None]
+    evaluated: Evaluated
     predictions: Ints
     seconds: dict[str, float]
     certificate: Certificate | None = None
@@ -223,15 +234,30 @@ class Measurer:
             backend, lambda: evaluate(backend.xp.asarray(y), scores, trained, weights)
         )
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
-        tested = Tested(
-            cell, refit.svm, refit.converged, test, curves, to_host(vote(scores)), times
-        )
+        exact = _exact_roc(y, to_host(scores), self._test.weights) if check else None
+        found = Evaluated(test, curves, exact)
+        tested = Tested(cell, refit.svm, refit.converged, found, to_host(vote(scores)), times)
         if not (check and refit.svm):
             return tested
-        step = 1 + len(x) // _SCORES_CHECKED
+        step = 1 + len(y) // _SCORES_CHECKED
         error = score_error(refit.svm, x[::step], to_host(scores[:, ::step]))
         [certificate] = audit_refit(problem, cell.c, refit).certificates
         return replace(tested, certificate=certificate, score_check=Check.at_most("scores", *error))
+
+    def cross_validated(self, stage: Stage, kernel: Kernel) -> Evaluated:
+        """Evaluate the winner on all its held-out rows together. Our solvers repeat its chain."""
+        problem, winner = self._problem, cell_at(stage.best.point, kernel)
+        chain = [c for c in stage.cells(kernel) if c.kernel == winner.kernel and c.c <= winner.c]
+        cells = chain if listing(self._name).ours else [winner]
+        scores = np.empty((len(pairs_of(problem.classes)), len(problem.y)))
+        for part in self.backend.open(problem).cross_validate(cells, False, stage.seed(kernel)):
+            if winner in part.cells:
+                found = to_host(part.scores[part.cells.index(winner)])
+                scores[:, problem.folds[part.fold].held_out] = found
+        trained, weights = problem.trained_classes(problem.whole), problem.row_weights
+        return Evaluated(
+            *evaluate(problem.y, scores, trained, weights), _exact_roc(problem.y, scores, weights)
+        )
 
     def judge_cells(
         self, stage: Stage, kernel: Kernel, points: list[Point]

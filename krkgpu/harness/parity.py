@@ -183,13 +183,16 @@ def _compare_refits(
     ours: Side, baseline: Side, cell: Cell
 ) -> tuple[list[Check], list[Fault], list["Finding"]]:
     a, b = ours.tested(cell), baseline.tested(cell)
-    checks = [prediction_check(a.predictions, b.predictions), *curve_checks(a.test, b.test)]
+    checks = [
+        prediction_check(a.predictions, b.predictions),
+        *curve_checks(a.evaluated.figures, b.evaluated.figures),
+    ]
     if all(check.passed for check in checks):
         return checks, [], []
     findings, faults = [ours.judge_refit(cell), baseline.judge_refit(cell)], []
     for (side, rival), finding in zip(((ours, baseline), (baseline, ours)), findings, strict=True):
         if finding.fault:
-            own, theirs = (_figures(each.tested(cell).test) for each in (side, rival))
+            own, theirs = (_figures(each.tested(cell).evaluated.figures) for each in (side, rival))
             example = f"Refitted at {cell} it has {own} and {rival.run.backend} {theirs}"
             faults.append(Fault(side.run.backend, f"{example}: {finding.fault}"))
     return checks if faults else as_explained(checks), faults, findings

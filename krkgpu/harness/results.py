@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from krkgpu.data.options import ReadOptions
 from krkgpu.harness.settings import Execution, Settings, as_options
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import write_text
+from krkgpu.support.limits import could_be_dense
+from krkgpu.support.sparse import Rows, dense, is_sparse, row_blocks
 from krkgpu.support.stored import Measured, from_json, require_known_format, to_json
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF
 from krkgpu.svm.metrics import Curves, Evaluation
 from krkgpu.svm.search import Best, Stage
 
-FORMAT = 2  # The first, which has two classes and the RBF kernel, is written wherever it will do.
+FORMAT = 2  # The first, of two classes, the RBF kernel and test rows, is written where it will do.
 OK, SKIPPED, FAILED, TIMED_OUT = "ok", "skipped", "failed", "timed_out"
 
 
@@ -136,6 +139,14 @@ class Run:
     peak_host_bytes: int | None = None
     peak_device_bytes: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
+    # In place of `test` where every row trains: the winner on held-out rows. So are the curves.
+    cross_validated: Evaluation | None = None
+
+    @property
+    def figures(self) -> Evaluation:
+        figures = self.test or self.cross_validated
+        assert figures
+        return figures
 
     @property
     def split(self) -> tuple[int, int]:
@@ -172,12 +183,21 @@ class DataSummary:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         binary = len(data.classes) == 2
-        digest = hashlib.sha256(np.ascontiguousarray(data.x + 0.0, "<f8").data)
+        digest = hashlib.sha256()
+        for part in _parts_to_hash(data.x):
+            digest.update(part.tobytes())
         digest.update(data.y.astype(bool if binary else "<i8").tobytes())
         if data.weights is not None:
             digest.update(data.weights.astype("<f8").tobytes())
-        rows, features, positives = *data.x.shape, int(data.y.sum()) if binary else None
+        (rows, features), positives = data.x.shape, int(data.y.sum()) if binary else None
         return cls(data.name, digest.hexdigest(), rows, features, positives, [*data.classes])
+
+
+def _parts_to_hash(x: Rows) -> Iterable[Any]:
+    """Sparse rows count as the dense ones that they stand for, wherever those could be held."""
+    if is_sparse(x) and not could_be_dense(*x.shape):
+        return x.data.astype("<f8"), x.indices.astype("<i8"), x.indptr.astype("<i8")
+    return ((dense(x[part]) + 0.0).astype("<f8") for part in row_blocks(*x.shape))
 
 
 @dataclass(frozen=True)
@@ -190,7 +210,12 @@ class Question:
 
     @property
     def format(self) -> int:
-        return 1 if len(self.data.classes) == 2 and self.settings.kernel == RBF else FORMAT
+        has_test = self.test_data or self.data.rows not in self.settings.train_sizes
+        return (
+            1
+            if len(self.data.classes) == 2 and self.settings.kernel == RBF and has_test
+            else FORMAT
+        )
 
     def require_same(self, other: "Question", problem: str) -> None:
         ours, theirs = self._facts(), other._facts()
@@ -225,6 +250,7 @@ class Results:
     parity: Parity | None
     model_backend: str | None  # Whose model is saved beside the results.
     no_model: str | None = None  # Why none is, if a check is the reason.
+    warnings: list[str] = field(default_factory=list)  # About the data.
 
     @property
     def question(self) -> Question:
@@ -283,5 +309,7 @@ def _require_whole(results: Results) -> None:
         raise ValueError("it has no runs")
     for run in results.runs:
         winners = [stage.best for stage in run.stages]  # Reads every cell.
-        if run.status == OK and not (winners and run.best and run.test and run.seconds["search"]):
+        if run.status == OK and not (
+            winners and run.best and (run.test or run.cross_validated) and run.seconds["search"]
+        ):
             raise ValueError(f"the run of {run.backend} is incomplete")

@@ -12,7 +12,7 @@ from pathlib import Path
 from krkgpu.backends.base import Resources
 from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing
 from krkgpu.data.loading import Inputs
-from krkgpu.data.prepare import count_training_rows
+from krkgpu.data.prepare import Size, count_training_rows
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
@@ -43,6 +43,7 @@ from krkgpu.harness.store import (
     StageKey,
     claim_folder,
     clear_outputs,
+    save_exact_roc,
 )
 from krkgpu.harness.verdict import is_wrong, objection_to_model
 from krkgpu.harness.worker import TimedOutError, Worker
@@ -54,6 +55,7 @@ from krkgpu.support.version import __version__
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
+from krkgpu.svm.roc import Roc
 from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_model, save_test_rows
 from krkgpu.svm.search import CellResult, Grid, Stage, cell_at, fill_stage, two_stage_search
 
@@ -87,7 +89,7 @@ class Benchmark:
     def __init__(
         self,
         inputs: Inputs,
-        sizes: Sequence[float | None],
+        sizes: Sequence[Size],
         settings: Settings,
         execution: Execution,
     ) -> None:
@@ -99,11 +101,13 @@ class Benchmark:
             DataSummary.of(data), DataSummary.of(test) if test else None, self.settings
         )
         require_scoring_for(len(data.classes), settings.scoring)
-        self._warnings = warnings_about(data, counts[-1])
+        self._warnings: list[str] = []
         for split in self._splits():
             self._warnings += small_classes(split, data.classes)
             if (split.seed, split.train_size) == (settings.seeds[0], counts[-1]):
                 self._description = describe_data(inputs, split)
+                self._warnings[:0] = warnings_about(inputs, settings, split)
+        self._warnings = list(dict.fromkeys(self._warnings))
         if settings.coef0 < 0 and any(listing(name).ours for name in execution.backends):
             raise InputError(NOT_CONVEX)
         if execution.memory and any(listing(b).ours for b in execution.backends or DEFAULT_ORDER):
@@ -112,7 +116,7 @@ class Benchmark:
     def run(self, destination: Destination, observer: Observer) -> tuple[Path, Results]:
         destination.check()
         observer.understood(self._description)
-        for warning in dict.fromkeys(self._warnings):
+        for warning in self._warnings:
             log.warning(warning)
         if destination.folder and destination.has_finished_run():
             return destination.folder, self._reopen(destination.folder, observer)
@@ -155,10 +159,13 @@ class Benchmark:
             if why := objection_to_model(search.run, certified, comparisons, grid_is_trusted):
                 objections.append(why)
             elif refit.svm:
-                encoding = self.inputs.data.schema, split.features, split.scaling
-                model = Model(*encoding, refit.svm, refit.cell.c, search.run.backend)
-                return Outcome(runs, comparisons, model)
-        return Outcome(runs, comparisons, no_model=objections[-1] if objections else None)
+                fit = refit.svm, refit.cell.c, search.run.backend
+                model = Model(self.inputs.data.schema, split.encoding, *fit)
+                return Outcome(runs, comparisons, search.exact_roc, model)
+        finished = {search.run.backend: search for search in searches if search.ok}
+        shown = finished and finished[baseline_of([s.run for s in finished.values()]).backend]
+        why = objections[-1] if objections else None
+        return Outcome(runs, comparisons, shown.exact_roc if shown else None, no_model=why)
 
     def _store(self, folder: Path, outcomes: list["Outcome"]) -> Results:
         comparisons = [comparison for outcome in outcomes for comparison in outcome.comparisons]
@@ -173,6 +180,7 @@ class Benchmark:
             runs=[run for outcome in outcomes for run in outcome.runs],
             parity=Parity(passed, comparisons) if comparisons else None,
             model_backend=None,
+            warnings=self._warnings,
         )
         main = next(each for each in outcomes if each.runs[0].split == results.main_split)
         results = replace(
@@ -186,7 +194,11 @@ class Benchmark:
                 self.inputs.data, self.inputs.test, self.settings, *results.main_split
             )
             save_model(folder, main.model)
-            save_test_rows(folder, split.test_x, split.test_y, split.test_weights)
+            if split.has_test:
+                x = split.tested.x[split.test_rows]
+                save_test_rows(folder, x, split.test_y, split.test_weights)
+        if main.exact_roc:
+            save_exact_roc(folder, main.exact_roc)
         save_results(folder, results)  # Last, so that it never stands beside another run's model.
         return results
 
@@ -213,7 +225,9 @@ class Benchmark:
                 f"the run in {folder} is finished, with other backends or without --certify; use "
                 "another --out, or --force to run it all again"
             )
-        lost = [name for name in (MODEL_FILE, TEST_ROWS_FILE) if not (folder / name).exists()]
+        has_test = any(run.test for run in results.finished(results.main_split))
+        saved = [MODEL_FILE, *[TEST_ROWS_FILE] * has_test]
+        lost = [name for name in saved if not (folder / name).exists()]
         if lost and results.model_backend:
             raise InputError(
                 f"the run in {folder} is finished, but lacks {' and '.join(lost)}; use --force in "
@@ -233,6 +247,7 @@ class Outcome:
 
     runs: list[Run]
     comparisons: list[Comparison]
+    exact_roc: Roc | None
     model: Model | None = None
     no_model: str | None = None
 
@@ -278,6 +293,7 @@ class BackendSearch:
         self._journal, self._observer = journal, observer
         self.run = Run(process.name, split.seed, split.train_size, kernel=split.kernel.name)
         self.fine_grid: Grid | None = None
+        self.exact_roc: Roc | None = None
         self._refits: dict[Cell, Tested] = {}
         self._findings: dict[Place, Finding] = {}
         self._certificates: dict[str, list[list[Certificate]]] = {}  # By stage, cell and fold.
@@ -391,13 +407,18 @@ class BackendSearch:
     def _record_answer(self, stages: list[Stage], refit: Tested) -> None:
         run, self._refits[refit.cell] = self.run, refit
         self.fine_grid = stages[1] if len(stages) > 1 else None
-        run.stages, run.best, run.test = stages, stages[-1].best, refit.test
-        run.roc, run.class_rocs = (
-            (None, refit.curves) if refit.test.by_class else (refit.curves[0], None)
-        )
+        run.stages, run.best = stages, stages[-1].best
+        if self._split.has_test:
+            run.test, curves, self.exact_roc = refit.evaluated
+        else:
+            found = self._process.worker.call(
+                Measurer.cross_validated, stages[-1], self._split.kernel
+            )
+            run.cross_validated, curves, self.exact_roc = found
+        run.roc, run.class_rocs = (None, curves) if run.figures.by_class else (curves[0], None)
         run.refit_converged, run.score_check = refit.converged, refit.score_check
         if refit.svm and refit.certificate:
-            run.support_vectors = len(refit.svm.vectors)
+            run.support_vectors = len(refit.svm.codes)
             run.certificate, run.max_kkt_violation = Certification.of(
                 refit.certificate, self._certificates, stages, self._settings.tol
             )

@@ -3,29 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from krkgpu.data.columns import CATEGORY
+from krkgpu.data.encoding import UNSEEN_CATEGORY, Encoding, fit_encoding
 from krkgpu.data.loading import Dataset, Inputs
-from krkgpu.data.prepare import (
-    Features,
-    Scaling,
-    fit_features,
-    fit_scaling,
-    held_out_masks,
-    require_rows_for_folds,
-    split_rows,
-)
+from krkgpu.data.prepare import held_out_masks, require_rows_for_folds, split_rows
 from krkgpu.harness.settings import Settings
 from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import Rows, is_sparse, row_blocks, row_sums
 from krkgpu.support.text import counted, listed
-from krkgpu.svm.kernel import LINEAR, Kernel, gamma_by_rule
+from krkgpu.svm.kernel import LINEAR, POLY, Kernel, gamma_by_rule
 from krkgpu.svm.problem import Problem, make_problem
 from krkgpu.svm.search import Grid
 
-_LARGE_MAJORITY = 0.75
+_LARGE_MAJORITY, _USUAL_OVERLAP = 0.75, 0.05
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which mixes bits well.
 
 
 @dataclass(frozen=True)
@@ -34,48 +29,59 @@ class Split:
     problem: Problem  # What every backend is given.
     kernel: Kernel  # Its gamma is that of no cell.
     coarse_grid: Grid
-    features: Features
-    scaling: Scaling
-    test_x: Floats  # The schema's columns.
-    test_y: Ints
-    test_weights: Floats | None
+    encoding: Encoding
+    tested: Dataset
+    test_rows: Ints  # Of that. Where every row trains they are those, for the checks alone.
+    has_test: bool
 
     @property
     def train_size(self) -> int:
         return len(self.problem.y)
 
-    @cached_property
-    def test_inputs(self) -> Floats:
-        return self.scaling.apply(self.features.apply(self.test_x))
+    @property
+    def test_y(self) -> Ints:
+        return self.tested.y[self.test_rows]
+
+    @property
+    def test_weights(self) -> Floats | None:
+        return _weights(self.tested, self.test_rows)
+
+    @property
+    def test_inputs(self) -> Rows:
+        """They may be many, so they are not kept."""
+        return self.encoding.apply(self.tested.x, self.test_rows)
+
+
+def _weights(data: Dataset, rows: Ints) -> Floats | None:
+    return None if data.weights is None else data.weights[rows]
+
+
+def _draw(data: Dataset, settings: Settings, seed: int, train_size: int) -> tuple[Ints, Ints]:
+    return split_rows(len(data.y), train_size, seed, data.y if settings.stratify else None)
 
 
 def make_split(
     data: Dataset, test: Dataset | None, settings: Settings, seed: int, train_size: int
 ) -> Split:
-
-    def weights_of(rows: Ints) -> Floats | None:
-        return None if data.weights is None else data.weights[rows]
-
-    train, rest = split_rows(len(data.y), train_size, seed, data.y if settings.stratify else None)
+    train, rest = _draw(data, settings, seed, train_size)
     x, y, classes = data.x[train], data.y[train], len(data.classes)
     require_rows_for_folds(y, settings.folds, data.classes)
     folds = [(~held, held) for held in held_out_masks(y, settings.folds)]
-    features = fit_features(x, data.schema, settings.features)
-    x = features.apply(x)
-    scaling = fit_scaling(x, settings.scale)
-    x = scaling.apply(x)
+    centred = "--gamma scale" if settings.gamma == "scale" else None
+    centred = "--kernel poly" if settings.kernel == POLY else centred
+    encoding = fit_encoding(x, data.schema, settings.features, settings.scale, centred)
+    x = encoding.apply(x)
     problem = make_problem(
-        x, y, classes, folds, settings.tol, settings.class_weight, weights_of(train)
+        x, y, classes, folds, settings.tol, settings.class_weight, _weights(data, train)
     )
     log2_gamma = (
         [math.log2(gamma_by_rule(settings.gamma, x))] if settings.gamma else settings.log2_gamma
     )
     log2_gamma = [0.0] if settings.kernel == LINEAR else sorted(set(log2_gamma))
     grid = Grid("coarse", sorted(set(settings.log2_c)), log2_gamma)
-    tested = (
-        (test.x, test.y, test.weights) if test else (data.x[rest], data.y[rest], weights_of(rest))
-    )
-    return Split(seed, problem, kernel_of(settings), grid, features, scaling, *tested)
+    rows = np.arange(len(test.y)) if test else rest if len(rest) else train
+    tested = test or data, rows, bool(test or len(rest))
+    return Split(seed, problem, kernel_of(settings), grid, encoding, *tested)
 
 
 def kernel_of(settings: Settings) -> Kernel:
@@ -90,10 +96,12 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
         classes = (
             f"The positive class is {data.classes[1]}: {data.y.sum():,} rows, {data.y.mean():.1%}."
         )
+    tested = f"{len(split.test_rows):,}" if split.has_test else "none"
+    sparse = ", held sparse" * is_sparse(data.x)
     lines = [
-        f"{data.name}: {counted(rows, 'row')}, {counted(columns, 'feature')}. "
+        f"{data.name}: {counted(rows, 'row')}, {counted(columns, 'feature')}{sparse}. "
         + " ".join(data.notes),
-        f"{classes} {split.train_size:,} rows train and {len(split.test_y):,} test.",
+        f"{classes} {split.train_size:,} rows train and {tested} test.",
     ]
     if data.weights is not None and split.problem.whole.class_weights:
         lines.append("Balanced class weights come from the counts of rows, not from their weights.")
@@ -102,10 +110,8 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
     if text := [column.name for column in data.schema.columns if column.kind == CATEGORY]:
         lines.append(
             f"{counted(len(text), 'text column')} one-hot encoded from the training rows "
-            f"({listed(text)}), which makes {split.features.count:,} features."
+            f"({listed(text)}), which makes {split.encoding.count:,} features."
         )
-    if unseen := split.features.count_unseen(split.test_x):
-        lines.append(f"{counted(unseen, 'test cell')} with an unseen category set to zeros.")
     return lines
 
 
@@ -124,23 +130,59 @@ def small_classes(split: Split, classes: Sequence[str]) -> list[str]:
     ]
 
 
-def warnings_about(data: Dataset, train_size: int) -> list[str]:
+def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
+    data, test, lines = inputs.data, inputs.test, _overlap(inputs, settings, split)
+    lines += data.warnings
+    lines += [w if test.name in w else f"{test.name}: {w}" for w in test.warnings] if test else []
+    if unseen := split.encoding.count_unseen(split.tested.x, split.test_rows):
+        lines.append(UNSEEN_CATEGORY.format(counted(unseen, "test cell")))
     if data.schema.is_krk:
-        return []
-    lines = []
-    if 2 * train_size < len(data.y):
+        return lines
+    if 2 * split.train_size < len(data.y):
         lines.append(
-            f"only {train_size:,} of {len(data.y):,} rows train; --train-size 0.8 would use more"
+            f"only {split.train_size:,} of {len(data.y):,} rows train; --train-size 0.8 would "
+            "use more"
         )
     if len(data.classes) == 2 and data.y.mean() >= _LARGE_MAJORITY:
         lines.append(
             f"the positive class, {data.classes[1]}, is {data.y.mean():.0%} of the rows; if the "
             "rare class is the one to detect, name it with --positive"
         )
-    counting = (np.diff(data.x[:1000], axis=0) == 1).all(axis=0)
-    lines += [
-        f"column {column.name} counts the rows, like an ID; leave it out with --drop {column.name}"
-        for column, counts in zip(data.schema.columns, counting, strict=True)
-        if counts
-    ]
+    if is_sparse(data.x) and settings.scale != "none":
+        lines.append(
+            f"the rows are mostly zeros, for which --scale none is usual: --scale {settings.scale} "
+            "makes rare features large, which can cost much accuracy"
+        )
     return lines
+
+
+def _overlap(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
+    """Say how many test rows also train. Of one file's own rows, a few may by chance."""
+    if not split.has_test:
+        return []
+    own = _fingerprints(inputs.data)
+    trained = own[_draw(inputs.data, settings, split.seed, split.train_size)[0]]
+    tested = _fingerprints(inputs.test) if inputs.test else own[split.test_rows]
+    count = int(np.isin(tested, trained).sum())
+    if count <= (0 if inputs.test else _USUAL_OVERLAP * len(tested)):
+        return []
+    return [
+        f"{count / len(tested):.1%} of the test rows ({count:,} of {len(tested):,}) also train, "
+        "with the same values and label, so the test figures may be too good"
+    ]
+
+
+def _fingerprints(data: Dataset) -> Any:
+    """Return 64 bits for each row and its label, the same whether the rows are dense or sparse."""
+
+    def mixed(values: Floats, columns: Any) -> Any:
+        bits = (np.nan_to_num(values, nan=np.inf) + 0.0).view(np.uint64)  # Zero stays zero.
+        for factor in (_ODD * (2 * columns.astype(np.uint64) + 1), _ODD):
+            bits = (bits ^ bits >> 32) * factor
+        return bits ^ bits >> 32
+
+    x = data.x
+    if is_sparse(x):
+        return row_sums(x, mixed(x.data, x.indices)) + data.y.astype(np.uint64)
+    sums = (mixed(x[part], np.arange(x.shape[1])).sum(axis=1) for part in row_blocks(*x.shape))
+    return np.concatenate(list(sums)) + data.y.astype(np.uint64)

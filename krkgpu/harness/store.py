@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from krkgpu.harness.results import FORMAT, RESULTS_FILE, Question
 from krkgpu.harness.settings import Execution
 from krkgpu.support.errors import InputError, describe
@@ -20,14 +22,16 @@ from krkgpu.support.files import naming, write_text
 from krkgpu.support.stored import from_json, require_known_format, to_json
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE
+from krkgpu.svm.roc import Roc
 from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE
 from krkgpu.svm.search import CellResult
 
+EXACT_ROC_FILE = "roc-exact.csv"
 # Every file that a finished run or `export` may leave, results first. No other is ever touched.
 OUTPUTS = (
     *(RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, "report.md", "report.html", "roc.png", "roc.csv"),
     *("heatmap-coarse.png", "heatmap-fine.png", "differences.png", "violations.png", "growth.png"),
-    *("confusion.png", LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE),
+    *("confusion.png", "times.png", EXACT_ROC_FILE, LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE),
 )
 JOURNAL_FILE, _LOCK_FILE = "journal.jsonl", ".lock"
 
@@ -92,6 +96,18 @@ def claim_folder(destination: Destination) -> Iterator[Path]:
         yield folder
     finally:
         lock.release()
+
+
+def save_exact_roc(folder: Path, curve: Roc) -> None:
+    """It has a point for each distinct score, which is too many for results.json."""
+    points = zip(
+        np.append(np.inf, curve.thresholds).tolist(),
+        curve.fpr.tolist(),
+        curve.tpr.tolist(),
+        strict=True,
+    )
+    lines = (f"{threshold!r},{fpr:.10g},{tpr:.10g}\n" for threshold, fpr, tpr in points)
+    write_text(folder / EXACT_ROC_FILE, "threshold,fpr,tpr\n" + "".join(lines))
 
 
 def clear_outputs(folder: Path) -> None:

@@ -80,7 +80,7 @@ class Worker(Generic[Held]):
         assert self._process.stdin
         self._find_family()
         with suppress(OSError):  # If it has ended, `_listen` will say so.
-            pickle.dump((method, arguments, keywords), self._process.stdin)
+            pickle.dump((method, arguments, keywords), self._process.stdin, 5)  # Copies no array.
             self._process.stdin.flush()
         while time.monotonic() < self._deadline:
             self._sample_memory()

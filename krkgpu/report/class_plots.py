@@ -22,8 +22,8 @@ def _short(name: str) -> str:
 
 
 def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
-    assert run.test
-    counts, side = run.test.matrix, min(11.0, 3.5 + 0.3 * len(classes))
+    assert run.figures
+    counts, side = run.figures.matrix, min(11.0, 3.5 + 0.3 * len(classes))
     figure = Figure(figsize=(side + 1.3, side), layout="constrained")
     axes, shares = figure.subplots(), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
@@ -41,8 +41,10 @@ def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
 
 def class_roc_picture(results: Results, shown: Run) -> Picture:
     """Each class has a panel of its own. Of very many, those with the lowest AUC are shown."""
-    assert shown.test and shown.test.by_class
-    aucs = {code: each.auc for code, each in enumerate(shown.test.by_class) if each.auc is not None}
+    assert shown.figures and shown.figures.by_class
+    aucs = {
+        code: each.auc for code, each in enumerate(shown.figures.by_class) if each.auc is not None
+    }
     codes = sorted(sorted(aucs, key=aucs.__getitem__)[:_MOST_PANELS])
     across = max(
         1, len(codes) if len(codes) <= 4 else min(6, math.ceil(math.sqrt(1.4 * len(codes))))

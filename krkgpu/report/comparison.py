@@ -63,9 +63,14 @@ def _time_cells(change: Change) -> list[str]:
 
 
 def _answer_cells(run: Run) -> list[str]:
-    assert run.best and run.test
+    assert run.best and run.figures
     exponents = f"{run.best.log2_c:g}", gamma_cells(run, run.best)[1]
-    return [*exponents, percent(run.test.accuracy), area(run.test.auc), percent(run.test.eer)]
+    return [
+        *exponents,
+        percent(run.figures.accuracy),
+        area(run.figures.auc),
+        percent(run.figures.eer),
+    ]
 
 
 def _differences(old: Results, new: Results) -> Table:

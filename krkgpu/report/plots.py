@@ -46,11 +46,11 @@ def roc_picture(results: Results) -> Picture:
     whole, corner = figure.subplots(1, 2)
     eers = []
     for index, run in enumerate(results.finished(results.main_split)):
-        if run.roc and run.test and run.test.eer is not None:
+        if run.roc and run.figures and run.figures.eer is not None:
             style: dict[str, Any] = line_style(index)
-            name, eer = literal(run.backend), run.test.eer
+            name, eer = literal(run.backend), run.figures.eer
             points = run.roc.outline.fpr, run.roc.outline.tpr
-            whole.plot(*points, **style, label=f"{name}: AUC {area(run.test.auc)}")
+            whole.plot(*points, **style, label=f"{name}: AUC {area(run.figures.auc)}")
             corner.plot(*points, **style)
             marker: dict[str, Any] = {"color": style["color"], "mfc": "none", "ms": 8 + 3 * index}
             whole.plot(eer, 1 - eer, "o", **marker)

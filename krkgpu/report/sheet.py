@@ -40,7 +40,7 @@ def _answer(results: Results, run: Run) -> dict[str, object]:
         "gamma": None if results.settings.kernel == LINEAR else 2.0**best.log2_gamma,
         "cv_correct": best.correct,
         "cv_score": best.score,
-        **vars(run.test),
+        **(vars(run.test) if run.test else {}),
     }
     if run is not baseline:
         gain = speed_up(results, run, baseline)

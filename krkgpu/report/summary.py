@@ -76,17 +76,17 @@ def shown_run(results: Results) -> Run:
 
 
 def answer_line(run: Run) -> str:
-    assert run.best and run.test
+    assert run.best and run.figures
     cell = cell_at(run.best.point, Kernel(1.0, run.kernel))
-    mean = "mean " * bool(run.test.by_class)
+    mean = "mean " * bool(run.figures.by_class)
     vectors = (
         "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
     )
     return (
         f"{run.backend} chose {parameters_of(*cell)}{vectors}."
-        f" Test accuracy {percent(run.test.accuracy)} "
-        f"(majority guess {percent(run.test.majority_accuracy)}), {mean}AUC {area(run.test.auc)}, "
-        f"{mean}EER {percent(run.test.eer)}."
+        f" Test accuracy {percent(run.figures.accuracy)} "
+        f"(majority guess {percent(run.figures.majority_accuracy)}), {mean}AUC {area(run.figures.auc)}, "
+        f"{mean}EER {percent(run.figures.eer)}."
     )
 
 

@@ -130,7 +130,7 @@ def means_note(test: Evaluation) -> list[str]:
 
 
 def test_metrics(results: Results) -> Table:
-    tests = [(run, run.test) for run in results.finished() if run.test]
+    tests = [(run, run.figures) for run in results.finished() if run.figures]
     notes = [
         note for run, test in tests if run.split == results.main_split for note in means_note(test)
     ]
@@ -181,18 +181,21 @@ def answer_tables(results: Results, shown: Run) -> list[Table]:
     """With two classes each backend has its matrix; with more, the run that is shown stands
     alone."""
     classes, runs = results.data.classes, results.finished(results.main_split)
-    assert shown.test
-    matrix = confusion_table(shown.test, classes)
+    assert shown.figures
+    matrix = confusion_table(shown.figures, classes)
     if len(classes) > 2:
         notes = (
             []
             if matrix.rows
             else ["The confusion matrix is too wide for a table: see confusion.png."]
         )
-        tables = replace(class_table(shown.test, classes), notes=notes), matrix
+        tables = replace(class_table(shown.figures, classes), notes=notes), matrix
         return [replace(table, title=f"{table.title}, on {shown.backend}") for table in tables]
     rows = (
-        (run, row) for run in runs if run.test for row in confusion_table(run.test, classes).rows
+        (run, row)
+        for run in runs
+        if run.figures
+        for row in confusion_table(run.figures, classes).rows
     )
     return [run_table(results, matrix.title, matrix.headers, rows, text_columns=1)]
 
@@ -296,10 +299,10 @@ _FIGURES: dict[str, tuple[Callable[[Run], float | None], Callable[[float], str]]
         lambda run: None if run.kernel == LINEAR else run.stages[-1].best.log2_gamma,
         "{:.3g}".format,
     ),
-    "Accuracy": (lambda run: run.test.accuracy if run.test else None, percent),
-    "Majority guess": (lambda run: run.test.majority_accuracy if run.test else None, percent),
-    "AUC": (lambda run: run.test.auc if run.test else None, area),
-    "EER": (lambda run: run.test.eer if run.test else None, percent),
+    "Accuracy": (lambda run: run.figures.accuracy if run.figures else None, percent),
+    "Majority guess": (lambda run: run.figures.majority_accuracy if run.figures else None, percent),
+    "AUC": (lambda run: run.figures.auc if run.figures else None, area),
+    "EER": (lambda run: run.figures.eer if run.figures else None, percent),
 }
 
 

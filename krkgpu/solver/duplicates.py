@@ -1,8 +1,11 @@
 """Rows that occur more than once."""
 
+import itertools
+
 import numpy as np
 
 from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import Rows, is_sparse
 
 
 class Duplicates:
@@ -12,9 +15,8 @@ class Duplicates:
     apart, so that a pair's part of a row of distances is two runs of memory.
     """
 
-    def __init__(self, x: Floats, y: Ints) -> None:
-        whole_rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel()
-        keys = y * len(y) + np.unique(whole_rows, return_inverse=True)[1]
+    def __init__(self, x: Rows, y: Ints) -> None:
+        keys = y * len(y) + _kinds_of_row(x)
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         order = np.lexsort((firsts, y[firsts] * (y.max() > 1)))
         self.distinct = firsts[order]
@@ -36,3 +38,12 @@ class Duplicates:
         is_bound = alpha >= c * self.merge(weights)[places]
         beta[..., copies] = np.sign(beta[..., copies]) * np.where(is_bound, limits, shares)
         return beta
+
+
+def _kinds_of_row(x: Rows) -> Ints:
+    if not is_sparse(x):
+        whole_rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel()
+        return np.unique(whole_rows, return_inverse=True)[1]
+    spans, kinds = itertools.starmap(slice, itertools.pairwise(x.indptr)), dict[bytes, int]()
+    rows = (x.indices[span].tobytes() + x.data[span].tobytes() for span in spans)
+    return np.array([kinds.setdefault(row, len(kinds)) for row in rows])

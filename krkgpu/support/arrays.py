@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.support.limits import check_data_size
-
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -24,11 +22,3 @@ def array_module(array: Array) -> ArrayModule:
 def to_host(array: Array) -> NDArray[Any]:
     """Return the array in host memory."""
     return array if isinstance(array, np.ndarray) else array.get()
-
-
-def dense(x: Any) -> Any:
-    """Return a sparse matrix as an array, and anything else as it is."""
-    if not hasattr(x, "toarray"):
-        return x
-    check_data_size("X", *x.shape)
-    return x.toarray()

@@ -5,8 +5,9 @@ from typing import Any
 from krkgpu.support.errors import InputError
 
 MAX_ROWS = 10_000_000
-MAX_FEATURES = 100_000
-MAX_VALUES = 250_000_000  # Rows times features: the data is held dense, at 8 bytes a value.
+MAX_FEATURES = 100_000  # Of dense rows, and of any that have names.
+MAX_INDEX = 2**32  # Of a sparse row's value.
+MAX_VALUES = 250_000_000  # Those that are held: all of a dense row's, at 8 bytes each.
 MAX_FILE_BYTES = 2 * 10**9  # Unpacked.
 MAX_MAGNITUDE = 1e100  # Of a value; the squares of much larger ones overflow.
 MAX_CLASSES = 300  # They make 44,850 pairs.
@@ -26,14 +27,23 @@ def check_grid_size(c_values: int, gammas: int) -> None:
         )
 
 
+def could_be_dense(rows: int, features: int) -> bool:
+    return features <= MAX_FEATURES and rows * features <= MAX_VALUES
+
+
 def check_data_size(name: object, rows: int, features: int) -> None:
-    for count, limit, what in (
-        (rows, MAX_ROWS, "rows"),
-        (features, MAX_FEATURES, "features"),
-        (rows * features, MAX_VALUES, "values (rows times features)"),
-    ):
-        if count > limit:
-            raise InputError(f"{name} has at least {count:,} {what}, and the limit is {limit:,}")
+    _check_count(name, features, MAX_FEATURES, "features")
+    check_values_held(name, rows, rows * features)
+
+
+def check_values_held(name: object, rows: int, values: int) -> None:
+    _check_count(name, rows, MAX_ROWS, "rows")
+    _check_count(name, values, MAX_VALUES, "values")
+
+
+def _check_count(name: object, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{name} has at least {count:,} {what}, and the limit is {limit:,}")
 
 
 def check_magnitude(name: str, values: Any) -> None:

@@ -1,6 +1,9 @@
 """Showing text that came from a user."""
 
+import os
 import re
+import shlex
+import subprocess
 from collections.abc import Sequence
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?|[-+]")
@@ -25,3 +28,8 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Sequence[str], most: int = 20) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def command_line(words: Sequence[str]) -> str:
+    """Quote words for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

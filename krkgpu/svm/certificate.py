@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Floats
+from krkgpu.support.sparse import Narrowing, Rows, is_sparse, row_blocks, squared_norms
 from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm, pairs_with
@@ -89,26 +90,41 @@ def _infeasibility(alpha: Floats, beta: Floats, limit: Floats) -> Floats:
 
 
 def _kernel_times(
-    kernel: Kernel, beta: Floats, vectors: Floats, x: Floats, cache_type: Any = np.float64
+    kernel: Kernel, beta: Floats, vectors: Rows, x: Rows, cache_type: Any = np.float64
 ) -> Floats:
     """Return beta @ K(vectors, x), forming K in blocks and from differences, which cancel
     nothing."""
     support = np.flatnonzero(np.any(beta != 0, axis=0))
-    vectors, weights = vectors[support], beta[:, support]
+    vectors, weights, count = vectors[support], beta[:, support], x.shape[0]
     step = max(1, _BLOCK_ENTRIES // max(len(support), 1))
-    product = np.empty((len(beta), len(x)))
-    for start in range(0, len(x), step):
+    if is_sparse(vectors):
+        narrowing, step = Narrowing(vectors), 32 * step
+        vectors, x = narrowing.apply(vectors), narrowing.apply(x)
+    product = np.empty((len(beta), count))
+    for start in range(0, count, step):
         rows = x[start : start + step]
         if kernel.name == RBF:
             # The floor keeps out subnormal numbers, which are slow and far too small to matter.
             entries = np.exp(np.maximum(-kernel.gamma * _squared_distances(vectors, rows), -500))
         else:
-            entries = (kernel.gamma * (vectors @ rows.T) + kernel.coef0) ** kernel.degree
+            entries = (kernel.gamma * _products(vectors, rows) + kernel.coef0) ** kernel.degree
         product[:, start : start + step] = weights @ entries.astype(cache_type, copy=False)
     return product
 
 
-def _squared_distances(vectors: Floats, rows: Floats) -> Floats:
+def _products(vectors: Rows, rows: Rows) -> Floats:
+    products = vectors @ rows.T
+    return products.toarray() if is_sparse(products) else products
+
+
+def _squared_distances(vectors: Rows, rows: Rows) -> Floats:
+    if is_sparse(rows):  # There, differences are taken only where products would cancel digits.
+        norms = np.add.outer(squared_norms(vectors), squared_norms(rows))
+        squares = norms - 2 * _products(vectors, rows)
+        i, j = np.nonzero(squares < norms / 256)
+        for part in row_blocks(len(i), rows.nnz // rows.shape[0]):
+            squares[i[part], j[part]] = squared_norms(vectors[i[part]] - rows[j[part]])
+        return squares
     if rows.shape[1] > 16:  # SciPy takes a while to import, and is then much faster.
         from scipy.spatial.distance import cdist
 
@@ -155,14 +171,14 @@ def audit_refit(problem: Problem, c: float, refit: Refit, cache_type: Any = np.f
     return audit(problem, svm.kernel, limits, coefficients, svm.offsets[None], cache_type)
 
 
-def score_error(svm: Svm, x: Floats, scores: NDArray[Any]) -> tuple[float, float]:
+def score_error(svm: Svm, x: Rows, scores: NDArray[Any]) -> tuple[float, float]:
     """Return how far scores are from those of one fit's coefficients, and what rounding allows."""
-    expected, kernel = np.repeat(svm.offsets[:, None], len(x), axis=1), svm.kernel
+    expected, kernel = np.repeat(svm.offsets[:, None], x.shape[0], axis=1), svm.kernel
     for code in np.unique(svm.codes).tolist():
         own = svm.codes == code
         sums = _kernel_times(kernel, svm.coefficients[:, own].astype(float), svm.vectors[own], x)
         expected[pairs_with(code, svm.classes)] += sums
-    norm = max((rows**2).sum(axis=1).max(initial=0.0) for rows in (x, svm.vectors))
+    norm = max(squared_norms(rows).max(initial=0.0) for rows in (x, svm.vectors))
     if kernel.name == RBF:  # A library's distances may lose digits to the rows' own size.
         entry, growth = 1.0, 1 + kernel.gamma * norm
     else:

@@ -1,5 +1,6 @@
 """A model and its test rows in LIBSVM's formats."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.data.table import number_of
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.arrays import Ints
+from krkgpu.support.sparse import Rows, compressed
 from krkgpu.svm.kernel import LINEAR, POLY, RBF
 from krkgpu.svm.model import Svm
 
@@ -40,7 +42,7 @@ def model_text(svm: Svm, labels: list[int]) -> str:
     return f"{lines}SV\n" + _lines(coefficients.T[order], svm.vectors[order])
 
 
-def rows_text(x: Floats, y: Ints, labels: list[int]) -> str:
+def rows_text(x: Rows, y: Ints, labels: list[int]) -> str:
     return _lines(np.take(labels, y)[:, None], x)
 
 
@@ -48,9 +50,13 @@ def _words(numbers: Any) -> str:
     return " ".join(map(repr, np.asarray(numbers).tolist()))
 
 
-def _lines(firsts: NDArray[Any], rows: Floats) -> str:
+def _lines(firsts: NDArray[Any], rows: Rows) -> str:
+    rows = compressed(rows)
+    pairs = [
+        f"{k + 1}:{v!r}" for k, v in zip(rows.indices.tolist(), rows.data.tolist(), strict=True)
+    ]
+    spans = itertools.pairwise(rows.indptr.tolist())
     return "".join(
-        " ".join([_words(first), *(f"{k}:{v!r}" for k, v in enumerate(row.tolist(), 1) if v)])
-        + "\n"
-        for first, row in zip(firsts, rows, strict=True)
+        " ".join([_words(first), *pairs[start:end]]) + "\n"
+        for first, (start, end) in zip(firsts, spans, strict=True)
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from krkgpu.support.arrays import Array, ArrayModule, Floats, array_module
+from krkgpu.support.sparse import Narrowing, Rows, dense, is_sparse, row_blocks, squared_norms
 
 # |u|^2 + |v|^2 - 2 u.v loses as many bits as the result is smaller than its terms. Pairs that
 # would lose more than ten are computed from their differences.
@@ -42,21 +43,50 @@ class Kernel(NamedTuple):
             return {"kernel": POLY, "gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return {"gamma": self.gamma} if self.name == RBF else {"kernel": LINEAR}
 
-    def diagonal(self, x: Floats) -> Floats:
-        if self.name == RBF:
-            return np.ones(len(x))
-        return self.of_products(np.einsum("ij,ij->i", x, x))
+    def diagonal(self, x: Rows) -> Floats:
+        return np.ones(x.shape[0]) if self.name == RBF else self.of_measures(squared_norms(x))
 
-    def of_products(self, products: Array) -> Array:
-        return (self.gamma * products + self.coef0) ** self.degree
+    def of_measures(self, measures: Array) -> Array:
+        """Return the entries for these squared distances, or else these products."""
+        if self.name != RBF:
+            return (self.gamma * measures + self.coef0) ** self.degree
+        xp = array_module(measures)
+        return xp.exp(xp.maximum(-self.gamma * measures, _MIN_EXPONENT))
 
-    def entries_with(self, points: Floats, xp: ArrayModule = np) -> Callable[[Array], Array]:
-        """Return a function that gives the matrix of some rows by these points."""
+    def entries_with(self, points: Rows, xp: ArrayModule = np) -> Callable[[Rows], Array]:
+        """Return a function that gives the matrix of some rows by these points.
+
+        The measures of sparse points are computed on the host.
+        """
+        if is_sparse(points):
+            measures = SparseMeasures(points, self.name == RBF)
+            return lambda rows: self.of_measures(xp.asarray(measures(rows)))
         there = xp.asarray(points)
         if self.name != RBF:
-            return lambda rows: self.of_products(rows @ there.T)
+            return lambda rows: self.of_measures(xp.asarray(dense(rows)) @ there.T)
         distances = DistancesTo(there, xp.asarray(centre_of(points)))
-        return lambda rows: xp.exp(xp.maximum(-self.gamma * distances(rows), _MIN_EXPONENT))
+        return lambda rows: self.of_measures(distances(xp.asarray(dense(rows))))
+
+
+class SparseMeasures:
+    """Squared distances to fixed sparse points, or else products with them."""
+
+    def __init__(self, points: Rows, is_rbf: bool) -> None:
+        self._narrowing, self._is_rbf = Narrowing(points), is_rbf
+        self._points = self._narrowing.apply(points)
+        self._by_feature, self._norms = self._points.T.tocsr(), squared_norms(points)
+
+    def __call__(self, rows: Rows) -> Floats:
+        rows = self._narrowing.apply(rows)
+        products: Floats = (rows @ self._by_feature).toarray()
+        if not self._is_rbf:
+            return products
+        terms = squared_norms(rows)[:, None] + self._norms
+        squares = terms - 2 * products
+        i, j = np.nonzero(squares < CLOSE * terms)
+        for part in row_blocks(len(i), rows.nnz // max(rows.shape[0], 1)):
+            squares[i[part], j[part]] = squared_norms(rows[i[part]] - self._points[j[part]])
+        return squares
 
 
 class DistancesTo:
@@ -89,8 +119,10 @@ def centre_of(points: Floats) -> Floats:
     return np.asarray(sample[len(sample) // 2])
 
 
-def gamma_by_rule(rule: str, x: Floats) -> float:
+def gamma_by_rule(rule: str, x: Rows) -> float:
     """Return what scikit-learn means by "scale" or "auto"."""
     if rule == "auto":
         return float(1 / x.shape[1])
-    return float(1 / (x.shape[1] * variance)) if (variance := x.var()) else 1.0
+    size = x.shape[0] * x.shape[1]
+    variance = x.data @ x.data / size - (x.data.sum() / size) ** 2 if is_sparse(x) else x.var()
+    return float(1 / (x.shape[1] * variance)) if variance else 1.0

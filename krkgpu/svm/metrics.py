@@ -14,28 +14,27 @@ from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Array, Ints, array_module, to_host
 from krkgpu.svm.roc import Roc, counts_by_threshold, roc
-from krkgpu.svm.votes import class_scores, classes_in, vote
+from krkgpu.svm.votes import Calls, classes_in, vote
 
 _OUTLINE_PLACES = 250
 
 
-def confusion(y: Array, scores: Array, weights: Array | None = None) -> NDArray[Any]:
+def confusion(y: Array, called: Array, classes: int, weights: Array | None = None) -> NDArray[Any]:
     """Return true classes by predicted classes."""
-    classes = classes_in(scores)
-    counts = array_module(scores).bincount(classes * y + vote(scores), weights, classes * classes)
+    counts = array_module(called).bincount(classes * y + called, weights, classes * classes)
     return to_host(counts).reshape(classes, classes)
 
 
 def class_curves(
-    y: Array, scores: Array, weights: Array | None, trained: Collection[int] | None
+    y: Array, calls: Calls, weights: Array | None, trained: Collection[int] | None
 ) -> list[Roc | None]:
     """Return each class's curve against the rest; of two classes, only the positive one's.
 
     A class that the fit has not `trained` on has none.
     """
-    if len(scores) == 1:
-        return [roc(y == 1, scores[0], weights)]
-    each = class_scores(scores)
+    each = calls.scores
+    if len(each) == 1:
+        return [roc(y == 1, each[0], weights)]
     known = range(len(each)) if trained is None else trained
     return [
         roc(y == code, each[code], weights) if code in known else None for code in range(len(each))
@@ -57,7 +56,7 @@ def _f1_by_class(matrix: NDArray[Any]) -> list[float | None]:
 
 
 def _average_precision(y: Array, scores: Array, weights: Array | None) -> float:
-    fp, tp = counts_by_threshold(y == 1, scores[0], weights)
+    fp, tp, _ = counts_by_threshold(y == 1, scores[0], weights)
     called = tp[1:] + fp[1:]
     precisions = tp[1:] / (called + (called == 0))
     return float(((tp[1:] - tp[:-1]) * precisions).sum()) / (float(tp[-1]) or 1.0)
@@ -82,9 +81,10 @@ def score_of(
     if scoring == "average_precision":
         return _average_precision(y, scores, weights)
     if scoring == "roc_auc":
-        found = _mean(curve.auc for curve in class_curves(y, scores, weights, trained) if curve)
+        curves = class_curves(y, Calls.of(scores), weights, trained)
+        found = _mean(curve.auc for curve in curves if curve)
     else:
-        found = _OF_MATRIX[scoring](confusion(y, scores, weights))
+        found = _OF_MATRIX[scoring](confusion(y, vote(scores), classes_in(scores), weights))
     return math.nan if found is None else found
 
 
@@ -114,6 +114,7 @@ class Evaluation:
     confusion: list[list[int]] | None = None
     by_class: list[ClassFigures] | None = None
     weighted: bool = False  # Whether the rates are. Counts are always of rows.
+    eer_threshold: float | None = None  # For two classes.
 
     @property
     def matrix(self) -> Ints:
@@ -140,9 +141,11 @@ class Curves:
 def evaluate(
     y: Array, scores: Array, trained: Collection[int] | None = None, weights: Array | None = None
 ) -> tuple[Evaluation, list[Curves | None]]:
-    """Return the figures, and the curves of `class_curves`."""
-    counts, curves = confusion(y, scores), class_curves(y, scores, weights, trained)
-    matrix = counts if weights is None else confusion(y, scores, weights)
+    """Return the figures, and the curves of `class_curves`, from pair scores or their Calls."""
+    calls = scores if isinstance(scores, Calls) else Calls.of(scores)
+    classes, curves = max(2, len(calls.scores)), class_curves(y, calls, weights, trained)
+    counts = confusion(y, calls.classes, classes)
+    matrix = counts if weights is None else confusion(y, calls.classes, classes, weights)
     right, rows, binary = matrix.diagonal(), matrix.sum(axis=1), len(matrix) == 2
     rates = zip(_shares(right, matrix.sum(axis=0)), _shares(right, rows), strict=True)
     each = [
@@ -153,6 +156,7 @@ def evaluate(
     if binary:
         (tn, fp), (fn, tp) = counts.tolist()
         figures = Evaluation(tp, fn, fp, tn, *accuracies, **vars(each[0]))
+        figures = replace(figures, eer_threshold=curves[0].eer_threshold if curves[0] else None)
     else:
         present = [one for one in each if one.recall is not None]
         figures = Evaluation(

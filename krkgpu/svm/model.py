@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints, dense
+from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints
+from krkgpu.support.sparse import Rows, is_sparse
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.votes import sides
 
 # Kernel entries formed at once: few enough for a processor's cache, or enough to fill a GPU.
 _HOST_BLOCK, _DEVICE_BLOCK = 2**16, 2**24
+_SPARSE_BLOCK = 2**20  # Enough to pay for SciPy's calls.
 _MIN_BLOCK_ROWS = 64
 
 
@@ -27,7 +29,7 @@ class Svm:
     """
 
     kernel: Kernel
-    vectors: Floats
+    vectors: Rows
     codes: Ints  # The class of each vector.
     coefficients: NDArray[Any]  # Classes less one, by vectors, in the type that the solver had.
     offsets: Floats
@@ -36,22 +38,24 @@ class Svm:
     def classes(self) -> int:
         return int(self.coefficients.shape[-2]) + 1
 
-    def scores(self, x: Any, xp: ArrayModule = np) -> Array:
+    def scores(self, x: Rows, xp: ArrayModule = np) -> Array:
         """Return pairs by rows. Rows, dense or sparse, go in blocks, to bound the memory."""
         rows, stack = x.shape[0], self.offsets.shape
         scores = xp.empty((*stack, rows))
         scores[...] = xp.asarray(self.offsets[..., None])
-        if len(self.vectors) == 0:
+        if len(self.codes) == 0:
             return scores
         order = np.argsort(self.codes, kind="stable")
         entries = self.kernel.entries_with(self.vectors[order], xp)
         weights = self.coefficients[..., order].astype(np.float64).reshape(-1, len(order))
         weights, ends = xp.asarray(weights), np.bincount(self.codes).cumsum().tolist()
-        block = _HOST_BLOCK if xp is np else _DEVICE_BLOCK
-        step = max(_MIN_BLOCK_ROWS, block // max(self.vectors.shape))
+        block, width = _HOST_BLOCK if xp is np else _DEVICE_BLOCK, max(self.vectors.shape)
+        if is_sparse(self.vectors):
+            block, width = _SPARSE_BLOCK, len(order)
+        step = max(_MIN_BLOCK_ROWS, block // width)
         for first in range(0, rows, step):
             part = slice(first, first + step)
-            matrix = entries(xp.asarray(dense(x[part]))).T
+            matrix = entries(x[part]).T
             for code, (start, end) in enumerate(itertools.pairwise([0, *ends])):
                 sums = weights[:, start:end] @ matrix[start:end]
                 its_pairs = xp.asarray(pairs_with(code, self.classes))
@@ -85,7 +89,7 @@ def line_against(other: Any, own: Any) -> Any:
 
 
 def svm_of_rows(
-    kernel: Kernel, x: Floats, y: Ints, coefficients: NDArray[Any], offsets: NDArray[Any]
+    kernel: Kernel, x: Rows, y: Ints, coefficients: NDArray[Any], offsets: NDArray[Any]
 ) -> tuple[Svm, Ints]:
     """Keep the rows that have a coefficient other than zero, and say which they are."""
     support = np.flatnonzero(coefficients.reshape(-1, len(y)).any(axis=0))

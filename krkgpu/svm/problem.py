@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from krkgpu.support.arrays import Array, Floats, Ints, Mask, to_host
+from krkgpu.support.sparse import Rows
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import sides
@@ -40,7 +41,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Problem:
-    x: Floats  # Already scaled.
+    x: Rows  # Already scaled.
     y: Ints  # Codes, from 0.
     classes: int
     folds: Sequence[Fold]
@@ -64,7 +65,7 @@ class Problem:
 
 
 def make_problem(
-    x: Floats,
+    x: Rows,
     y: Ints,
     classes: int,
     splits: Iterable[tuple[Mask, Mask]],
@@ -118,4 +119,4 @@ class Refit:
     svm: Svm | None  # None for a library that keeps its coefficients to itself.
     support: Ints | None  # The rows that are its vectors.
     converged: bool | None
-    score: Callable[[Floats], Array]  # The backend's own way: pairs by rows.
+    score: Callable[[Rows], Array]  # The backend's own way: pairs by rows.

@@ -16,8 +16,11 @@ BIN_WIDTH = 0.001
 
 def counts_by_threshold(
     labels: Array, scores: Array, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """Return the false and the true positives: none, then those at each distinct score, falling."""
+) -> tuple[Array, Array, Array]:
+    """Return the false and the true positives: none, then those at each distinct score, falling.
+
+    Those scores come third.
+    """
     xp = array_module(scores)
     order = xp.argsort(-scores)
     ranked, labels = scores[order], labels[order]
@@ -30,7 +33,7 @@ def counts_by_threshold(
     else:
         fp, tp = (xp.cumsum(side * weights[order])[last_of_tie] for side in (~labels, labels))
     zero = xp.zeros(1, dtype=tp.dtype)
-    return xp.concatenate([zero, fp]), xp.concatenate([zero, tp])
+    return xp.concatenate([zero, fp]), xp.concatenate([zero, tp]), ranked[last_of_tie]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Roc:
 
     fpr: Array
     tpr: Array
+    thresholds: Array = None  # Of the points after the first.
 
     @property
     def auc(self) -> float:
@@ -52,6 +56,11 @@ class Roc:
         after = int((gap < 0).sum())
         share = gap[after - 1] / (gap[after - 1] - gap[after])
         return float(self.fpr[after - 1] + share * (self.fpr[after] - self.fpr[after - 1]))
+
+    @property
+    def eer_threshold(self) -> float:
+        """The score from which rows are called positive at the point nearest to that crossing."""
+        return float(self.thresholds[int((-abs(self.fpr + self.tpr - 1)[1:]).argmax())])
 
     def binned(self) -> "Roc":
         """Return at most about 1 / BIN_WIDTH points, for plots and export only.
@@ -85,6 +94,6 @@ class Roc:
 
 def roc(labels: Array, scores: Array, weights: Array | None = None) -> Roc | None:
     """Return the ROC curve, or None where one class is absent and it is undefined."""
-    fp, tp = counts_by_threshold(labels, scores, weights)
+    fp, tp, thresholds = counts_by_threshold(labels, scores, weights)
     negatives, positives = float(fp[-1]), float(tp[-1])
-    return Roc(fp / negatives, tp / positives) if negatives and positives else None
+    return Roc(fp / negatives, tp / positives, thresholds) if negatives and positives else None

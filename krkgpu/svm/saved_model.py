@@ -10,19 +10,27 @@ from typing import Any, Literal
 import numpy as np
 
 from krkgpu.data.columns import Schema
-from krkgpu.data.prepare import Features, Scaling
+from krkgpu.data.encoding import (
+    UNSEEN_CATEGORY,
+    DenseEncoding,
+    Encoding,
+    Features,
+    Scaling,
+    SparseEncoding,
+)
+from krkgpu.data.remarks import Remarks
 from krkgpu.support.arrays import Floats, Ints
-from krkgpu.support.errors import InputError, describe, log
+from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import replacing
+from krkgpu.support.sparse import Rows, compressed, is_sparse, row_blocks, stored_values
 from krkgpu.support.stored import from_json, require_known_format, to_json
-from krkgpu.support.text import counted
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm
-from krkgpu.svm.votes import pairs_of
+from krkgpu.svm.votes import Calls, pairs_of
 
-FORMAT = 2  # The first, which has two classes and the RBF kernel, is written wherever it will do.
+FORMAT = 2  # The first, of two classes, the RBF kernel and dense rows, is written where it will do.
 MODEL_FILE, TEST_ROWS_FILE = "model.npz", "test_rows.npz"
-_BLOCK_VALUES = 2**20
+_SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
@@ -30,27 +38,17 @@ class Model:
     """An SVM, with the way from a file's columns to its inputs."""
 
     schema: Schema
-    features: Features
-    scaling: Scaling
+    encoding: Encoding
     svm: Svm
     c: float
     backend: str
 
-    def inputs(self, x: Floats) -> Floats:
-        """Encode and scale rows of the schema's columns."""
-        return np.concatenate(list(self._blocks(x)))
-
-    def scores(self, x: Floats) -> Floats:
-        """Score rows of the schema's columns, a block at a time. Return pairs by rows."""
-        return np.hstack([self.svm.scores(block) for block in self._blocks(x)])
-
-    def _blocks(self, x: Floats) -> Iterator[Floats]:
-        if unseen := self.features.count_unseen(x):
-            log.warning(
-                f"{counted(unseen, 'cell')} with a category that no training row has, set to zeros"
-            )
-        for block in np.array_split(x, 1 + len(x) * self.features.count // _BLOCK_VALUES):
-            yield self.scaling.apply(self.features.apply(block))
+    def calls(self, x: Rows, remarks: Remarks) -> Calls:
+        """Classify rows of the schema's columns, a block at a time."""
+        remarks.count(self.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
+        width = len(self.svm.offsets) + self.encoding.count * (not is_sparse(self.svm.vectors))
+        blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))
+        return Calls.joined(Calls.of(self.svm.scores(block)) for block in blocks)
 
 
 @dataclass(frozen=True)
@@ -68,20 +66,22 @@ class _About:
 
 
 def model_bytes(model: Model) -> bytes:
-    svm, features, stream = model.svm, model.features, io.BytesIO()
+    svm, encoding, stream = model.svm, model.encoding, io.BytesIO()
     gamma, name, degree, coef0 = svm.kernel
-    arrays: dict[str, Any] = {
-        "vectors": svm.vectors,
-        "coefficients": svm.coefficients.astype(np.float64),
-    }
-    if svm.classes == 2 and name == RBF:
+    arrays = _stored("vectors", svm.vectors)
+    arrays["coefficients"] = svm.coefficients.astype(np.float64)
+    if isinstance(encoding, DenseEncoding):
+        arrays |= vars(encoding.features) | vars(encoding.scaling)
+    else:
+        arrays |= {"columns": encoding.columns, "means": encoding.means, "spread": encoding.spread}
+    if svm.classes == 2 and name == RBF and isinstance(encoding, DenseEncoding):
         version, offset, arrays["coefficients"] = 1, svm.offsets.item(), arrays["coefficients"][0]
     else:
         version, offset, arrays["codes"] = FORMAT, svm.offsets.tolist(), svm.codes
-    facts = (version, model.backend, model.c, gamma, offset, features.distances, model.schema)
+    distances = bool(arrays.pop("distances", False))
+    facts = (version, model.backend, model.c, gamma, offset, distances, model.schema)
     about = _About(*facts, name, degree, coef0)  # type: ignore[arg-type]
-    arrays |= {"source": features.source, "code": features.code, "means": features.means}
-    np.savez(stream, about=to_json(about).decode(), **vars(model.scaling), **arrays)
+    np.savez(stream, about=to_json(about).decode(), **arrays)
     return stream.getvalue()
 
 
@@ -98,35 +98,63 @@ def load_model(folder: Path) -> Model:
 def model_from(arrays: Any, path: Path) -> Model:
     require_known_format(path, str(arrays["about"]), FORMAT)
     about = from_json(str(arrays["about"]), _About)
-    source = np.arange(len(about.schema.columns))[arrays["source"]]
-    code, means = (_numbers(arrays[name], len(source)) for name in ("code", "means"))
-    features = Features(source, code.astype(np.int64), means, about.distances)
-    count, width, classes = len(arrays["vectors"]), features.count, len(about.schema.classes.names)
+    encoding, classes = _encoding(arrays, about), len(about.schema.classes.names)
+    count = arrays["coefficients"].shape[-1]
     coefficients = _numbers(np.atleast_2d(arrays["coefficients"]), classes - 1, count)
     codes = coefficients[0] > 0 if about.format == 1 else _numbers(arrays["codes"], count)
+    vectors = _loaded(arrays, "vectors", count, encoding.count)
+    _numbers(stored_values(vectors), *stored_values(vectors).shape)
     svm = Svm(
         Kernel(about.gamma, about.kernel, about.degree, about.coef0),
-        _numbers(arrays["vectors"], count, width),
+        vectors,
         np.arange(classes)[codes.astype(np.int64)],
         coefficients,
         _numbers(np.atleast_1d(about.offset), len(pairs_of(classes))),
     )
-    scaling = Scaling(*(_numbers(arrays[name], width) for name in ("origin", "centre", "spread")))
-    return Model(about.schema, features, scaling, svm, about.c, about.backend)
+    return Model(about.schema, encoding, svm, about.c, about.backend)
 
 
-def save_test_rows(folder: Path, x: Floats, y: Ints, weights: Floats | None) -> None:
+def _encoding(arrays: Any, about: _About) -> Encoding:
+    if "columns" in arrays:
+        columns = arrays["columns"].astype(np.int64)
+        means, spread = (_numbers(arrays[name], len(columns)) for name in ("means", "spread"))
+        return SparseEncoding(about.schema.features, columns, means, spread)
+    source = np.arange(len(about.schema.columns))[arrays["source"]]
+    code, means = (_numbers(arrays[name], len(source)) for name in ("code", "means"))
+    features = Features(source, code.astype(np.int64), means, about.distances)
+    scaling = (_numbers(arrays[name], features.count) for name in ("origin", "centre", "spread"))
+    return DenseEncoding(features, Scaling(*scaling))
+
+
+def save_test_rows(folder: Path, x: Rows, y: Ints, weights: Floats | None) -> None:
     """Save the rows as the schema's columns: neither encoded nor scaled."""
     with replacing(folder / TEST_ROWS_FILE) as stream:
-        optional: Any = {} if weights is None else {"weights": weights}
-        np.savez(stream, x=x, y=y.astype(bool) if y.max() <= 1 else y, **optional)
+        arrays = _stored("x", x)
+        arrays |= {} if weights is None else {"weights": weights}
+        np.savez(stream, y=y.astype(bool) if y.max() <= 1 else y, **arrays)
 
 
-def load_test_rows(folder: Path, model: Model) -> tuple[Floats, Ints, Floats | None]:
+def load_test_rows(folder: Path, model: Model) -> tuple[Rows, Ints, Floats | None]:
     with _archive(folder / TEST_ROWS_FILE) as arrays:
         y = np.arange(model.svm.classes)[arrays["y"].astype(np.int64)]
         weights = _numbers(arrays["weights"], len(y)) if "weights" in arrays else None
-        return arrays["x"].astype(np.float64).reshape(len(y), len(model.schema.columns)), y, weights
+        return _loaded(arrays, "x", len(y), model.schema.features), y, weights
+
+
+def _stored(name: str, rows: Rows) -> dict[str, Any]:
+    if is_sparse(rows):
+        return {f"{name}_{part}": getattr(rows, part) for part in _SPARSE_PARTS}
+    return {name: rows}
+
+
+def _loaded(arrays: Any, name: str, count: int, width: int) -> Rows:
+    if name in arrays:
+        return np.asarray(arrays[name], np.float64).reshape(count, width)
+    from scipy.sparse import csr_array
+
+    rows = csr_array(tuple(arrays[f"{name}_{part}"] for part in _SPARSE_PARTS), (count, width))
+    rows.check_format()
+    return compressed(rows)
 
 
 def _numbers(values: Any, *shape: int) -> Floats:

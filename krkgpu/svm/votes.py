@@ -6,7 +6,9 @@ for the pair's second class.
 
 import itertools
 import math
+from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,3 +51,24 @@ def class_scores(scores: Array) -> Array:
     """Return each class's votes plus its summed scores, squashed so as to decide only ties."""
     sums = array_module(scores).asarray(sides(classes_in(scores))) @ scores
     return _votes(scores) + sums / (3 * (abs(sums) + 1))
+
+
+class Calls(NamedTuple):
+    """What is left to know of some rows once the pairs have voted."""
+
+    classes: Array  # The one that each row is given.
+    scores: Array  # Of two classes the one pair's, and of more each class's, by rows.
+
+    @classmethod
+    def of(cls, scores: Array) -> Self:
+        return cls(vote(scores), scores if len(scores) == 1 else class_scores(scores))
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Calls"]) -> Self:
+        return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)))
+
+    @property
+    def own_scores(self) -> Array:
+        """Each row's score: of the one pair, or else of the class that it is given."""
+        lines = self.classes * (len(self.scores) > 1)
+        return self.scores[lines, np.arange(len(lines))]

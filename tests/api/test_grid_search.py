@@ -26,8 +26,8 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.svm import SVC
 
 import krkgpu
-from bench.datasets import generated
 from krkgpu.backends.batch import BatchFitter
+from krkgpu.data.generated import generated
 from krkgpu.svm.certificate import audit_fits
 from tests.support import ROOT
 

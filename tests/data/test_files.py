@@ -8,12 +8,16 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 import krkgpu
+from krkgpu.data.encoding import fit_features
 from krkgpu.data.krk import DEPTH_WORDS, krk_text
-from krkgpu.data.loading import krk_dataset, load_test, load_training, load_unlabelled
+from krkgpu.data.loading import Inputs, krk_dataset, load_test, load_training, unlabelled_blocks
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.prepare import count_training_rows, fit_features, held_out_masks, split_rows
+from krkgpu.data.prepare import count_training_rows, held_out_masks, split_rows
+from krkgpu.data.remarks import Remarks
+from krkgpu.harness.settings import Settings
 from krkgpu.harness.split import warnings_about
 from krkgpu.support.errors import InputError
+from krkgpu.support.sparse import dense
 from tests.support import krk, shared, split_of
 
 CLEAN = "x,z,y\n1.5,2.25,a\n3.0,4.75,b\n-2,1e-3,a\n7,8,b\n"
@@ -64,6 +68,11 @@ def read_like(training, content, **options):
         (CLEAN + "?,1,a\n5,5,\n", {"missing": "drop"}),
         ("-1 1:1.5 2:2.25\n+1 1:3 2:4.75 # note\n\n-1 1:-2 2:1e-3 \n1.0 1:7 2:8", {}),
         ("0 0:1.5 1:2.25\n1 0:3 1:4.75\n0 0:-2 1:1e-3\n1 0:7 1:8", {}),
+        ("-1 2:2.25 1:1.5\n1 qid:4 2:4.75 1:3\n-1 2:1e-3 1:-2\n1 1:7 2:8", {}),
+        (ARFF + CLEAN[6:].replace(",", "\t"), {}),
+        (ARFF.replace("a,b", "a b") + CLEAN[6:].replace("\n", " % A remark\n"), {}),
+        (ARFF.replace(" r\n", " my data\n").replace("y {", "y{") + CLEAN[6:], {}),
+        (ARFF + "{0 1.5,1 2.25}\n3,4.75,b\n{0 -2,1 0.001},{1}\n7,8,b {1}\n", {}),
         ("% A comment\n" + ARFF + CLEAN[6:], {}),
         (ARFF + "{0 1.5,1 2.25}\n{0 3,1 4.75,2 b}\n{0 -2,1 0.001}\n{0 7,1 8,2 b}\n", {}),
     ],
@@ -108,7 +117,13 @@ def test_other_forms_give_the_clean_rows(content, options):
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
-        ("1 1:1\n-1 2000000000:1", "2,000,000,000 features.*limit"),
+        ("1 1:1\n-1 3:1 2:1 3:2", "line 2 has index 3 twice"),
+        ("1 1:1\n-1 1:1e200", "line 2, column 1.*past the limit"),
+        (b"PK\x03\x04 not a workbook", "cannot be read as an Excel workbook"),
+        (b"PAR1\x15 cut short", "cannot be read as a Parquet file"),
+        (ARFF + "1,2,a\n3,4", "line 7.*one value for each attribute"),
+        (ARFF + "1,2,a\n3,4,b,{-1}", "line 7.*weight"),
+        (ARFF.replace("INTEGER", "relational") + "1,2,a", "line 2.*the type must be"),
         ("1 1:1\n-1 99999999999999:1", "line 2.*limit|features.*limit"),
         ("1 1:1\n-1 1:2\n\n1 1:x\n-1 2:1", "line 4 is not LIBSVM"),
         (ARFF + "1,2,a\n3,4,c", "line 7 is not valid ARFF"),
@@ -133,18 +148,15 @@ def test_arff_with_quotes_and_comments():
     assert (data.classes, data.schema.columns[0].name) == (("no, never", "yes"), "a b")
 
 
-def test_a_libsvm_file_takes_the_training_files_width_and_first_index(caplog):
+def test_a_libsvm_file_takes_the_training_files_width_and_first_index():
     training = read("1 1:1 3:2\n-1 2:1")
     assert read_like(training, "1 1:1 2:4").x.tolist() == [[1, 4, 0]]
-    assert (
-        read_like(training, "1 3:1 9:4").x.tolist() == [[0, 0, 1]] and "1 value past" in caplog.text
-    )
+    past = read_like(training, "1 3:1 9:4")
+    assert past.x.tolist() == [[0, 0, 1]] and "1 value past" in past.warnings[0]
     assert read_like(read("1 0:1 2:2\n-1 1:1"), "1 1:1 2:4").x.tolist() == [[0, 1, 4]]
     with pytest.raises(InputError, match="index 0"):
         read_like(training, "1 0:1")
-    assert load_unlabelled(file("2:4\n1:1"), ReadOptions(), training.schema)[0].tolist() == [
-        *([0, 4, 0], [1, 0, 0])
-    ]
+    assert unlabelled(training, "2:4\n1:1").tolist() == [*([0, 4, 0], [1, 0, 0])]
 
 
 @pytest.mark.parametrize(
@@ -177,10 +189,17 @@ def test_a_test_file_is_matched_by_name_and_its_labels_are_checked():
 
 
 def unlabelled(training, content, **options):
-    return load_unlabelled(file(content), ReadOptions(**options), training.schema)[0]
+    """Return a row for each line of output, with NaN for one that gets no prediction."""
+    rows = []
+    for block in unlabelled_blocks(
+        file(content), ReadOptions(**options), training.schema, [], Remarks()
+    ):
+        rows.append(np.full((len(block.used), block.x.shape[1]), np.nan))
+        rows[-1][block.used] = dense(block.x)
+    return np.vstack(rows)
 
 
-def test_gaps_shift_neither_columns_nor_rows(caplog):
+def test_gaps_shift_neither_columns_nor_rows():
     training, nan = read(CLEAN), np.nan
     for content, rows in (
         (",2,a\n,4,b", [[nan, 2], [nan, 4]]),
@@ -188,9 +207,8 @@ def test_gaps_shift_neither_columns_nor_rows(caplog):
         ("x,z\n1,2\n,\n\n3,4", [[1, 2], [nan, nan], [3, 4]]),
     ):
         np.testing.assert_equal(unlabelled(training, content, missing="mean"), rows)
-    assert (
-        len(unlabelled(training, "1,2\n,\n3,4")) == 2 and "1 empty row passed over" in caplog.text
-    )
+    assert len(unlabelled(training, "1,2\n,\n3,4")) == 2
+    assert len(unlabelled(training, "1,2\n,\n,\n", missing="mean")) == 1
     assert read("a,1,\nb,2,\na,3,7\nb,4,", label="1", missing="mean").x.shape == (4, 2)
 
 
@@ -213,7 +231,9 @@ def test_categories_and_means_come_from_the_training_rows():
     data = read("n,colour,y\n1,red,a\n3,blue,b\n2,red,a\n2,red,b\n99,green,a\n?,,b", missing="mean")
     features = fit_features(data.x[:4], data.schema, "raw")
     assert features.apply(data.x[[1, 4, 5]]).tolist() == [[3, 1, 0], [99, 0, 0], [2, 0.25, 0.75]]
-    assert features.count_unseen(data.x) == 1 and "2 missing values filled" in " ".join(data.notes)
+    assert features.count_unseen(data.x) == 1 and "2 missing values filled" in " ".join(
+        data.warnings
+    )
     unseen = read_like(data, "5,pink,a").x
     assert (features.apply(unseen).tolist(), features.count_unseen(unseen)) == ([[5, 0, 0]], 1)
 
@@ -231,13 +251,15 @@ def test_distances_between_the_pieces():
 
 
 def test_warnings_name_their_option():
-    data = read("".join(f"{k},{k * k}.5,{int(k > 1)}\n" for k in range(20)))
-    assert [line.split("--")[-1].split()[0] for line in warnings_about(data, 9)] == [
-        "train-size",
-        "positive",
-        "drop",
-    ]
-    assert warnings_about(read(CLEAN), 3) == warnings_about(krk(), 5000) == []
+    def warnings(data, rows):
+        return warnings_about(
+            Inputs(data, None, ReadOptions()), Settings(), split_of(data, rows, folds=2)
+        )
+
+    data = read("".join(f"{k},{k * k}.5,{int(k % 5 > 0)}\n" for k in range(60)))
+    options = [line.split("--")[-1].split()[0] for line in warnings(data, 25)]
+    assert options == ["drop", "train-size", "positive"]
+    assert read(CLEAN).warnings == warnings(krk(), 5000) == []
 
 
 def test_fractions_and_strata():
@@ -338,3 +360,23 @@ def test_the_classes_of_krk_are_the_draw_and_then_the_depths():
 def test_public_files(name, options, shape, positive, positives):
     data = load_training(shared(f"data/{name}"), ReadOptions(**options))
     assert (data.x.shape, data.classes[1], data.y.sum()) == (shape, positive, positives)
+
+
+def test_the_weights_that_arff_rows_end_in():
+    data = read(ARFF + "1,2,a,{3}\n3,4,b\n{0 5,2 b}, {0.5}\n6,7,a,{0}")
+    assert (data.x.tolist(), data.weights.tolist()) == ([[1, 2], [3, 4], [5, 0]], [3, 1, 0.5])
+
+
+@pytest.mark.parametrize("other", ["lyon", "Lyon.", "Ly\u00f4n"])
+def test_spellings_of_one_category_are_shown(other):
+    towns = ["Lyon", other, "Nice", "A+", "A-"] * 4
+    data = read("town,x,y\n" + "".join(f"{t},{k}.5,{k % 2}\n" for k, t in enumerate(towns)))
+    [warning] = data.warnings
+    assert "'Lyon'" in warning and repr(other) in warning and "A+" not in warning
+
+
+def test_lists_of_columns_and_names_with_commas():
+    content = 'a,"b,c",b,c,x,y\n1,2,3,4,5,p\n6,7,8,9,0,q'
+    assert read(content, drop=["a, B"]).x.tolist() == [[2, 4, 5], [7, 9, 0]]
+    assert read(content, drop=["b,c", "1,5"]).x.tolist() == [[3, 4], [8, 9]]
+    assert len(read(content, categorical=["a,x"]).schema.columns[4].categories) == 2

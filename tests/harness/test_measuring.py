@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.datasets import generated
 from krkgpu.backends.base import Resources
 from krkgpu.backends.svc import Sklearn
+from krkgpu.data.generated import generated
 from krkgpu.harness.measuring import timed
 from krkgpu.harness.results import load_results
 from krkgpu.harness.store import Journal

@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from bench import verdict_trial
-from bench.datasets import generated
+from krkgpu.data.generated import generated
 from krkgpu.harness.closer_look import Judge
 from krkgpu.svm.search import Grid
 from tests.support import SMALL, backend, counts, fit_all, krk, rbf, split_of, stored

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.datasets import generated
 from krkgpu.backends import registry
 from krkgpu.backends.base import Resources
+from krkgpu.data.generated import generated
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import split_rows

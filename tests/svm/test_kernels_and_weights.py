@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from sklearn.svm import SVC
 
-from bench.datasets import generated
 from krkgpu import SVCSearchCV
+from krkgpu.data.generated import generated
 from krkgpu.svm.votes import vote
 from tests.strategies import awkward_problems, dot_product_cells
 from tests.support import assert_certified, backend, fit_all, rbf, stored, whole_problem

@@ -153,14 +153,51 @@ def products(points: Points, i: int, others: Ints) -> Any:
 
 
 @compiled
+def sparse_square_between(points: Points, i: int, j: int) -> float:
+    a, b, square = points.row_starts[i], points.row_starts[j], 0.0
+    while a < points.row_starts[i + 1] or b < points.row_starts[j + 1]:
+        in_a = points.row_features[a] if a < points.row_starts[i + 1] else points.features
+        in_b = points.row_features[b] if b < points.row_starts[j + 1] else points.features
+        u = points.by_row[a] if in_a <= in_b else 0.0
+        v = points.by_row[b] if in_b <= in_a else 0.0
+        a, b, square = a + (in_a <= in_b), b + (in_b <= in_a), square + (u - v) * (u - v)
+    return square
+
+
+@compiled
+def sparse_products(points: Points, i: int, dots: Floats) -> None:
+    """Write the products of point i with all, visiting only the points that share a feature."""
+    fill(dots, 0.0, points.n)
+    for a in range(points.row_starts[i], points.row_starts[i + 1]):
+        feature, value = points.row_features[a], points.by_row[a]
+        for b in range(points.column_starts[feature], points.column_starts[feature + 1]):
+            dots[points.column_points[b]] += value * points.by_column[b]
+
+
+@compiled
+def sparse_measures(rows: KernelRows, i: int, others: Ints, count: int, out: Floats) -> None:
+    points = rows.points
+    sparse_products(points, i, rows.dots)
+    for k in range(whole_lanes(count)):
+        terms, dot = points.norms[i] + points.norms[others[k]], rows.dots[others[k]]
+        out[k] = terms - 2.0 * dot if points.is_rbf else dot
+        if points.is_rbf and out[k] < CLOSE * terms:
+            out[k] = sparse_square_between(points, i, others[k])
+
+
+@compiled
 def measures_by_product(
-    points: Points, own: Ints, lines: int, others: Ints, count: int, out: Floats, starts: Ints
+    rows: KernelRows, own: Ints, lines: int, others: Ints, count: int, out: Floats, starts: Ints
 ) -> None:
     """Write the measures of each point own[line] against the others, from out[starts[line]] on.
 
     Distances are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel many digits.
     """
-    norms = new_tile()
+    points, norms = rows.points, new_tile()
+    if points.is_sparse:
+        for line in range(lines):
+            sparse_measures(rows, own[line], others, count, out[starts[line] :])
+        return
     for k in range(0, count if lines else 0, WIDTH):
         for j in range(WIDTH):
             norms[j] = points.norms[others[k + j]]

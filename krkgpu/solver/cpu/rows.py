@@ -86,7 +86,7 @@ def find_in_table(rows: KernelRows, lines: int) -> None:
                 new += 1
         rows.slots[line] = slot if slot < points.slots else -1
     own, starts = rows.unlisted, rows.unlisted_starts
-    measures_by_product(points, own, new, points.all, points.n, points.table, starts)
+    measures_by_product(rows, own, new, points.all, points.n, points.table, starts)
     for k in range(new):
         atomic_max(points.slot_of[own[k] :], starts[k] // points.n)
 
@@ -110,9 +110,7 @@ def block_of_measures(rows: KernelRows, lines: int, others: Ints, count: int) ->
         )
         for k in range(whole_lanes(count)):
             out[k] = known[others[k]]
-    measures_by_product(
-        points, rows.unlisted, new, others, count, rows.values, rows.unlisted_starts
-    )
+    measures_by_product(rows, rows.unlisted, new, others, count, rows.values, rows.unlisted_starts)
 
 
 @compiled

@@ -4,7 +4,7 @@ The problem is padded to whole lanes with rows that do not train.
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from krkgpu.solver.cpu.structs import Struct
 from krkgpu.solver.method import MIN_VIOLATORS, ROWS_PER_VIOLATOR, WORKING_SET
 from krkgpu.solver.task import Task
 from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import Rows, is_sparse, squared_norms
 from krkgpu.svm.kernel import centre_of
 
 Indices: TypeAlias = NDArray[np.uint32]
@@ -37,6 +38,12 @@ class Points(Struct):
     by_product: bool  # Whether measures come from matrix products, or feature by feature.
     by_row: Floats  # Centred, for distances by product.
     row_length: int
+    is_sparse: bool  # Then `by_row` holds only the values that are not zero,
+    row_starts: Ints  # with the start of each point's
+    row_features: Ints  # and the feature of each.
+    by_column: Floats  # The same three, feature by feature.
+    column_starts: Ints
+    column_points: Ints
     norms: Floats  # Squared.
     all: Ints  # 0, 1, 2 and so on.
     table: Floats  # The measures of the first points to be asked for, against all.
@@ -76,6 +83,7 @@ class KernelRows(Struct):
     unlisted: Ints  # and the same as the two above for those that are not there.
     unlisted_starts: Ints
     near: Indices  # Scratch.
+    dots: Floats  # Scratch: the products of a sparse point with all.
     entries_read: int  # Into gradients, which measures the work done.
 
 
@@ -207,23 +215,40 @@ def zeros(*shape: int) -> Floats:
     return memory[start : start + size].reshape(shape)
 
 
-def new_points(x: Floats, is_rbf: bool) -> Points:
-    (rows, features), n = x.shape, padded(len(x))
-    by_product = features >= MANY_FEATURES or not is_rbf
-    by_row = zeros(n, padded(features) if by_product else features)
-    np.subtract(x, centre_of(x) if by_product and is_rbf else 0.0, out=by_row[:rows, :features])
+def new_points(x: Rows, is_rbf: bool) -> Points:
+    features, n = x.shape[1], padded(x.shape[0])
+    by_product = features >= MANY_FEATURES or not is_rbf or is_sparse(x)
     return Points(
         n=n,
         features=features,
         is_rbf=is_rbf,
         by_product=by_product,
-        by_row=by_row,
-        row_length=by_row.shape[1],
-        norms=np.einsum("ij,ij->i", by_row, by_row),
+        **(_sparse_values(x, n) if is_sparse(x) else _dense_values(x, n, by_product, is_rbf)),
         all=np.arange(n),
         slots_taken=np.zeros(1, np.int64),
         slot_of=np.full(n, -1),
     )
+
+
+def _dense_values(x: Floats, n: int, by_product: bool, is_rbf: bool) -> dict[str, Any]:
+    rows, features = x.shape
+    by_row = zeros(n, padded(features) if by_product else features)
+    np.subtract(x, centre_of(x) if by_product and is_rbf else 0.0, out=by_row[:rows, :features])
+    return {"by_row": by_row, "row_length": by_row.shape[1], "norms": squared_norms(by_row)}
+
+
+def _sparse_values(x: Rows, n: int) -> dict[str, Any]:
+    columns, padding = x.tocsc(), (0, n - x.shape[0])
+    return {
+        "is_sparse": True,
+        "by_row": x.data,
+        "row_starts": np.pad(x.indptr.astype(np.int64), padding, "edge"),
+        "row_features": x.indices.astype(np.int64),
+        "by_column": columns.data,
+        "column_starts": columns.indptr.astype(np.int64),
+        "column_points": columns.indices.astype(np.int64),
+        "norms": np.pad(squared_norms(x), padding),
+    }
 
 
 def _largest_set(n: int, room: int) -> int:
@@ -301,6 +326,7 @@ def _new_rows(points: Points, n: int, arena: Floats) -> KernelRows:
         ring_start=block_rows * length,
         margin=(block_rows + 1) * length,
         near=np.zeros(n, np.uint32),
+        dots=zeros(points.n * points.is_sparse),
         **{k: np.zeros(n, np.int64) for k in ("start", "entries", "written_at", "computed_at")},
         **{k: np.zeros(BLOCK_ROWS, np.int64) for k in for_a_block},
     )

@@ -21,7 +21,7 @@ from krkgpu.solver.cpu.state import (
 from krkgpu.solver.memory import face_rows, least_memory
 from krkgpu.solver.method import WORKING_SET
 from krkgpu.solver.task import Solution, Task
-from krkgpu.support.arrays import Floats
+from krkgpu.support.sparse import Rows
 from krkgpu.svm.kernel import Kernel
 
 # Rounds between two looks at the cancel flag, times the number of rows.
@@ -80,12 +80,12 @@ class CpuSolver:
     """Solves tasks on the points `x`, within `memory` bytes. Their kernels are all RBF, or none."""
 
     def __init__(
-        self, x: Floats, is_rbf: bool, tol: float, face_limit: int, threads: int, memory: int
+        self, x: Rows, is_rbf: bool, tol: float, face_limit: int, threads: int, memory: int
     ) -> None:
         load_solver()
         self._tol, self._threads, self._memory = tol, threads, memory
         self._points, self.face_limit = new_points(x, is_rbf), face_limit
-        spare = memory / threads - least_memory(len(x))
+        spare = memory / threads - least_memory(x.shape[0])
         self.first_room = face_rows(spare / 2 if self._points.by_product else spare)
         self.workspaces: list[Workspace] = []
         self._shape = (0, 0)

@@ -8,6 +8,7 @@ import numpy as np
 from krkgpu.solver.gpu.card import Card
 from krkgpu.solver.gpu.state import PATCH, PATCH_BYTES, THREADS
 from krkgpu.support.arrays import Array, Ints
+from krkgpu.support.sparse import Rows, is_sparse
 from krkgpu.svm.kernel import RBF, Kernel
 
 LAUNCH_TERMS = 2**32  # Multiplications in one launch, so that none nears a display's watchdog.
@@ -22,13 +23,13 @@ def patches(length: int) -> int:
 class Points:
     """The solver's points on the card, dense or as compressed sparse rows."""
 
-    def __init__(self, card: Card, x: Any, is_rbf: bool) -> None:
+    def __init__(self, card: Card, x: Rows, is_rbf: bool) -> None:
         self.card, (self.n, features) = card, x.shape
-        is_sparse = not isinstance(x, np.ndarray)
-        parts = (x.data, x.indptr, x.indices) if is_sparse else (x.T, [0], [0])
+        sparse = is_sparse(x)
+        parts = (x.data, x.indptr, x.indices) if sparse else (x.T, [0], [0])
         arrays = list(map(card.send, parts, (np.float64, np.int64, np.int32)))
-        self._arguments = (*arrays, *map(np.int32, (self.n, features, is_sparse, is_rbf)))
-        self._terms = _SPARSE_TERMS * x.nnz // self.n if is_sparse else features
+        self._arguments = (*arrays, *map(np.int32, (self.n, features, sparse, is_rbf)))
+        self._terms = _SPARSE_TERMS * x.nnz // self.n if sparse else features
         self.nbytes: int = sum(array.nbytes for array in arrays)
 
     def compute(self, function: Any, count: int, kernels: int, *arguments: Any) -> None:

@@ -22,6 +22,7 @@ from krkgpu.solver.gpu.waves import Packing, Part, Wave, plan_waves, threads_for
 from krkgpu.solver.memory import face_rows
 from krkgpu.solver.task import Solution, Task
 from krkgpu.support.arrays import Ints
+from krkgpu.support.sparse import Rows
 
 # About 50 ms: short enough for progress, for Ctrl-C and for a display's watchdog.
 LAUNCH_CYCLES = 80_000_000
@@ -38,7 +39,7 @@ class GpuSolver:
     """Solves tasks on the points `x`, within `memory` bytes of the card."""
 
     def __init__(
-        self, x: Any, is_rbf: bool, card: Card, tol: float, face_memory: float, memory: int
+        self, x: Rows, is_rbf: bool, card: Card, tol: float, face_memory: float, memory: int
     ) -> None:
         self._points, self._tol = Points(card, x, is_rbf), tol
         self._memory = memory - self._points.nbytes

@@ -7,11 +7,16 @@ import numpy as np
 import sklearn.svm
 from cupy._array import unwrap, wrap
 from cupy.cuda import has_fault
+from cupyx.scipy.sparse import csr_matrix
 from sklearn.exceptions import NotFittedError
 
 import cuml
 
 fits = []  # The parameters and the input type of each fit.
+
+
+def _rows(X):
+    return X.host if isinstance(X, csr_matrix) else unwrap(X)
 
 
 class SVC:
@@ -38,12 +43,14 @@ class SVC:
         self._cache_size, self._output_type, self._solved = cache_size, output_type, None
 
     def fit(self, X, y, sample_weight=None):
-        assert isinstance(X, cupy.ndarray), "a host array would be copied in every fit"
+        assert isinstance(X, cupy.ndarray | csr_matrix), "a host array would be copied in every fit"
         assert X.dtype == np.float64 or has_fault("allow-float32"), "cuML would use float32"
         assert len(np.unique(unwrap(y))) == 2, "cuML would copy to the host, and vote its own way"
-        fits.append({**self._parameters, "cache_size": self._cache_size, "dtype": X.dtype})
+        fits.append(
+            {**self._parameters, "cache_size": self._cache_size, "dtype": X.dtype, "kind": type(X)}
+        )
         for error in (MemoryError, RuntimeError):
-            if has_fault(f"cuml-fit-{error.__name__}") and len(X) != 320 and len(X) != 400:
+            if has_fault(f"cuml-fit-{error.__name__}") and X.shape[0] not in (320, 400):
                 raise error("std::bad_alloc" if error is MemoryError else "SMO error: NaN found")
         if self._cache_size * 2**20 / X.dtype.itemsize >= 2**31:
             raise RuntimeError("RAFT's count of the cache's entries has overflowed")
@@ -52,24 +59,25 @@ class SVC:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             svc = sklearn.svm.SVC(**self._parameters, max_iter=3 if stalls else -1)
-            self._solved = svc.fit(unwrap(X), unwrap(y), unwrap(sample_weight))
+            self._solved = svc.fit(_rows(X), unwrap(y), unwrap(sample_weight))
         if stalls:
             print("[error] SMO error: Stopping due to unchanged diff")
+        dual = svc.dual_coef_.toarray() if isinstance(X, csr_matrix) else svc.dual_coef_
         order, self._dtype = np.argsort(svc.support_), X.dtype
         self.classes_, self.n_support_, self.fit_status_ = svc.classes_, len(order), 0
         self.n_iter_ = svc.n_iter_.astype(np.int32)
         self.support_ = self._output(svc.support_[order].astype(np.int32))
-        self.dual_coef_ = self._output(svc.dual_coef_[:, order].astype(X.dtype))
+        self.dual_coef_ = self._output(dual[:, order].astype(X.dtype))
         self.intercept_ = self._output(svc.intercept_.astype(X.dtype))
         return self
 
     def decision_function(self, X):
         if self._solved is None:
             raise NotFittedError
-        return self._output(self._solved.decision_function(unwrap(X)).astype(self._dtype))
+        return self._output(self._solved.decision_function(_rows(X)).astype(self._dtype))
 
     def predict(self, X):
-        return self._output(self.classes_[(self._solved.decision_function(unwrap(X)) >= 0) * 1])
+        return self._output(self.classes_[(self._solved.decision_function(_rows(X)) >= 0) * 1])
 
     def _output(self, values):
         wanted = cuml.global_output_type or self._output_type or "cupy"
