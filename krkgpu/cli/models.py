@@ -6,8 +6,10 @@ import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from krkgpu.data.krk import USUAL_BOARD, krk_text
 from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on, unlabelled_blocks
@@ -19,6 +21,7 @@ from krkgpu.report.render import Document, Table, as_text, wrapped
 from krkgpu.report.tables import TEST_HEADERS, class_table, confusion_table, means_note, test_cells
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
+from krkgpu.support.machine import usable_cores
 from krkgpu.support.text import counted, inert, printable
 from krkgpu.svm.export import (
     LIBSVM_MODEL_FILE,
@@ -38,7 +41,10 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     """Of each block of a file only the labels and the scores are kept, which an exact AUC needs."""
     model, remarks = load_model(folder), Remarks()
     if data:
-        with labelled_blocks(data, reading, model.schema) as (head, label, blocks):
+        with (
+            _sparing_a_core(),
+            labelled_blocks(data, reading, model.schema) as (head, label, blocks),
+        ):
             remarks = head.remarks
             parts = [part._replace(x=model.calls(part.x, remarks)) for part in blocks]
         y, weights = labels_and_weights(parts, head.source)
@@ -65,6 +71,11 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     print(as_text(Document("evaluate", [about], tables)), end="")
 
 
+def _sparing_a_core() -> Any:
+    """Idle threads of BLAS spin, and would take the core on which the next block is being read."""
+    return threadpool_limits(max(1, usable_cores() - 1))
+
+
 def _trained_on_all(folder: Path) -> bool:
     if (folder / TEST_ROWS_FILE).exists() or not (folder / RESULTS_FILE).exists():
         return False
@@ -79,7 +90,10 @@ def predict_rows(
     temporary file, so a fault late in DATA leaves no half of an answer."""
     model, remarks = load_model(folder), Remarks()
     names = [inert(name) for name in model.schema.classes.names]
-    with tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output:
+    with (
+        _sparing_a_core(),
+        tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output,
+    ):
         writer = csv.writer(output, lineterminator="\n")
         for block in unlabelled_blocks(data, reading, model.schema, keep, remarks):
             if with_header and not output.tell():

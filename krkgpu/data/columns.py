@@ -1,5 +1,6 @@
 """What a training table's columns are taken to mean, and finding them again in another table."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -19,6 +20,7 @@ from krkgpu.data.table import (
     holds_numbers,
     is_missing,
     labels_of,
+    marked,
     number_of,
     read_categories,
     read_files,
@@ -144,8 +146,7 @@ def _label_counts(
     table: RawTable, k: int, options: ReadOptions, remarks: Remarks
 ) -> dict[str, int]:
     labels = labels_of(table.columns[k], options.decimal)
-    gaps = set(filter(is_missing, set(labels)))
-    return count_labels([text for text in labels if text not in gaps], remarks)
+    return count_labels(itertools.compress(labels, ~marked(labels, is_missing)), remarks)
 
 
 def _classes(

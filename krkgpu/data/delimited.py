@@ -7,6 +7,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,8 @@ from krkgpu.data.header import starts_with_header, starts_with_header_like
 from krkgpu.data.lines import SAMPLE_LINES, Lines, lines_of
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks, TableError
-from krkgpu.data.table import MISSING, RawTable, Values, numbers_if_clean, positions
+from krkgpu.data.table import MISSING, RawTable, Values, marked, numbers_if_clean, positions
+from krkgpu.support.arrays import Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_data_size
 from krkgpu.support.text import counted
@@ -80,9 +82,17 @@ class Delimited:
         first = self._as_numbers(self.head, as_text)
         yield first
         as_text = {k for k, cells in enumerate(first.columns) if not isinstance(cells, np.ndarray)}
-        while not self._lines.ended:
-            block = self._lines.block(text_files.BLOCK_SIZE)
-            yield self._in_bulk(*block, as_text) or self._as_numbers(self._by_row(*block), as_text)
+        with ThreadPoolExecutor(1) as reader:  # It reads the next block while this one is used.
+            coming = reader.submit(self._next_block, as_text)
+            while block := coming.result():
+                coming = reader.submit(self._next_block, as_text)
+                yield block
+
+    def _next_block(self, as_text: Collection[int]) -> RawTable | None:
+        if self._lines.ended:
+            return None
+        block = self._lines.block(text_files.BLOCK_SIZE)
+        return self._in_bulk(*block, as_text) or self._as_numbers(self._by_row(*block), as_text)
 
     def _as_numbers(self, table: RawTable, as_text: Collection[int]) -> RawTable:
         def compact(k: int, cells: Values) -> Values:
@@ -97,22 +107,23 @@ class Delimited:
         frame = _parsed(text, self._delimiter, self._decimal, self._fields, numeric)
         if frame is None:
             return None
-        lines, numbers = text.split("\n"), np.arange(first, first + len(frame))
-        if len(lines) - 1 != len(frame):
-            numbers = first + np.flatnonzero([bool(line.strip()) for line in lines])
-        unused = frame.drop(columns=self._kept).to_numpy()
-        if len(numbers) != len(frame) or (unused != "").any():
+        numbers = np.arange(first, self._lines.number)
+        if len(numbers) != len(frame):
+            numbers = numbers[[bool(line.strip()) for line in lines_of(text)]]
+        cells = {
+            k: column.to_numpy(np.float64) if k in numeric else column.tolist()
+            for k, column in frame.items()
+        }
+        unused = (set(cells[k]) for k in set(cells) - set(self._kept))
+        if len(numbers) != len(frame) or any(map(_has_text, unused)):
             return None
         # pandas fills a short row with gaps, so one that ends in a gap is looked at again.
-        last = frame[self._width - 1]
-        doubtful = last.isna() if self._width - 1 in numeric else last.fillna("").str.strip() == ""
-        again = [lines[k] for k in (numbers[doubtful.to_numpy()] - first).tolist()]
-        rows = list(_reader(again, self._delimiter))
-        if not all(len(row) >= self._width and _has_text(row) for row in rows):
-            return None
-        columns = [
-            frame[k].to_numpy(np.float64) if k in numeric else frame[k].tolist() for k in self._kept
-        ]
+        if len(doubtful := numbers[_gaps_in(cells[self._width - 1])] - first):
+            lines = lines_of(text)
+            rows = _reader([lines[k] for k in doubtful.tolist()], self._delimiter)
+            if not all(len(row) >= self._width and _has_text(row) for row in rows):
+                return None
+        columns = [cells[k] for k in self._kept]
         return replace(self.head, columns=columns, lines=numbers, blank_lines=())
 
     def _by_row(self, first: int, text: str) -> RawTable:
@@ -212,6 +223,12 @@ def _find_delimiter(text: str) -> str:
     if lines_alike(best):
         return best
     return space if 2 * lines_alike(space) > len(sample) else ","
+
+
+def _gaps_in(cells: Values) -> Mask:
+    if isinstance(cells, np.ndarray):
+        return np.isnan(cells)
+    return marked(cells, lambda cell: not cell.strip())
 
 
 def _has_text(cells: Iterable[Any]) -> bool:

@@ -1,7 +1,7 @@
 """From a column of labels to classes and their codes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import msgspec
@@ -44,7 +44,7 @@ def identity(label: str) -> float | str:
     return label.casefold() if number is None else number
 
 
-def count_labels(labels: list[str], remarks: Remarks) -> dict[str, int]:
+def count_labels(labels: Iterable[str], remarks: Remarks) -> dict[str, int]:
     """Count each label under its commonest spelling, in scikit-learn's order of classes."""
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
@@ -116,4 +116,5 @@ def codes_of(
                 f"are {listed(classes.names)}"
             )
         remarks.warn(f"{where} has new labels, counted as {classes.first}: {listed(new)}")
-    return np.array([found[label] or 0 for label in labels], np.int64)
+    found |= dict.fromkeys(new, 0)
+    return np.fromiter(map(found.__getitem__, labels), np.int64)

@@ -1,5 +1,6 @@
 """From a file to rows: to train on, to test on, or to predict."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ from krkgpu.data.table import (
     is_missing,
     joined,
     labels_of,
+    marked,
     read_numbers,
     texts_of,
 )
@@ -240,9 +242,8 @@ def _labelled(
 ) -> Labelled:
     if label is None:
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
-    labels = np.array(labels_of(table.columns[label], options.decimal), object)
-    gaps = set(filter(is_missing, set(labels)))
-    unlabelled = np.array([text in gaps for text in labels], bool)
+    labels = labels_of(table.columns[label], options.decimal)
+    unlabelled = marked(labels, is_missing)
     left_out = _apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
     weights = table.weights
     if (place := find_weights(table, schema)) is not None:
@@ -256,7 +257,8 @@ def _labelled(
         table.remarks.count((weights[~left_out] == 0).sum(), "row", "{} of weight 0 left out")
         left_out |= weights == 0
     used: Any = ~left_out if left_out.any() else slice(None)
-    y = codes_of(table.source, labels[used].tolist(), schema.classes, table.remarks, table.is_whole)
+    labels = list(itertools.compress(labels, ~left_out)) if left_out.any() else labels
+    y = codes_of(table.source, labels, schema.classes, table.remarks, table.is_whole)
     return Labelled(x[used], y, None if weights is None else weights[used])
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from krkgpu.data.remarks import Remarks, TableError
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import MAX_MAGNITUDE, check_values_held
 from krkgpu.support.sparse import Rows, stacked
@@ -219,11 +219,19 @@ def file_of(text: str, decimal: str = ".") -> float | None:
     return number if number and number >= 1 else None
 
 
+def marked(cells: Sequence[str], test: Callable[[str], bool]) -> Mask:
+    """Return which cells pass a test, which is made once for each different one."""
+    found = set(filter(test, set(cells)))
+    return (
+        np.fromiter(map(found.__contains__, cells), bool) if found else np.zeros(len(cells), bool)
+    )
+
+
 def texts_of(cells: Values) -> list[str]:
     if isinstance(cells, np.ndarray):
         return [f"{value:.15g}" for value in cells.tolist()]
     clean = {cell: cleaned(cell) for cell in set(cells)}
-    return [clean[cell] for cell in cells]
+    return list(map(clean.__getitem__, cells))
 
 
 def labels_of(cells: Values, decimal: str | None) -> list[str]:

@@ -18,7 +18,8 @@ import numpy as np
 from krkgpu.harness.results import FORMAT, RESULTS_FILE, Question
 from krkgpu.harness.settings import Execution
 from krkgpu.support.errors import InputError, describe
-from krkgpu.support.files import naming, write_text
+from krkgpu.support.files import naming, replacing, write_text
+from krkgpu.support.sparse import row_blocks
 from krkgpu.support.stored import from_json, require_known_format, to_json
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE
@@ -100,14 +101,12 @@ def claim_folder(destination: Destination) -> Iterator[Path]:
 
 def save_exact_roc(folder: Path, curve: Roc) -> None:
     """It has a point for each distinct score, which is too many for results.json."""
-    points = zip(
-        np.append(np.inf, curve.thresholds).tolist(),
-        curve.fpr.tolist(),
-        curve.tpr.tolist(),
-        strict=True,
-    )
-    lines = (f"{threshold!r},{fpr:.10g},{tpr:.10g}\n" for threshold, fpr, tpr in points)
-    write_text(folder / EXACT_ROC_FILE, "threshold,fpr,tpr\n" + "".join(lines))
+    points = np.column_stack([np.append(np.inf, curve.thresholds), curve.fpr, curve.tpr])
+    with replacing(folder / EXACT_ROC_FILE) as stream:
+        stream.write(b"threshold,fpr,tpr\n")
+        for part in row_blocks(len(points), 32):
+            lines = b"%r,%.10g,%.10g\n" * len(points[part])
+            stream.write(lines % tuple(points[part].ravel().tolist()))
 
 
 def clear_outputs(folder: Path) -> None:
