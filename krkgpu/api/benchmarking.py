@@ -15,10 +15,12 @@ from krkgpu.harness.runner import Benchmark, Observer
 from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
 from krkgpu.harness.store import Destination
 from krkgpu.harness.verdict import failures
-from krkgpu.report.publish import publish
+from krkgpu.report.layout import compose
+from krkgpu.report.publish import draw_pictures, publish
+from krkgpu.report.render import html_fragment
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
-from krkgpu.support.stored import to_json
+from krkgpu.support.stored import from_json, to_json
 
 
 def benchmark(
@@ -59,7 +61,7 @@ def benchmark(
     unless `out` names a folder.
 
     Returns the contents of results.json, and under "failures" a line for each reason that the
-    command would have had to exit with 1.
+    command would have had to exit with 1. A notebook shows that dict as the report.
     """
     reading = ReadOptions(
         multiclass=bool(multiclass),
@@ -102,7 +104,18 @@ def benchmark(
     with tempfile.TemporaryDirectory() as scratch:
         observer = _Publisher() if out else Observer()
         _, results = prepared.run(Destination(Path(out or scratch), force), observer)
-    return {**json.loads(to_json(results)), "failures": failures(results)}
+    return _Shown(json.loads(to_json(results)), failures=failures(results))
+
+
+class _Shown(dict[str, Any]):
+    """A dict that a notebook shows as the report. It is pickled as a plain one."""
+
+    def _repr_html_(self) -> str:
+        results = from_json(to_json(dict(self)), Results)
+        return html_fragment(compose(results), draw_pictures(results))
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
 
 
 class _Publisher(Observer):

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from krkgpu.cli.options import (
+    Backends,
     Board,
     Columns,
     Device,
     FileForm,
     Machine,
+    Output,
     Places,
     Search,
     argument,
@@ -28,7 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-Folder = Annotated[Path, argument("A folder that run or bench has written.", "DIR")]
+Folder = Annotated[Path, argument("A folder of results.", "DIR")]
 
 
 @app.callback(invoke_without_command=True)
@@ -46,6 +48,7 @@ def krkgpu(
 @expand_options
 def run(
     places: Places,
+    output: Output,
     search: Search,
     machine: Machine,
     columns: Columns,
@@ -60,20 +63,19 @@ def run(
         from krkgpu.cli.searching import run_benchmark
 
         execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
-        return run_benchmark(places, search, parse_reading(form, columns), execution)
+        return run_benchmark(places, output, search, parse_reading(form, columns), execution)
 
 
 @app.command()
 @expand_options
 def bench(
     places: Places,
+    output: Output,
     search: Search,
     machine: Machine,
     columns: Columns,
     form: FileForm,
-    backends: Annotated[
-        str | None, option("In this order. Default: all usable ones, fastest first.", metavar="A,B")
-    ] = None,
+    backends: Backends = None,
 ) -> int:
     """Do the same on several backends, with parity and timing."""
     with launched_early(MEASURER, PLOTTER):
@@ -82,7 +84,27 @@ def bench(
 
         names = [] if backends is None else parse_list("--backends", backends)
         execution = parse_execution(machine, "bench", names)
-        return run_benchmark(places, search, parse_reading(form, columns), execution)
+        return run_benchmark(places, output, search, parse_reading(form, columns), execution)
+
+
+@app.command()
+@expand_options
+def suite(
+    output: Output,
+    machine: Machine,
+    file: Annotated[
+        Path | None, argument("Your own workloads. Default: the standard ones.", "[FILE.toml]")
+    ] = None,
+    quick: Annotated[bool, option("Shrink the workloads to minutes in all.", "--quick")] = False,
+    backends: Backends = None,
+) -> int:
+    """Run several benchmarks, and report on them together."""
+    with launched_early(MEASURER, PLOTTER):
+        from krkgpu.cli.parsing import parse_execution, parse_list
+        from krkgpu.cli.searching import run_workloads
+
+        names = [] if backends is None else parse_list("--backends", backends)
+        return run_workloads(file, quick, output, parse_execution(machine, "bench", names))
 
 
 @app.command()
@@ -110,7 +132,7 @@ def compare(
         option("The data or test file, if it is not here or beside the results.", metavar="FILE"),
     ] = None,
 ) -> int:
-    """Set two stored benchmarks side by side."""
+    """Set two stored benchmarks, or two suites, side by side."""
     from krkgpu.cli.results import print_changes
 
     return print_changes(old, new, max_slowdown, data or [])

@@ -26,7 +26,11 @@ def examine_backends(device: int) -> None:
     for process in processes:
         facts |= process.environment
     states = {each.name: ["not usable", ""] for each in processes}
-    notes = [f"{each.name}: {each.obstacle}" for each in processes if each.obstacle]
+    obstacles = {each.name: str(each.obstacle) for each in processes if each.obstacle}
+    notes = [
+        f"{', '.join(name for name in obstacles if obstacles[name] == why)}: {why}"
+        for why in dict.fromkeys(obstacles.values())
+    ]
     verdict, seconds = ["No backend is usable."], {}
     if usable:
         results = _time_search(Execution(backends=usable, device=device, timeout=_SECONDS))

@@ -16,7 +16,7 @@ import typer
 from krkgpu.cli.commands import app
 from krkgpu.support.errors import BackendError, InputError, describe, log
 from krkgpu.support.machine import collect_garbage_rarely
-from krkgpu.support.text import printable
+from krkgpu.support.text import printable, wrapped
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -27,7 +27,10 @@ class _Notices(logging.Handler):
         if record.levelno == logging.DEBUG:  # Tracebacks, with their lines.
             print(record.getMessage(), file=sys.stderr)
             return
-        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        text = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        print(
+            wrapped(text) if sys.stderr.isatty() else printable(text), file=sys.stderr, flush=True
+        )
 
 
 def program() -> NoReturn:

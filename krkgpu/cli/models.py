@@ -17,12 +17,19 @@ from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
 from krkgpu.harness.results import RESULTS_FILE, load_results
 from krkgpu.report.figures import kernel_in_words, parameters_of, whole
-from krkgpu.report.render import Document, Table, as_text, wrapped
-from krkgpu.report.tables import TEST_HEADERS, class_table, confusion_table, means_note, test_cells
+from krkgpu.report.render import Document, Table, as_text
+from krkgpu.report.tables import (
+    INTERVALS_NOTE,
+    TEST_HEADERS,
+    class_table,
+    confusion_table,
+    means_note,
+    test_cells,
+)
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
 from krkgpu.support.machine import usable_cores
-from krkgpu.support.text import counted, inert, printable
+from krkgpu.support.text import counted, inert, printable, wrapped
 from krkgpu.svm.export import (
     LIBSVM_MODEL_FILE,
     LIBSVM_ROWS_FILE,
@@ -61,8 +68,10 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     classes, figures = model.schema.classes.names, [[whole(test.rows), *test_cells(test)]]
     matrix = confusion_table(test, classes)
     wide = [] if matrix.rows else ["The confusion matrix is too wide to show."]
-    overall = Table("Test rows", ["Rows", *TEST_HEADERS], figures, 0, means_note(test) + wide)
-    tables = [table for table in (overall, class_table(test, classes), matrix) if table.rows]
+    overall = Table(
+        "Test rows", ["Rows", *TEST_HEADERS], figures, 0, [INTERVALS_NOTE, *means_note(test), *wide]
+    )
+    tables = [overall, class_table(test, classes), matrix]
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"

@@ -46,6 +46,9 @@ _AXIS = "BEGIN,END,STEP"
 Board = Annotated[
     int | None, option("Play the endgame on N x N squares: 4, 6, ... 16.", metavar="N")
 ]
+Backends = Annotated[
+    str | None, option("In this order. Default: all usable ones, fastest first.", metavar="A,B")
+]
 Device = Annotated[int, option("Which GPU, counted from 0. Default: 0.", metavar="N")]
 
 
@@ -56,11 +59,16 @@ class Places:
         Path | None, option("Test on this file, and train on all of DATA.", metavar="FILE")
     ] = None
     board: Board = None
+
+
+@dataclass(frozen=True)
+class Output:
     out: Annotated[
         Path | None, option("Where to write. Default: a new folder under results/.", metavar="DIR")
     ] = None
     force: Annotated[bool, option("Replace the results in --out.", "--force")] = False
     resume: Annotated[bool, option("Do only what is left of the run in --out.", "--resume")] = False
+    details: Annotated[bool, option("Print every table, not the short form.", "--details")] = False
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
-from krkgpu.cli.options import Columns, FileForm, Machine, Search
+from krkgpu.cli.options import Columns, FileForm, Machine, Places, Search
+from krkgpu.data.loading import Inputs, load_inputs
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.prepare import ALL, Size
+from krkgpu.data.prepare import ALL, Size, count_training_rows
 from krkgpu.harness.settings import (
     COARSE_LOG2_C,
     COARSE_LOG2_GAMMA,
@@ -17,6 +19,7 @@ from krkgpu.harness.settings import (
     Execution,
     Settings,
 )
+from krkgpu.harness.workloads import Workload
 from krkgpu.support.errors import InputError, require
 from krkgpu.support.limits import MAX_CELLS, MAX_SEEDS
 from krkgpu.support.machine import usable_cores
@@ -25,6 +28,19 @@ from krkgpu.svm.search import exponents
 
 QUICK_TRAIN_SIZE = 1000
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def workload_of(name: str, places: Places, search: Search, reading: ReadOptions) -> Workload:
+    settings, asked = parse_settings(search), parse_sizes(search)
+
+    def sizes(inputs: Inputs) -> list[Size]:
+        if not search.quick or asked != [None]:
+            return asked
+        usual = count_training_rows(len(inputs.data.y), None, inputs.test is not None)
+        return [min(QUICK_TRAIN_SIZE, usual)]
+
+    load = partial(load_inputs, places.data, places.test, places.board, reading)
+    return Workload(name, places.data.name if places.data else "KRK", load, sizes, settings)
 
 
 def parse_settings(options: Search) -> Settings:

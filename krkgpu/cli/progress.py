@@ -4,25 +4,33 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from krkgpu.harness.results import OK, Results, Run
+from krkgpu.harness.results import OK, SKIPPED, Results, Run
 from krkgpu.harness.runner import Observer
+from krkgpu.harness.suite import Suite, SuiteObserver
 from krkgpu.harness.worker import PLOTTER, Worker
-from krkgpu.report.figures import digits
+from krkgpu.harness.workloads import Workload
+from krkgpu.report.figures import digits, percent
+from krkgpu.report.layout import compose, compose_short
 from krkgpu.report.publish import Plotter, publish
-from krkgpu.report.render import as_text, wrapped
-from krkgpu.report.summary import answer_line, compose
-from krkgpu.support.text import printable
+from krkgpu.report.render import as_text
+from krkgpu.report.speed import median_seconds
+from krkgpu.report.suite import compose_suite, verdict_on
+from krkgpu.report.summary import winner_of
+from krkgpu.support.text import printable, wrapped
 
-_SECONDS_BETWEEN_LOG_LINES = 15.0
+_FIRST_LOG_LINE_SECONDS, _MOST_SECONDS_BETWEEN = 20.0, 600.0
 
 
 class Terminal(Observer):
-    def __init__(self, early_answers: bool) -> None:
-        self._early_answers, self.plotter = early_answers, Worker[Plotter](PLOTTER)
-        self.folder: Path | None = None
+    def __init__(
+        self, details: bool, early_answers: bool = False, several_splits: bool = False
+    ) -> None:
+        self._details, self._several_splits = details, several_splits
+        self._early_answers = early_answers or several_splits
+        self.plotter = Worker[Plotter](PLOTTER)
+        self.folder: Path | None = None  # Once it holds something to resume.
 
     def understood(self, lines: list[str]) -> None:
         print("\n".join(map(wrapped, lines)), flush=True)
@@ -33,7 +41,8 @@ class Terminal(Observer):
 
     def finished(self, folder: Path, results: Results) -> None:
         try:
-            print("\n" + as_text(replace(compose(results), appendix=[])), flush=True)
+            document = compose(results) if self._details else compose_short(results)
+            print("\n" + as_text(document), flush=True)
         finally:  # Even if the reader of the output has gone.
             publish(folder, results, self.plotter)
 
@@ -65,25 +74,59 @@ class Terminal(Observer):
             yield lambda cells: bar.advance(task, cells)
 
     def answered(self, run: Run) -> None:
-        if not self._early_answers:
+        if not self._early_answers or run.status == SKIPPED:
             return
         if run.status == OK:
             took = f"{digits(run.seconds['search'][0])} s" + ", resumed" * run.resumed
-            line = f"[seed {run.seed}, {run.train_size:,} rows, {took}] {answer_line(run)}"
-            print(printable(line), flush=True)
+            where = f" (seed {run.seed}, {run.train_size:,} rows)" * self._several_splits
+            accuracy = f"; {percent(run.test.accuracy, run.test.rows)} right" if run.test else ""
+            line = f"{run.backend}{where} took {took}: {winner_of(run)}{accuracy}."
+            print(wrapped(line), flush=True)
         else:
             print(printable(f"{run.backend} dropped out: {run.reason}"), file=sys.stderr)
 
 
+class SuiteTerminal(Terminal, SuiteObserver):
+    """A line as each workload begins, and one as it ends."""
+
+    def suite_began(self, folder: Path) -> None:
+        self.folder = folder
+
+    def workload_began(self, workload: Workload, place: int, count: int) -> None:
+        print(wrapped(f"[{place + 1}/{count}] {workload.name}: {workload.about}"), flush=True)
+
+    def understood(self, lines: list[str]) -> None:
+        if self._details:
+            super().understood(lines)
+
+    def began(self, folder: Path) -> None:
+        self.plotter.call(Plotter.wait)
+
+    def finished(self, folder: Path, results: Results) -> None:
+        runs = results.finished(results.compared_split)
+        times = [f"{run.backend} {digits(median_seconds(run))} s" for run in runs]
+        print(wrapped("      " + ", ".join([*times, verdict_on(results)])), flush=True)
+        publish(folder, results, self.plotter)
+
+    def workload_failed(self, problem: str) -> None:
+        print("      FAIL", flush=True)
+
+    def suite_finished(self, folder: Path, suite: Suite) -> None:
+        try:
+            print("\n" + as_text(compose_suite(suite, short=not self._details)), flush=True)
+        finally:
+            publish(folder, suite, self.plotter)
+
+
 def _log_lines(label: str, total: int) -> Callable[[int], None]:
-    """For a log file: a line now and then, in place of a bar."""
-    done, last = 0, time.monotonic()
+    """For a log file: a line at ever longer intervals, in place of a bar."""
+    done, began, due = 0, time.monotonic(), _FIRST_LOG_LINE_SECONDS
 
     def advance(cells: int) -> None:
-        nonlocal done, last
+        nonlocal done, due
         done += cells
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
-            last = time.monotonic()
+        if (spent := time.monotonic() - began) >= due:
+            due = spent + min(2 * spent, _MOST_SECONDS_BETWEEN)
             print(f"{label}: {done}/{total} cells", file=sys.stderr, flush=True)
 
     return advance

@@ -5,18 +5,19 @@ import math
 import sys
 from pathlib import Path
 
-from krkgpu.harness.compare import changes, find_inputs, regressions
+from krkgpu.harness.compare import compare_folders
 from krkgpu.harness.results import load_results
-from krkgpu.report.comparison import compose_changes
+from krkgpu.harness.suite import is_suite, load_suite
+from krkgpu.report.comparison import compose_changes, compose_suite_changes
 from krkgpu.report.publish import REPORT_FORMATS, publish, render
-from krkgpu.report.render import as_text
-from krkgpu.support.errors import require, require_choice
+from krkgpu.report.render import Document, as_text
+from krkgpu.support.errors import InputError, describe, require, require_choice
 from krkgpu.support.text import printable
 
 
 def print_report(folder: Path, form: str) -> None:
     require_choice("--format", form, REPORT_FORMATS)
-    results = load_results(folder)
+    results = load_suite(folder) if is_suite(folder) else load_results(folder)
     print(render(results, form), end="", flush=True)
     if folder.is_dir():
         with contextlib.suppress(OSError):  # The folder may be someone else's.
@@ -28,17 +29,41 @@ def print_changes(
 ) -> int:
     if max_slowdown is not None:
         require(0 < max_slowdown < math.inf, "--max-slowdown", "a positive ratio", max_slowdown)
-    old, new = load_results(old_folder), load_results(new_folder)
-    found, inputs = changes(old, new, None), None
-    if new.settings.coef0 >= 0 and any(change.failed_checks for change in found):
-        folders = (Path(), new_folder, old_folder, new_folder.parent, old_folder.parent)
-        inputs = find_inputs(new, folders, data)
-        found = changes(old, new, inputs)
-    problems = regressions(old, new, found, max_slowdown)
-    print(
-        as_text(compose_changes(old, new, found, problems, inputs is not None)), end="", flush=True
-    )
+    folders = old_folder, new_folder
+    if all(map(is_suite, folders)):
+        document, problems = _compare_suites(folders, max_slowdown, data)
+    elif any(map(is_suite, folders)):
+        raise InputError("one of OLD and NEW is a suite; name the folder of a workload within it")
+    else:
+        comparing = compare_folders(folders, max_slowdown, data)
+        document, problems = compose_changes(comparing), comparing.problems
+    print(as_text(document), end="", flush=True)
     return exit_status(problems)
+
+
+def _compare_suites(
+    folders: tuple[Path, Path], max_slowdown: float | None, data: list[Path]
+) -> tuple[Document, list[str]]:
+    old, new = map(load_suite, folders)
+    broken = {each.name: each.problem for each in new.record.workloads if each.problem}
+    problems = [
+        f"{name} no longer runs: {why}" for name, why in broken.items() if name in old.results
+    ]
+    shared, left_out = {}, {}
+    for name in old.results | new.results:
+        try:
+            if name not in old.results or name not in new.results:
+                raise InputError(f"only {'OLD' if name in old.results else 'NEW'} has it")
+            shared[name] = compare_folders(
+                (folders[0] / name, folders[1] / name), max_slowdown, data
+            )
+        except InputError as error:
+            left_out[name] = describe(error)
+    problems += [f"{name}: {line}" for name, each in shared.items() for line in each.problems]
+    if not (shared or problems):
+        why = "".join(f" ({name}: {why})" for name, why in list(left_out.items())[:1])
+        raise InputError(f"the two suites share no workload{why}")
+    return compose_suite_changes(old, new, shared, left_out, problems), problems
 
 
 def exit_status(problems: list[str]) -> int:

@@ -1,49 +1,67 @@
-"""What `run` and `bench` do."""
+"""What `run`, `bench` and `suite` do."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from krkgpu.cli.options import Places, Search
-from krkgpu.cli.parsing import QUICK_TRAIN_SIZE, parse_settings, parse_sizes
-from krkgpu.cli.progress import Terminal
+from krkgpu.cli.options import Output, Places, Search
+from krkgpu.cli.parsing import workload_of
+from krkgpu.cli.progress import SuiteTerminal, Terminal
 from krkgpu.cli.results import exit_status
-from krkgpu.data.loading import load_inputs
+from krkgpu.cli.suite_file import read_suite_file
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.prepare import count_training_rows
 from krkgpu.harness.runner import Benchmark
 from krkgpu.harness.settings import Execution
 from krkgpu.harness.store import Destination
+from krkgpu.harness.suite import run_suite
 from krkgpu.harness.verdict import failures
+from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.text import command_line, printable
 
 
 def run_benchmark(
-    places: Places, search: Search, reading: ReadOptions, execution: Execution
+    places: Places, output: Output, search: Search, reading: ReadOptions, execution: Execution
 ) -> int:
-    settings, sizes = parse_settings(search), parse_sizes(search)
-    inputs = load_inputs(places.data, places.test, places.board, reading)
-    if search.quick and sizes == [None]:
-        usual = count_training_rows(len(inputs.data.y), None, inputs.test is not None)
-        sizes = [min(QUICK_TRAIN_SIZE, usual)]
-    benchmark = Benchmark(inputs, sizes, settings, execution)
-    several = execution.command == "bench" or len(sizes) * len(settings.seeds) > 1
-    terminal = Terminal(early_answers=several)
+    workload = workload_of("", places, search, reading)
+    inputs = workload.load()
+    benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
+    splits = len(benchmark.settings.train_sizes) * len(benchmark.settings.seeds)
+    terminal = Terminal(output.details, execution.command == "bench", several_splits=splits > 1)
+    with _resumable(terminal, output) as destination:
+        folder, results = benchmark.run(destination, terminal)
+    _print_paths(folder)
+    return exit_status(failures(results))
+
+
+def run_workloads(file: Path | None, quick: bool, output: Output, execution: Execution) -> int:
+    workloads = read_suite_file(file, quick) if file else standard_workloads(quick)
+    title = f"the suite {file.name}" if file else "the standard suite"
+    terminal = SuiteTerminal(output.details)
+    with _resumable(terminal, output) as destination:
+        title += ", with --quick" * quick
+        folder, suite = run_suite(title, workloads, execution, destination, terminal)
+    _print_paths(folder)
+    return exit_status(suite.failures)
+
+
+@contextmanager
+def _resumable(terminal: Terminal, output: Output) -> Iterator[Destination]:
+    """If the work is cut short, say how to do the rest."""
     try:
-        folder, results = benchmark.run(
-            Destination(places.out, places.force, places.resume), terminal
-        )
+        yield Destination(output.out, output.force, output.resume)
     except (KeyboardInterrupt, OSError):
         if terminal.folder:
-            command = _resume_command(places, terminal.folder)
+            words = ["krkgpu", *sys.argv[1:], *["--out", str(terminal.folder)] * (not output.out)]
+            command = command_line(words + ["--resume"] * (not output.resume))
             print(f"\nThe finished work is saved. To do the rest:\n{command}", file=sys.stderr)
         raise
     finally:
         terminal.plotter.stop()
-    print(printable(f"Results are in {folder}"), flush=True)
-    return exit_status(failures(results))
 
 
-def _resume_command(places: Places, folder: Path) -> str:
-    words = ["krkgpu", *sys.argv[1:]]
-    words += ["--out", str(folder)] * (places.out is None) + ["--resume"] * (not places.resume)
-    return command_line(words)
+def _print_paths(folder: Path) -> None:
+    print(printable(f"Results are in {folder}"))
+    for what, name in (("The page", "report.html"), ("ROC plot", "roc.png")):
+        if (folder / name).exists():
+            print(printable(f"{what}: {folder / name}"), flush=True)

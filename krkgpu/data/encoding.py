@@ -116,7 +116,7 @@ class DenseEncoding:
         rows = np.arange(x.shape[0])[rows]
         check_data_size("the data, once encoded,", len(rows), self.count)
         inputs = np.empty((len(rows), self.count))
-        for part in row_blocks(*inputs.shape):
+        for part in row_blocks(len(rows), 16 * self.count):  # Small ones stay in the cache.
             inputs[part] = self.scaling.apply(self.features.apply(dense(x[rows[part]])))
         return inputs
 

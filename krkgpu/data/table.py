@@ -297,6 +297,14 @@ def _refuse_strays(table: RawTable, column: int, decimal: str) -> None:
         if all(_GROUPED.fullmatch(text) for text in strays):  # It could be either.
             return table.remarks.refuse(problem)
         raise TableError({problem: {"decimal": other}})  # Alone: every other column would say it.
+    if all(map(looks_numeric, strays)):
+        return table.remarks.refuse(
+            f"{what} stands in a column of numbers; save it without grouping, currency or unit"
+        )
+    if strays == texts[:1] and texts.count(strays[0]) == 1 and table.named:
+        return table.remarks.refuse(
+            f"{what} stands in a column of numbers; mend it or, if that line has units, delete it"
+        )
     distinct = len(set(texts))
     option = "categorical" if distinct <= min(_FEW_CODES, len(texts) / 2) else "drop"
     more = f" (with {counted(len(strays) - 1, 'other such value')})" * (len(strays) > 1)

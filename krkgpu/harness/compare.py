@@ -21,9 +21,19 @@ from krkgpu.harness.parity import (
     curve_checks,
     explain_cells,
 )
-from krkgpu.harness.results import FAILED, TIMED_OUT, Check, DataSummary, Results, Run, baseline_of
+from krkgpu.harness.results import (
+    FAILED,
+    TIMED_OUT,
+    Check,
+    DataSummary,
+    Results,
+    Run,
+    baseline_of,
+    load_results,
+)
 from krkgpu.harness.settings import Settings
 from krkgpu.harness.split import make_split
+from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
 from krkgpu.svm.metrics import Evaluation, evaluate
@@ -62,9 +72,12 @@ class Change:
 def changes(old: Results, new: Results, inputs: Inputs | None) -> list[Change]:
     """Set each new run against the same backend's old one, or else against the old baseline.
 
-    Given the data, a difference is excused where the answer is not unique.
+    Only the splits that both have are used. Given the data, a difference is excused where the
+    answer is not unique.
     """
-    old.question.require_same(new.question, "OLD and NEW cannot be compared")
+    old.question.on_any_split().require_same(
+        new.question.on_any_split(), "OLD and NEW cannot be compared"
+    )
     found = []
     for run in new.finished():
         if rivals := old.finished(run.split):
@@ -75,7 +88,7 @@ def changes(old: Results, new: Results, inputs: Inputs | None) -> list[Change]:
 
 
 def find_inputs(results: Results, folders: Sequence[Path], given: Sequence[Path]) -> Inputs | None:
-    """Find the data again, by its hash: KRK, or a file that is given or has its name nearby."""
+    """Find the data again by its hash: generated, in a file that is given, or nearby by name."""
 
     def find(wanted: DataSummary, load: Callable[[Path], Dataset]) -> Dataset | None:
         nearby = (folder / Path(wanted.name).name for folder in folders)
@@ -90,11 +103,40 @@ def find_inputs(results: Results, folders: Sequence[Path], given: Sequence[Path]
     if not data and (board := re.fullmatch(r"KRK(?: (\d+)x\1)?", results.data.name)):
         with suppress(InputError):
             data = krk_dataset(int(board[1] or USUAL_BOARD), reading)
+    if not data:
+        standard = (w for quick in (False, True) for w in standard_workloads(quick))
+        loaded = (w.load().data for w in standard if w.name == results.data.name)
+        data = next((d for d in loaded if DataSummary.of(d).sha256 == results.data.sha256), None)
     if not data or DataSummary.of(data).sha256 != results.data.sha256:
         return None
     load = partial(load_test, options=reading, schema=data.schema)
     test = find(results.test_data, load) if results.test_data else None
     return Inputs(data, test, reading) if test or not results.test_data else None
+
+
+@dataclass(frozen=True)
+class Comparing:
+    """Two stored benchmarks, and what came of setting them side by side."""
+
+    old: Results
+    new: Results
+    changes: list[Change]
+    problems: list[str]  # The reasons to exit with 1.
+    has_data: bool
+
+
+def compare_folders(
+    folders: tuple[Path, Path], max_slowdown: float | None, data: Sequence[Path]
+) -> Comparing:
+    old, new = map(load_results, folders)
+    found, inputs = changes(old, new, None), None
+    if new.settings.coef0 >= 0 and any(change.failed_checks for change in found):
+        nearby = (Path(), *folders[::-1], *(folder.parent for folder in folders[::-1]))
+        inputs = find_inputs(new, nearby, data)
+        found = changes(old, new, inputs)
+    return Comparing(
+        old, new, found, regressions(old, new, found, max_slowdown), inputs is not None
+    )
 
 
 def regressions(

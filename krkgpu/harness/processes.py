@@ -136,7 +136,7 @@ def started_backends(execution: Execution, settings: Settings) -> Iterator[list[
             lines = (f"{name} cannot run here: {why}" for why, name in reversed(reasons.items()))
             raise BackendError("; ".join(lines))
         for process in processes:
-            if process.obstacle:
+            if process.obstacle and (only_fastest or not automatic):  # Else the report says it.
                 level = logging.INFO if automatic else logging.WARNING
                 log.log(level, "%s is passed over: %s", process.name, process.obstacle)
         if only_fastest:

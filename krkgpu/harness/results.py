@@ -1,9 +1,8 @@
 """What results.json holds, and reading and writing it. docs/formats.md describes the file."""
 
 import hashlib
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +12,14 @@ from krkgpu.backends.registry import BASELINE
 from krkgpu.data.loading import Dataset
 from krkgpu.data.options import ReadOptions
 from krkgpu.harness.settings import Execution, Settings, as_options
-from krkgpu.support.errors import InputError, describe
-from krkgpu.support.files import write_text
+from krkgpu.support.errors import InputError
 from krkgpu.support.limits import could_be_dense
 from krkgpu.support.sparse import Rows, dense, is_sparse, row_blocks
-from krkgpu.support.stored import Measured, from_json, require_known_format, to_json
+from krkgpu.support.stored import (
+    Measured,
+    load_json,
+    save_json,
+)
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF
 from krkgpu.svm.metrics import Curves, Evaluation
@@ -224,6 +226,9 @@ class Question:
         ]:
             raise InputError(f"{problem}: they differ in {', and in '.join(differences)}")
 
+    def on_any_split(self) -> "Question":
+        return replace(self, settings=replace(self.settings, seeds=[], train_sizes=[]))
+
     def _facts(self) -> dict[str, str]:
         facts = {
             name: f"SHA-256 {data.sha256[:16]}" if data else "none"
@@ -285,23 +290,14 @@ RESULTS_FILE = "results.json"
 
 
 def save_results(folder: Path, results: Results) -> None:
-    write_text(folder / RESULTS_FILE, json.dumps(json.loads(to_json(results)), indent=1) + "\n")
+    save_json(folder / RESULTS_FILE, results)
 
 
 def load_results(folder: Path) -> Results:
     path = folder if folder.is_file() else folder / RESULTS_FILE
     if not path.is_file():
         raise InputError(f"{path} does not exist; name a folder that a finished run has written")
-    try:
-        text = path.read_text("utf-8-sig")
-        require_known_format(path, text, FORMAT)
-        results = from_json(text, Results)
-        _require_whole(results)
-    except InputError:
-        raise
-    except (ValueError, TypeError, KeyError, IndexError) as error:
-        raise InputError(f"{path} is damaged ({describe(error)})") from error
-    return results
+    return load_json(path, Results, FORMAT, _require_whole)
 
 
 def _require_whole(results: Results) -> None:

@@ -27,12 +27,13 @@ from krkgpu.svm.roc import Roc
 from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE
 from krkgpu.svm.search import CellResult
 
-EXACT_ROC_FILE = "roc-exact.csv"
+EXACT_ROC_FILE, SUITE_FILE = "roc-exact.csv", "suite.json"
 # Every file that a finished run or `export` may leave, results first. No other is ever touched.
 OUTPUTS = (
     *(RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, "report.md", "report.html", "roc.png", "roc.csv"),
     *("heatmap-coarse.png", "heatmap-fine.png", "differences.png", "violations.png", "growth.png"),
     *("confusion.png", "times.png", EXACT_ROC_FILE, LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE),
+    SUITE_FILE,
 )
 JOURNAL_FILE, _LOCK_FILE = "journal.jsonl", ".lock"
 

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from krkgpu.harness.results import Results, Run
+from krkgpu.report.figures import area, which_rows
 from krkgpu.report.heat_maps import write_figures
-from krkgpu.report.plots import line_style, literal, picture
+from krkgpu.report.plots import literal, picture, styles_of
 from krkgpu.report.render import Picture
 
 _MOST_PANELS = 30
@@ -22,7 +23,6 @@ def _short(name: str) -> str:
 
 
 def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
-    assert run.figures
     counts, side = run.figures.matrix, min(11.0, 3.5 + 0.3 * len(classes))
     figure = Figure(figsize=(side + 1.3, side), layout="constrained")
     axes, shares = figure.subplots(), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -32,7 +32,11 @@ def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
     slanted: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(places, names, fontsize=9, **(slanted if max(map(len, names)) > 2 else {}))
     axes.set_yticks(places, names, fontsize=9)
-    axes.set(xlabel="Called", ylabel="True class", title=f"Test rows on {literal(run.backend)}")
+    axes.set(
+        xlabel="Called",
+        ylabel="True class",
+        title=f"{literal(run.backend)} on the {which_rows(run)}",
+    )
     if len(classes) <= _MOST_COUNTS:
         write_figures(axes, image, np.where(counts > 0, counts, np.nan), "{:.0f}")
     figure.colorbar(image, ax=axes, label="Share of the true class (%)", shrink=0.8)
@@ -41,7 +45,7 @@ def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
 
 def class_roc_picture(results: Results, shown: Run) -> Picture:
     """Each class has a panel of its own. Of very many, those with the lowest AUC are shown."""
-    assert shown.figures and shown.figures.by_class
+    assert shown.figures.by_class
     aucs = {
         code: each.auc for code, each in enumerate(shown.figures.by_class) if each.auc is not None
     }
@@ -54,15 +58,18 @@ def class_roc_picture(results: Results, shown: Run) -> Picture:
     figure = Figure(
         figsize=(width, min(3.0, width / across + 0.2) * down + 1.1), layout="constrained"
     )
-    runs = results.finished(results.main_split)
+    runs, styles = results.finished(results.main_split), styles_of(results.runs)
+    counts = shown.figures.matrix.sum(axis=1).tolist()
     for place, code in enumerate(codes):
         axes = figure.add_subplot(down, across, place + 1)
-        for index, run in enumerate(runs):
+        for run in runs:
             if run.class_rocs and (curves := run.class_rocs[code]):
-                style: dict[str, Any] = {**line_style(index), "label": literal(run.backend)}
+                style: dict[str, Any] = {**styles[run.backend], "label": literal(run.backend)}
                 axes.plot(curves.outline.fpr, curves.outline.tpr, **style)
         axes.set_title(_short(results.data.classes[code]), fontsize=10)
-        axes.text(0.97, 0.03, f"AUC {aucs[code]:.4f}", ha="right", va="bottom", size=9)
+        axes.text(
+            0.97, 0.03, f"AUC {area(aucs[code], counts[code])}", ha="right", va="bottom", size=9
+        )
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"] if place + across >= len(codes) else [])
         axes.set_yticks([0, 0.5, 1], [] if place % across else ["0", "0.5", "1"])
         axes.grid(color="0.92")

@@ -1,18 +1,22 @@
-"""Two stored benchmarks side by side."""
+"""Two stored benchmarks, or two suites, side by side."""
 
-from krkgpu.harness.compare import Change
-from krkgpu.harness.results import Results, Run
+import statistics
+from collections import defaultdict
+
+from krkgpu.harness.compare import Change, Comparing
+from krkgpu.harness.results import Run
+from krkgpu.harness.suite import Suite
+from krkgpu.report.evidence import check_cells
 from krkgpu.report.figures import ABSENT, area, digits, gamma_cells, percent, run_table
-from krkgpu.report.render import Document, Table
+from krkgpu.report.layout import environment_facts
+from krkgpu.report.render import FAILURE, Document, Table
 from krkgpu.report.speed import median_seconds
-from krkgpu.report.summary import environment_facts
-from krkgpu.report.tables import check_cells
+from krkgpu.report.suite import host_facts
 from krkgpu.support.text import counted
 
 
-def compose_changes(
-    old: Results, new: Results, found: list[Change], problems: list[str], has_data: bool
-) -> Document:
+def compose_changes(comparing: Comparing) -> Document:
+    old, new, found = comparing.old, comparing.new, comparing.changes
     times = ((change.new, _time_cells(change)) for change in found)
     answers = (
         (change.new, [when, *_answer_cells(run)])
@@ -39,21 +43,52 @@ def compose_changes(
             [note],
             2,
         ),
-        _differences(old, new),
+        _differences(environment_facts(old), environment_facts(new)),
     ]
-    verdict = [f"FAILED: {line}." for line in problems] or [
-        "The answers agree, within every limit."
-    ]
+    verdict = _verdict(comparing.problems)
     if explained := sum(change.explained for change in found):
         verdict.append(
             f"In {counted(explained, 'cell')} they differ, but the answer is not unique."
         )
-    if not has_data and any(change.failed_checks for change in found):
+    if not comparing.has_data and any(change.failed_checks for change in found):
         verdict.append(
             f"{new.data.name} was not found, so counts alone were judged, and an answer that is "
             "not unique fails too; name the file with --data."
         )
-    return Document("krkgpu compare", verdict, [table for table in tables if table.rows])
+    return Document("krkgpu compare", verdict, tables)
+
+
+def compose_suite_changes(
+    old: Suite,
+    new: Suite,
+    shared: dict[str, Comparing],
+    left_out: dict[str, str],
+    problems: list[str],
+) -> Document:
+    rows, ratios = [], defaultdict[str, list[float]](list)
+    for name, comparing in shared.items():
+        for change in comparing.changes:
+            against = f" (old: {change.old.backend})" * (change.old.backend != change.new.backend)
+            agreement = "FAIL" if change.failed_checks else "agree"
+            rows.append([name, change.new.backend + against, *_time_cells(change), agreement])
+            ratios[change.new.backend] += [] if change.time_objection else [change.slowdown]
+    headers = ["Workload", "Backend", "Old (s)", "New (s)", "New / old", "Answers"]
+    lines = [
+        f"{backend} takes {digits(statistics.geometric_mean(each))} times as long in NEW, as the "
+        f"geometric mean of {counted(len(each), 'run')}; at worst {digits(max(each))} times."
+        for backend, each in ratios.items()
+        if each
+    ]
+    lines += [f"{name} is left out: {why}." for name, why in left_out.items()]
+    tables = [
+        _differences(host_facts(old), host_facts(new)),
+        Table("Search time", headers, rows, 2),
+    ]
+    return Document("krkgpu compare", _verdict(problems) + lines, tables)
+
+
+def _verdict(problems: list[str]) -> list[str]:
+    return [f"{FAILURE}{line}." for line in problems] or ["The answers agree, within every limit."]
 
 
 def _time_cells(change: Change) -> list[str]:
@@ -63,18 +98,18 @@ def _time_cells(change: Change) -> list[str]:
 
 
 def _answer_cells(run: Run) -> list[str]:
-    assert run.best and run.figures
+    assert run.best
+    figures, rows = run.figures, run.figures.rows
     exponents = f"{run.best.log2_c:g}", gamma_cells(run, run.best)[1]
     return [
         *exponents,
-        percent(run.figures.accuracy),
-        area(run.figures.auc),
-        percent(run.figures.eer),
+        percent(figures.accuracy, rows),
+        area(figures.auc, rows),
+        percent(figures.eer, rows),
     ]
 
 
-def _differences(old: Results, new: Results) -> Table:
-    then, now = environment_facts(old), environment_facts(new)
+def _differences(then: dict[str, str], now: dict[str, str]) -> Table:
     pairs = {name: [then.get(name, ABSENT), now.get(name, ABSENT)] for name in then | now}
     rows = [[name, *pair] for name, pair in pairs.items() if pair[0] != pair[1]]
     return Table("What else differs", ["Name", "Old", "New"], rows, 3)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from krkgpu.harness.results import Comparison, Results, Run
 from krkgpu.report.render import Table
+from krkgpu.svm.intervals import accuracy_interval, auc_interval
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
+from krkgpu.svm.metrics import Evaluation
 from krkgpu.svm.search import Best
 
 ABSENT = "n/a"
@@ -18,12 +20,38 @@ def digits(value: float, count: int = 3) -> str:
     return f"{value:,.{max(0, count - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
-def percent(rate: float | None) -> str:
-    return "undefined" if rate is None else f"{rate:.2%}"
+def decimals(rows: int) -> int:
+    """Of a percentage: no digit is shown that is much finer than one row."""
+    return (rows > 100) + (rows > 1000)
 
 
-def area(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.5f}"
+def percent(rate: float | None, rows: int) -> str:
+    return "undefined" if rate is None else _short_of_whole(100 * rate, decimals(rows), 100) + "%"
+
+
+def area(value: float | None, rows: int) -> str:
+    return "undefined" if value is None else _short_of_whole(value, decimals(rows) + 2, 1)
+
+
+def _short_of_whole(value: float, places: int, whole: int) -> str:
+    """Never round up to a perfect score."""
+    is_short = value < whole * (1 - 1e-9)
+    return f"{min(value, whole - 10**-places) if is_short else value:.{places}f}"
+
+
+def accuracy_within(figures: Evaluation) -> str:
+    low, high = (percent(end, figures.rows) for end in accuracy_interval(figures))
+    return f"{percent(figures.accuracy, figures.rows)} ({low[:-1]} to {high[:-1]})"
+
+
+def auc_within(figures: Evaluation) -> str:
+    ends = [area(end, figures.rows) for end in auc_interval(figures) or ()]
+    return area(figures.auc, figures.rows) + f" ({' to '.join(ends)})" * bool(ends)
+
+
+def which_rows(run: Run) -> str:
+    """Say which rows a run's figures are from."""
+    return "test rows" if run.test else "held-out rows"
 
 
 def whole(count: int | None) -> str:

@@ -14,6 +14,7 @@ from matplotlib.transforms import IdentityTransform
 
 from krkgpu.harness.parity import EVERY_CELL
 from krkgpu.harness.results import Results, Run, baseline_of
+from krkgpu.report.figures import decimals
 from krkgpu.report.plots import literal, picture
 from krkgpu.report.render import Picture
 from krkgpu.support.arrays import Floats
@@ -34,7 +35,15 @@ def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
     axes = figure.subplots()
     # The cells that matter are all near the best, so the colours are stretched there.
     norm = PowerNorm(4, min(merit.min(), merit.max() - 0.01), merit.max())
-    image = draw_grid(axes, stage, run.kernel, merit, "{:.2f}", cmap="viridis", norm=norm)
+    image = draw_grid(
+        axes,
+        stage,
+        run.kernel,
+        merit,
+        f"{{:.{decimals(run.train_size)}f}}",
+        cmap="viridis",
+        norm=norm,
+    )
     ticks = norm.inverse(np.linspace(0, 1, 6))
     label = f"Cross-validated {scoring.replace('_', ' ')} (%)"
     figure.colorbar(image, ax=axes, label=label, ticks=ticks, format="%.2f")
@@ -42,7 +51,11 @@ def stage_picture(run: Run, stage: Stage, scoring: str) -> Picture:
     axes.set_title(
         f"{stage.name.capitalize()} stage on {literal(run.backend)}; the winner is framed", y=1.0
     )
-    return picture(f"Heat map of the {stage.name} stage", f"heatmap-{stage.name}.png", figure)
+    return picture(
+        f"The {stage.name} stage of the search: each cell is one setting of C and gamma",
+        f"heatmap-{stage.name}.png",
+        figure,
+    )
 
 
 def _frame(axes: Any, grid: Grid, point: Point, colour: str) -> None:

@@ -1,27 +1,39 @@
-"""The curves, and what all plots share. They use no pyplot: no window, and no global state."""
+"""The ROC of two classes, and what all plots share. They use no pyplot, and so no global state."""
 
 import io
+import itertools
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
-from krkgpu.harness.results import TIMED_OUT, Results
-from krkgpu.report.figures import area, percent
+from krkgpu.harness.results import Results, Run
+from krkgpu.report.figures import area, percent, which_rows
 from krkgpu.report.render import Picture
-from krkgpu.report.speed import growth_exponent, seconds_by_size
 from krkgpu.support.text import printable
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; with dashes, so that
 # curves which coincide, as they should, can all be seen.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
+_STYLES = {
+    "batch-gpu": ("#009E73", "dashdot"),
+    "batch-cpu": ("#0072B2", "solid"),
+    "cuml": ("#CC79A7", "dotted"),
+    "cuml-f32": ("#56B4E9", "dotted"),
+    "sklearn": ("#E69F00", "dashed"),
+}
+_PLUG_IN_COLOURS = ("#D55E00", "#000000", "#7F7F7F", "#8C6D31", "#6A3D9A", "#B8A800")
 _DPI = 110
 
 
-def line_style(index: int) -> dict[str, str]:
-    return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+def styles_of(runs: Iterable[Run]) -> dict[str, dict[str, Any]]:
+    """Return the backends in their order, each with the look that it has in every plot."""
+    others = itertools.cycle(_PLUG_IN_COLOURS)
+    looks = {
+        name: _STYLES.get(name) or (next(others), "dashdot")
+        for name in dict.fromkeys(run.backend for run in runs)
+    }
+    return {name: {"color": colour, "linestyle": dash} for name, (colour, dash) in looks.items()}
 
 
 def literal(text: str) -> str:
@@ -44,17 +56,17 @@ def roc_picture(results: Results) -> Picture:
     figure = Figure(figsize=(10, 5))
     figure.subplots_adjust(left=0.07, right=0.97, bottom=0.11, top=0.86, wspace=0.22)
     whole, corner = figure.subplots(1, 2)
-    eers = []
-    for index, run in enumerate(results.finished(results.main_split)):
-        if run.roc and run.figures and run.figures.eer is not None:
-            style: dict[str, Any] = line_style(index)
+    eers, runs = [], results.finished(results.main_split)
+    for index, run in enumerate(runs):
+        if run.roc and run.figures.eer is not None:
+            style, rows = styles_of(results.runs)[run.backend], run.figures.rows
             name, eer = literal(run.backend), run.figures.eer
             points = run.roc.outline.fpr, run.roc.outline.tpr
-            whole.plot(*points, **style, label=f"{name}: AUC {area(run.figures.auc)}")
+            whole.plot(*points, **style, label=f"{name}: AUC {area(run.figures.auc, rows)}")
             corner.plot(*points, **style)
             marker: dict[str, Any] = {"color": style["color"], "mfc": "none", "ms": 8 + 3 * index}
             whole.plot(eer, 1 - eer, "o", **marker)
-            corner.plot(eer, 1 - eer, "o", **marker, label=f"{name}: EER {percent(eer)}")
+            corner.plot(eer, 1 - eer, "o", **marker, label=f"{name}: EER {percent(eer, rows)}")
             eers.append(eer)
     zoom = min(max(_ZOOM_IN_EERS * min(eers, default=1.0), _LEAST_ZOOM), _MOST_ZOOM)
     for axes, span, title in ((whole, 1.0, "Whole curve"), (corner, zoom, "The corner")):
@@ -64,38 +76,9 @@ def roc_picture(results: Results) -> Picture:
         axes.set_title(title, y=1.0)
         axes.grid(color="0.92")
         axes.legend(loc="lower right", fontsize=9)
-    positive = literal(results.data.classes[1])
+    data, positive = literal(results.data.name), literal(results.data.classes[1])
     if eers:
-        figure.suptitle(
-            f"ROC on the test rows of {literal(results.data.name)}; positive: {positive}"
-        )
+        figure.suptitle(f"ROC on the {which_rows(runs[0])} of {data}; positive: {positive}")
     else:
         figure.suptitle("ROC is undefined: the test rows are all of one class")
     return picture("ROC curves with the equal error rate", "roc.png", figure)
-
-
-def growth_picture(results: Results) -> Picture:
-    figure = Figure(figsize=(8, 5), layout="tight")
-    axes, times = figure.subplots(), seconds_by_size(results)
-    for index, backend in enumerate(dict.fromkeys(run.backend for run in results.runs)):
-        style: dict[str, Any] = line_style(index)
-        if seconds := times.get(backend):
-            exponent = growth_exponent(seconds)
-            label = literal(backend) + ("" if exponent is None else f": exponent {exponent:.2f}")
-            axes.plot([*seconds], [*seconds.values()], marker="o", label=label, **style)
-        late = [r.train_size for r in results.runs if (r.backend, r.status) == (backend, TIMED_OUT)]
-        if late and (timeout := results.execution.timeout):
-            label = f"{literal(backend)}: timed out, so above this"
-            axes.plot(
-                late, [timeout] * len(late), "^", color=style["color"], mfc="none", label=label
-            )
-    sizes = results.settings.train_sizes
-    axes.set(xscale="log", yscale="log", xlabel="Training rows", ylabel="Search time (s)")
-    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.grid(color="0.92")
-    axes.set_title(f"Search time on {literal(results.data.name)}")
-    if axes.lines:
-        axes.legend()
-    return picture("Search time against training rows", "growth.png", figure)

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from krkgpu.harness.results import Results
+from krkgpu.harness.suite import Suite
 from krkgpu.harness.worker import Worker
-from krkgpu.report.render import Picture, as_html, as_latex, as_markdown, as_text
-from krkgpu.report.sheet import as_csv, roc_csv
-from krkgpu.report.summary import compose, shown_run
+from krkgpu.report.layout import compose
+from krkgpu.report.render import Document, Picture, as_html, as_latex, as_markdown, as_text
+from krkgpu.report.sheet import as_csv, roc_csv, suite_csv
+from krkgpu.report.suite import compose_suite
+from krkgpu.report.summary import shown_run
 from krkgpu.support.errors import BackendError, describe
 from krkgpu.support.files import replacing
 
@@ -20,9 +23,10 @@ class Plotter:
     def __init__(self) -> None:
         from matplotlib.figure import Figure
 
-        from krkgpu.report import class_plots, heat_maps, plots
+        from krkgpu.report import class_plots, heat_maps, plots, time_plots
 
         self._maps, self._plots, self._class_plots = heat_maps, plots, class_plots
+        self._times = time_plots
         blank = Figure(figsize=(1, 1))
         blank.subplots()
         plots.picture("", "", blank)  # Loads the fonts and the PNG writer.
@@ -30,7 +34,10 @@ class Plotter:
     def wait(self) -> None:
         """Return, which shows that the loading is over."""
 
-    def draw(self, results: Results) -> list[Picture]:
+    def draw(self, results: Results | Suite) -> list[Picture]:
+        if isinstance(results, Suite):
+            has_times = any(each.finished() for each in results.results.values())
+            return [self._times.suite_picture(results)] if has_times else []
         if not results.finished():
             return []
         run, maps, plots = shown_run(results), self._maps, self._plots
@@ -40,7 +47,12 @@ class Plotter:
             matrix = self._class_plots.confusion_picture(run, results.data.classes)
             answer = [matrix, self._class_plots.class_roc_picture(results, run)]
         return [
-            *([plots.growth_picture(results)] if len(results.settings.train_sizes) > 1 else []),
+            self._times.times_picture(results),
+            *(
+                [self._times.growth_picture(results)]
+                if len(results.settings.train_sizes) > 1
+                else []
+            ),
             *answer,
             *(maps.stage_picture(run, stage, results.settings.scoring) for stage in run.stages),
             *maps.difference_pictures(results),
@@ -51,29 +63,33 @@ class Plotter:
         return BackendError(f"the plots could not be drawn ({describe(error)})")
 
 
-def draw_pictures(results: Results, worker: Worker[Plotter] | None = None) -> list[Picture]:
+def draw_pictures(results: Results | Suite, worker: Worker[Plotter] | None = None) -> list[Picture]:
     return worker.call(Plotter.draw, results) if worker else Plotter().draw(results)
 
 
-def render(results: Results, form: str) -> str:
+def document_of(results: Results | Suite) -> Document:
+    return compose_suite(results) if isinstance(results, Suite) else compose(results)
+
+
+def render(results: Results | Suite, form: str) -> str:
     if form == "csv":
-        return as_csv(results)
+        return suite_csv(results) if isinstance(results, Suite) else as_csv(results)
     if form == "html":
-        return as_html(compose(results), draw_pictures(results))
+        return as_html(document_of(results), draw_pictures(results))
     if form == "md":
-        return as_markdown(compose(results))
-    return (as_latex if form == "latex" else as_text)(compose(results))
+        return as_markdown(document_of(results))
+    return (as_latex if form == "latex" else as_text)(document_of(results))
 
 
-def publish(folder: Path, results: Results, worker: Worker[Plotter] | None = None) -> None:
+def publish(folder: Path, results: Results | Suite, worker: Worker[Plotter] | None = None) -> None:
     """Write the report's files that the folder lacks."""
-    document, pictures = compose(results), draw_pictures(results, worker)
+    document, pictures = document_of(results), draw_pictures(results, worker)
     files = {picture.file_name: picture.png for picture in pictures}
     files["report.md"] = as_markdown(document, pictures).encode()
     files["report.html"] = as_html(document, pictures).encode()
-    if results.finished() and (curves := roc_csv(shown_run(results), results.data.classes)):
-        files["roc.csv"] = curves.encode()
+    if isinstance(results, Results) and results.finished():
+        files["roc.csv"] = roc_csv(shown_run(results), results.data.classes).encode()
     for name, content in files.items():
-        if not (folder / name).exists():
+        if content and not (folder / name).exists():
             with replacing(folder / name) as stream:
                 stream.write(content)

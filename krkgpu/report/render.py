@@ -3,13 +3,14 @@
 import base64
 import html
 import re
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+from urllib.parse import quote
 
 from tabulate import tabulate
 
-from krkgpu.support.text import printable
+from krkgpu.support.text import printable, screen_width, wrapped
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,32 @@ class Table:
     rows: list[list[str]]
     text_columns: int = 1  # These first ones are aligned left, the others right.
     notes: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)  # From cells of the first column.
+
+
+@dataclass(frozen=True)
+class Prose:
+    title: str
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The place of a picture, which is left out where that has not been drawn."""
+
+    file_name: str
+
+
+Block: TypeAlias = Table | Prose | Plot
 
 
 @dataclass(frozen=True)
 class Document:
     title: str
     summary: list[str]
-    tables: list[Table]
-    appendix: list[Table] = field(default_factory=list)  # These follow the plots.
+    blocks: Sequence[Block]
+    details: Sequence[Block] = ()  # Folded away, where the form allows.
+    details_title: str = "Details: every check, the phases of the time, and the settings"
 
 
 @dataclass(frozen=True)
@@ -36,7 +55,7 @@ class Picture:
     png: bytes
 
 
-_WIDTH = 100
+FAILURE, WARNING = "FAILED: ", "Warning: "  # What such sentences begin with.
 _LATEX = str.maketrans(
     {
         **{char: "\\" + char for char in "{}$&#%_"},
@@ -47,6 +66,15 @@ _LATEX = str.maketrans(
 )
 
 
+def _shown(
+    blocks: Sequence[Block], pictures: Sequence[Picture] = ()
+) -> list[Table | Prose | Picture]:
+    """Leave out what is empty, and put each picture in its place."""
+    drawn = {picture.file_name: picture for picture in pictures}
+    found = (drawn.get(b.file_name) if isinstance(b, Plot) else b for b in blocks)
+    return [b for b in found if b and getattr(b, "rows", True) and getattr(b, "sentences", True)]
+
+
 def lay_out(table: Table, style: str, escape: Callable[[str], str]) -> str:
     aligns = ["left" if k < table.text_columns else "right" for k in range(len(table.headers))]
     rows = [[escape(cell) for cell in row] for row in table.rows]
@@ -54,52 +82,66 @@ def lay_out(table: Table, style: str, escape: Callable[[str], str]) -> str:
     return tabulate(rows, headers, style, disable_numparse=True, colalign=aligns)
 
 
+def _widths(table: Table) -> list[int]:
+    """Of the columns as text, each with the gap after it."""
+    columns = zip([header + "  " for header in table.headers], *table.rows, strict=True)
+    return [2 + max(len(printable(cell)) for cell in column) for column in columns]
+
+
 def fits_screen(table: Table) -> bool:
-    if 3 * len(table.headers) > _WIDTH:
-        return False
-    return max(map(len, lay_out(table, "simple", printable).splitlines())) <= _WIDTH
+    return sum(_widths(table)) - 2 <= screen_width()
+
+
+def _screenfuls(table: Table) -> Iterator[Table]:
+    """Cut a wide table between columns of figures. Each part repeats the columns of text."""
+    widths, texts = _widths(table), range(table.text_columns)
+    parts, room = [[*texts]], screen_width() + 2
+    for k in range(len(texts), len(widths)):
+        is_full = sum(widths[j] for j in [*parts[-1], k]) > room
+        if is_full and len(parts[-1]) > len(texts) and 2 * sum(widths[: len(texts)]) < room:
+            parts.append([*texts])
+        parts[-1].append(k)
+    for part in parts:
+        rows = [[row[k] for k in part] for row in table.rows]
+        yield replace(table, headers=[table.headers[k] for k in part], rows=rows)
 
 
 def as_text(document: Document) -> str:
     """The summary comes last, where a terminal leaves it in view."""
-    blocks = [
-        "\n".join(
-            [
-                printable(table.title),
-                lay_out(table, "simple", printable),
-                *map(wrapped, table.notes),
-            ]
-        )
-        for table in document.tables + document.appendix
-    ]
-    return "\n\n".join([*blocks, "\n".join(map(wrapped, document.summary))]) + "\n"
-
-
-def wrapped(sentence: str) -> str:
-    return textwrap.fill(
-        printable(sentence),
-        _WIDTH,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    parts = []
+    for block in _shown([*document.blocks, *document.details]):
+        if isinstance(block, Table):
+            body = "\n\n".join(lay_out(part, "simple", printable) for part in _screenfuls(block))
+            parts.append([printable(block.title), body, *map(wrapped, block.notes)])
+        elif isinstance(block, Prose):
+            parts.append([printable(block.title), *map(wrapped, block.sentences)])
+    parts.append([*map(wrapped, document.summary)])
+    return "\n\n".join("\n".join(filter(None, part)) for part in parts) + "\n"
 
 
 def as_markdown(document: Document, pictures: Sequence[Picture] = ()) -> str:
-    def blocks(tables: list[Table]) -> Iterator[str]:
-        for table in tables:
-            yield from (f"## {_markdown(table.title)}", lay_out(table, "pipe", _markdown))
-            yield from map(_markdown, table.notes)
+    def parts(blocks: Sequence[Block]) -> Iterator[str]:
+        for block in _shown(blocks, pictures):
+            if isinstance(block, Picture):
+                yield f"![{block.caption}]({block.file_name})"
+            elif isinstance(block, Prose):
+                yield from (f"## {_markdown(block.title)}", _bullets(block.sentences))
+            else:
+                yield from (f"## {_markdown(block.title)}", lay_out(block, "pipe", _markdown))
+                yield from map(_markdown, block.notes)
 
-    parts = [
-        f"# {_markdown(document.title)}",
-        "\n".join(f"- {_markdown(line)}" for line in document.summary),
-        *blocks(document.tables),
-        *["## Plots"] * bool(pictures),
-        *(f"![{picture.caption}]({picture.file_name})" for picture in pictures),
-        *blocks(document.appendix),
-    ]
-    return "\n\n".join(parts) + "\n"
+    folded = [*parts(document.details)]
+    folded = (
+        [f"<details><summary>{document.details_title}</summary>", *folded, "</details>"]
+        if folded
+        else []
+    )
+    opening = f"# {_markdown(document.title)}", _bullets(document.summary)
+    return "\n\n".join([*opening, *parts(document.blocks), *folded]) + "\n"
+
+
+def _bullets(sentences: list[str]) -> str:
+    return "\n".join(f"- {_markdown(line)}" for line in sentences)
 
 
 def _markdown(text: str) -> str:
@@ -111,12 +153,13 @@ def _markdown(text: str) -> str:
 def as_latex(document: Document) -> str:
     """Return a part to \\input into a document. It needs no package."""
     parts = [f"\\section*{{{_latex(document.title)}}}", *map(_latex, document.summary)]
-    for table in document.tables + document.appendix:
-        body = lay_out(table, "latex_raw", _latex)
-        parts += [
-            f"\\subsection*{{{_latex(table.title)}}}\n{{\\footnotesize\n{body}}}",
-            *map(_latex, table.notes),
-        ]
+    for block in _shown([*document.blocks, *document.details]):
+        if isinstance(block, Table):
+            body = lay_out(block, "latex_raw", _latex)
+            parts.append(f"\\subsection*{{{_latex(block.title)}}}\n{{\\footnotesize\n{body}}}")
+            parts += map(_latex, block.notes)
+        elif isinstance(block, Prose):
+            parts += [f"\\subsection*{{{_latex(block.title)}}}", *map(_latex, block.sentences)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -124,63 +167,91 @@ def _latex(text: str) -> str:
     return printable(text).translate(_LATEX)
 
 
+# Every rule is for what lies within the report, which a notebook shows among other things.
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f23; background: #fff;
-       max-width: 62rem; margin: 0 auto; padding: 1rem; overflow-wrap: anywhere; }
-h2 { margin: 2rem 0 .5rem; font-size: 1.2rem; }
-.verdict { background: #f2f6fa; border-left: 5px solid #0072b2; padding: .2rem 1rem; }
-.verdict.failed { background: #fdf0ee; border-color: #c62828; }
-.scroll { overflow-x: auto; }
-table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .7rem; border-bottom: 1px solid #dde1e5; text-align: right;
-         white-space: nowrap; }
-th { border-bottom: 2px solid #8a939b; }
-.text { text-align: left; }
-.facts td + td { white-space: normal; }
-.bad { color: #c62828; font-weight: 600; }
-.note, figcaption { color: #4d565e; font-size: .9rem; margin: .4rem 0; }
-figure { margin: 1.5rem 0; }
-img { max-width: 100%; height: auto; }
-"""
+& { font: 16px/1.5 system-ui, sans-serif; color: #1b1f23; background: #fff;
+    max-width: 60rem; margin: 0 auto; padding: .5rem; overflow-wrap: anywhere; }
+& h1 { font-size: 1.5rem; }
+& h2 { margin: 2rem 0 .5rem; font-size: 1.2rem; }
+& p { margin: .5rem 0; }
+& .verdict { background: #f2f6fa; border-left: 5px solid #56606a; padding: .3rem 1rem; }
+& .verdict p:first-child { font-weight: 600; }
+& .verdict.failed { background: #fdf0ee; border-color: #c62828; }
+& .warning { background: #fff7e0; padding: .3rem .7rem; }
+& .scroll { overflow-x: auto; }
+& table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; }
+& th, & td { padding: .25rem .6rem; border-bottom: 1px solid #dde1e5; text-align: right;
+             white-space: nowrap; }
+& th { border-bottom: 2px solid #8a939b; }
+& .text { text-align: left; }
+& td.text:last-child { white-space: normal; min-width: 9rem; }
+& .bad { color: #c62828; font-weight: 600; }
+& .note, & figcaption { color: #4d565e; font-size: .9rem; margin: .4rem 0; }
+& figure { margin: 1.5rem 0; }
+& img { max-width: 100%; height: auto; }
+& summary { margin: 2rem 0 1rem; font-weight: 600; cursor: pointer; }
+""".replace("&", ".krkgpu")
 
 
 def as_html(document: Document, pictures: Sequence[Picture]) -> str:
-    failed = " failed" * any(line.startswith("FAILED") for line in document.summary)
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        '<link rel="icon" href="data:,">',
-        f"<title>{_text(document.title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
-        f'<h1>{_text(document.title)}</h1>\n<section class="verdict{failed}">',
-        *(f"<p>{_text(line)}</p>" for line in document.summary),
-        "</section>",
-        *(_table(table) for table in document.tables),
-        *["<h2>Plots</h2>"] * bool(pictures),
-        *map(_figure, pictures),
-        *(_table(table, "facts") for table in document.appendix),
+        f'<link rel="icon" href="data:,">\n<title>{_text(document.title)}</title>\n</head>\n<body>',
+        html_fragment(document, pictures),
         "</body>\n</html>\n",
     ]
     # Character references keep the page whole, whatever encoding a shell redirects it in.
     return "\n".join(parts).encode("ascii", "xmlcharrefreplace").decode()
 
 
+def html_fragment(document: Document, pictures: Sequence[Picture]) -> str:
+    failed = " failed" * any(line.startswith(FAILURE) for line in document.summary)
+    folded = [*map(_html_block, _shown(document.details, pictures))]
+    parts = [
+        f'<style>{_STYLE}</style>\n<main class="krkgpu">\n<h1>{_text(document.title)}</h1>',
+        f'<section class="verdict{failed}">\n{_paragraphs(document.summary)}\n</section>',
+        *map(_html_block, _shown(document.blocks, pictures)),
+        *(
+            [f"<details><summary>{document.details_title}</summary>", *folded, "</details>"]
+            if folded
+            else []
+        ),
+        "</main>",
+    ]
+    return "\n".join(parts)
+
+
+def _html_block(block: Table | Prose | Picture) -> str:
+    if isinstance(block, Picture):
+        return _figure(block)
+    body = _table(block) if isinstance(block, Table) else _paragraphs(block.sentences)
+    return f"<h2>{_text(block.title)}</h2>\n{body}"
+
+
+def _paragraphs(sentences: list[str]) -> str:
+    marks = (' class="warning"' * line.startswith(WARNING) for line in sentences)
+    return "\n".join(f"<p{m}>{_text(line)}</p>" for m, line in zip(marks, sentences, strict=True))
+
+
 def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _table(table: Table, kind: str = "figures") -> str:
+def _table(table: Table) -> str:
+    def cell(tag: str, k: int, text: str) -> str:
+        classes = " ".join(["text"] * (k < table.text_columns) + ["bad"] * (text == "FAIL"))
+        content = _text(text)
+        if k == 0 and text in table.links:
+            content = f'<a href="{quote(table.links[text])}">{content}</a>'
+        return f"<{tag}" + f' class="{classes}"' * bool(classes) + f">{content}</{tag}>"
+
     def line(tag: str, cells: list[str]) -> str:
-        classes = (
-            ' class="text"' if k < table.text_columns else ' class="bad"' * (cell == "FAIL")
-            for k, cell in enumerate(cells)
-        )
-        pairs = zip(classes, cells, strict=True)
-        return "<tr>" + "".join(f"<{tag}{c}>{_text(cell)}</{tag}>" for c, cell in pairs) + "</tr>"
+        return "<tr>" + "".join(cell(tag, *each) for each in enumerate(cells)) + "</tr>"
 
     return "\n".join(
         [
-            f'<h2>{_text(table.title)}</h2>\n<div class="scroll"><table class="{kind}">',
-            f"<thead>{line('th', table.headers)}</thead>\n<tbody>",
+            f'<div class="scroll"><table>\n<thead>{line("th", table.headers)}</thead>\n<tbody>',
             *(line("td", row) for row in table.rows),
             "</tbody></table></div>",
             *(f'<p class="note">{_text(note)}</p>' for note in table.notes),

@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from krkgpu.harness.results import OK, Results, Run, baseline_of
+from krkgpu.harness.suite import Suite
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.support.text import inert
 from krkgpu.svm.kernel import LINEAR
@@ -20,15 +21,31 @@ _COLUMNS = (
 
 
 def as_csv(results: Results) -> str:
+    return _sheet(_COLUMNS, _rows(results))
+
+
+def suite_csv(suite: Suite) -> str:
+    rows: list[dict[str, object]] = []
+    for entry in suite.record.workloads:
+        lost = [{"status": entry.state, "reason": entry.problem}]
+        found = _rows(suite.results[entry.name]) if entry.name in suite.results else lost
+        rows += ({**row, "workload": entry.name} for row in found)
+    return _sheet((*_COLUMNS, "workload"), rows)
+
+
+def _sheet(columns: Sequence[str], rows: Iterable[dict[str, object]]) -> str:
     stream = io.StringIO()
-    writer = csv.DictWriter(stream, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer = csv.DictWriter(stream, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
+    writer.writerows({k: inert(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows)
+    return stream.getvalue()
+
+
+def _rows(results: Results) -> Iterator[dict[str, object]]:
     positive = results.data.classes[1] if len(results.data.classes) == 2 else None
     for run in results.runs:
-        row = {"data": results.data.name, "positive": positive, **vars(run)}
-        row |= {"cluster": run.cluster, **(_answer(results, run) if run.status == OK else {})}
-        writer.writerow({k: inert(v) if isinstance(v, str) else v for k, v in row.items()})
-    return stream.getvalue()
+        row = {"data": results.data.name, "positive": positive, **vars(run), "cluster": run.cluster}
+        yield row | (_answer(results, run) if run.status == OK else {})
 
 
 def _answer(results: Results, run: Run) -> dict[str, object]:

@@ -12,8 +12,11 @@ from krkgpu.harness.results import Results, Run
 from krkgpu.harness.verdict import objection
 from krkgpu.report.figures import ABSENT, digits, run_table
 from krkgpu.report.render import Table
+from krkgpu.svm.intervals import Z_95
 
-_Z_95 = 1.96
+# A time under this is mostly overhead and noise, and an exponent needs so many that are not.
+_SHORTEST_SECONDS, _FEWEST_SIZES = 0.2, 3
+_CLEAR_GAIN = 1.2  # Without an interval, a smaller ratio may be noise.
 
 
 def median_seconds(run: Run, phase: str = "search") -> float:
@@ -24,6 +27,11 @@ def median_seconds(run: Run, phase: str = "search") -> float:
 class SpeedUp:
     ratio: float  # Of the medians.
     interval: tuple[float, float] | None
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the faster is surely so."""
+        return self.interval[0] > 1 if self.interval else self.ratio > _CLEAR_GAIN
 
     def __str__(self) -> str:
         within = " ({} to {})".format(*map(digits, self.interval)) if self.interval else ""
@@ -37,7 +45,7 @@ def ratio_interval(slow: list[float], fast: list[float]) -> tuple[float, float] 
     """
     ratios = sorted(a / b for a in slow for b in fast)
     spread = math.sqrt(len(ratios) * (len(slow) + len(fast) + 1) / 12)
-    rank = math.floor(len(ratios) / 2 - _Z_95 * spread)
+    rank = math.floor(len(ratios) / 2 - Z_95 * spread)
     return (ratios[rank - 1], ratios[-rank]) if rank >= 1 else None
 
 
@@ -53,12 +61,12 @@ def speed_up(results: Results, run: Run, other: Run) -> SpeedUp | str:
 
 # A backend, the one that it is set against, and what differs between them.
 _PAIRS = (
-    ("cuml", "sklearn", "hardware"),
-    ("cuml-f32", "sklearn", "hardware, in float32"),
-    ("batch-gpu", "batch-cpu", "hardware"),
-    ("batch-cpu", "sklearn", "method"),
-    ("batch-gpu", "cuml", "method"),
-    ("batch-gpu", "sklearn", "hardware and method"),
+    ("cuml", "sklearn", "a library on the GPU against one on the CPU"),
+    ("cuml-f32", "sklearn", "the same, with the GPU in float32"),
+    ("batch-gpu", "batch-cpu", "our solver on the GPU against the CPU"),
+    ("batch-cpu", "sklearn", "another solver on the same CPU"),
+    ("batch-gpu", "cuml", "another solver on the same GPU"),
+    ("batch-gpu", "sklearn", "another solver, and a GPU"),
 )
 
 
@@ -75,7 +83,9 @@ def gains(results: Results) -> Table:
         (run, [other.backend, kind, str(speed_up(results, run, other))])
         for run, other, kind in named_pairs(results.finished())
     )
-    return run_table(results, "Gains", ["Against", "Gain from", "Speed-up"], rows, text_columns=2)
+    return run_table(
+        results, "Gains", ["Against", "What differs", "Speed-up"], rows, text_columns=2
+    )
 
 
 def seconds_by_size(results: Results) -> dict[str, dict[int, float]]:
@@ -91,9 +101,14 @@ def seconds_by_size(results: Results) -> dict[str, dict[int, float]]:
     }
 
 
+def long_enough(seconds: dict[int, float]) -> dict[int, float]:
+    return {size: time for size, time in seconds.items() if time >= _SHORTEST_SECONDS}
+
+
 def growth_exponent(seconds: dict[int, float]) -> float | None:
-    """Return the least-squares slope of log time against log rows."""
-    if len(seconds) < 2:
+    """Return the least-squares slope of log time against log rows, if the times can bear one."""
+    seconds = long_enough(seconds)
+    if len(seconds) < _FEWEST_SIZES or max(seconds) < 2 * min(seconds):
         return None
     return statistics.linear_regression(
         [*map(math.log, seconds)], [*map(math.log, seconds.values())]
@@ -126,7 +141,12 @@ def growth(results: Results) -> Table:
     rows = []
     for backend, seconds in times.items():
         exponent = growth_exponent(seconds)
-        sizes = f"{min(seconds):,} to {max(seconds):,}"
-        rows.append([backend, sizes, ABSENT if exponent is None else f"{exponent:.2f}"])
-    notes = ["The search time grows as the rows to this power.", *overtakings(times)]
+        used = seconds if exponent is None else long_enough(seconds)
+        sizes = f"{min(used):,} to {max(used):,}"
+        rows.append([backend, sizes, ABSENT if exponent is None else f"{exponent:.1f}"])
+    note = (
+        f"The search time grows as the rows to this power. It is given only from {_FEWEST_SIZES} "
+        f"sizes on that each take {_SHORTEST_SECONDS:g} s or more, and span a factor of two."
+    )
+    notes = [note, *overtakings(times)]
     return Table("Growth", ["Backend", "Rows", "Exponent"], rows, 1, notes)

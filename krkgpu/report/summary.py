@@ -1,69 +1,121 @@
-"""The few sentences that a report opens with, and which tables follow them."""
+"""A report's sentences: what to use here, what was measured, and what model came of it."""
 
-import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
 
-from krkgpu.backends.registry import CARDS_USED, listing
-from krkgpu.harness.results import DataSummary, Results, Run, baseline_of
-from krkgpu.harness.settings import as_options, in_words
+from krkgpu.backends.registry import BACKENDS, CARDS_USED, listing
+from krkgpu.harness.results import FAILED, OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.harness.split import kernel_of
-from krkgpu.harness.verdict import failures
-from krkgpu.report.figures import area, digits, kernel_in_words, parameters_of, percent
-from krkgpu.report.render import Document, Table
-from krkgpu.report.speed import SpeedUp, gains, growth, median_seconds, named_pairs, speed_up
-from krkgpu.report.tables import (
-    answer_tables,
-    certificate_table,
-    inexact_cells,
-    parity_table,
-    phases,
-    spread,
-    test_metrics,
-    time_table,
-    winners,
+from krkgpu.harness.verdict import failures, objection
+from krkgpu.report.figures import (
+    accuracy_within,
+    auc_within,
+    digits,
+    kernel_in_words,
+    parameters_of,
+    percent,
 )
+from krkgpu.report.render import FAILURE, WARNING
+from krkgpu.report.speed import SpeedUp, median_seconds, named_pairs, speed_up
+from krkgpu.report.tables import OPTIMISTIC
 from krkgpu.support.text import counted
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.search import cell_at, edges_reached
 
 
 def summary(results: Results) -> list[str]:
-    runs = results.finished(results.main_split)
-    failed = [f"FAILED: {line}." for line in failures(results)]
+    """Answer the question "what should I use here?", failures first."""
+    lines = [f"{FAILURE}{line}." for line in failures(results)]
     compared = results.finished(results.compared_split)
-    where = "" if compared == runs else f" at {compared[0].train_size:,} rows"
-    speeds = [line + where + "." for line in _speed_lines(results, compared)] if runs else []
-    # What most readers came for is cuML against scikit-learn; after that, failures come first.
-    opening = int({"cuml", "sklearn"} <= {run.backend for run in compared})
-    lines = speeds[:opening] + failed + speeds[opening:]
-    if runs:
-        if results.parity and results.parity.passed:
-            wherever = " wherever two finished" * bool(where)
-            lines.append(
-                f"Parity passed{wherever}: the backends gave the same answer, within every limit."
-            )
-        lines += _explained_lines(results)
-        if results.no_model:
-            lines.append(f"No model is saved: {results.no_model}.")
+    if compared:
+        where = f" at {compared[0].train_size:,} rows" * (len(results.settings.train_sizes) > 1)
+        lines += [f"{line}{where}." for line in _advice(results, compared)]
+        lines += [f"{line}{where}." for line in _speed_lines(results, compared)]
+    if results.parity and results.parity.passed:
+        wherever = " wherever two finished" * (results.compared_split != results.main_split)
+        lines.append(
+            f"Parity passed{wherever}: the backends gave the same answer, within every limit."
+        )
+    return [*lines, *_explained_lines(results), *measured_lines([results]), *absences([results])]
+
+
+def _advice(results: Results, runs: list[Run]) -> list[str]:
+    sound = sorted((run for run in runs if not objection(results, run)), key=median_seconds)
+    if len(runs) == 1:
+        time = "over an interrupted run" if runs[0].resumed else "with no other backend to compare"
+        return [f"{runs[0].backend} searched in {digits(median_seconds(runs[0]))} s, {time}"]
+    if len(sound) < 2:
+        is_proved = sound and any(c.failed_checks for c in results.comparisons)
+        return [f"Of these, only {sound[0].backend} can be trusted here"] if is_proved else []
+    gain = speed_up(results, *sound[:2])
+    if isinstance(gain, SpeedUp) and not gain.is_clear:
+        return [f"Use {sound[0].backend} or {sound[1].backend} here: they are about equally fast"]
+    return [f"Use {sound[0].backend} here: it is the fastest that gave the right answer"]
+
+
+def measured_lines(every: Sequence[Results]) -> list[str]:
+    """Say on what hardware the times were taken, and how many stand behind each."""
+    runs, execution = [run for results in every for run in results.finished()], every[0].execution
+    cards = dict.fromkeys(run.environment["gpu"] for run in runs if "gpu" in run.environment)
+    clusters = dict.fromkeys(
+        f"a Dask cluster of {run.cluster}"
+        + f" ({run.environment.get(CARDS_USED)} cards used)" * (CARDS_USED in run.environment)
+        for run in runs
+        if run.cluster
+    )
+    hosts = (f"{counted(r.execution.jobs, 'thread')} of {r.machine['processor']}" for r in every)
+    places = [*clusters] or [*dict.fromkeys(hosts), *(f"the GPU {card}" for card in cards)]
+    hardware = f"Measured on {', and on '.join(places)}."
+    if not cards:
+        plug_in = any(run.backend not in BACKENDS for run in runs)
+        hardware += f" No GPU was measured{', unless a plug-in uses one' * plug_in}."
+    samples = "Each time is one sample, after a warm-up; --repeats shows their spread."
+    if execution.repeats > 1:
+        samples = f"Each time is the median of {execution.repeats} samples, taken in turns."
+        if any(results.parity for results in every):
+            samples += " From four on, a speed-up has its 95% interval in brackets."
+    return [hardware, samples]
+
+
+def absences(every: Sequence[Results]) -> list[str]:
+    """Say once why each backend was skipped or timed out. A failure has a line of its own."""
+    names: dict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
+    for results in every:
+        several = len(results.settings.train_sizes) > 1
+        for run in results.runs:
+            is_asked = run.status == SKIPPED and run.backend in results.execution.backends
+            if run.status not in (OK, FAILED) and not is_asked:
+                where = f" at {run.train_size:,} rows" * (several and run.status != SKIPPED)
+                names[run.status.replace("_", " ") + where, run.reason][run.backend] = None
+    return [f"{' and '.join(each)} {what}: {why}." for (what, why), each in names.items()]
+
+
+def model_lines(results: Results) -> list[str]:
+    """The warnings about the data stand right beside the figures."""
+    lines = []
+    if results.finished():
         shown = shown_run(results)
-        lines += [answer_line(shown), *_edge_lines(shown)]
-    lines += [
+        lines += [_setting_line(results, shown), f"{_choice(shown)} {_figures(shown)}"]
+    lines += [f"{WARNING}{warning}." for warning in results.warnings]
+    lines += _edge_lines(shown_run(results)) if results.finished() else []
+    lines += [f"No model is saved: {results.no_model}."] * bool(results.no_model)
+    return lines + [
         f"{run.backend}: {counted(run.unconverged, 'fit')} did not converge."
         for run in results.finished()
         if run.unconverged and not listing(run.backend).ours
     ]
-    return [*lines, _setting_line(results)]
 
 
 def _explained_lines(results: Results) -> list[str]:
     passed = [c for c in results.comparisons if not c.failed_checks]
     cells = {(c.seed, c.train_size, cell) for c in passed for cell in c.explained}
-    where = [counted(len(cells), "cell")] * bool(cells)
+    where = [f"{counted(len(cells), 'cell')} of the grid"] * bool(cells)
     where += ["the refit"] * any(c.refit_explained for c in passed)
     if not where:
         return []
     why = "the answer is not unique there"
     if any(c.inexact for c in passed):
-        why += ", or scikit-learn's cache in float32 makes it inexact"
+        why += ", or scikit-learn's rounding to float32 moves it"
     return [
         f"In {' and '.join(where)} the backends differ, but each was checked and is right: {why}."
     ]
@@ -75,18 +127,26 @@ def shown_run(results: Results) -> Run:
     return next((run for run in runs if run.backend == results.model_backend), baseline_of(runs))
 
 
-def answer_line(run: Run) -> str:
-    assert run.best and run.figures
-    cell = cell_at(run.best.point, Kernel(1.0, run.kernel))
-    mean = "mean " * bool(run.figures.by_class)
+def winner_of(run: Run) -> str:
+    return parameters_of(*cell_at(run.stages[-1].best.point, Kernel(1.0, run.kernel)))
+
+
+def _choice(run: Run) -> str:
     vectors = (
         "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
     )
+    return f"{run.backend} chose {winner_of(run)}{vectors}."
+
+
+def _figures(run: Run) -> str:
+    figures = run.figures
+    mean, rows = "mean " * bool(figures.by_class), figures.rows
     return (
-        f"{run.backend} chose {parameters_of(*cell)}{vectors}."
-        f" Test accuracy {percent(run.figures.accuracy)} "
-        f"(majority guess {percent(run.figures.majority_accuracy)}), {mean}AUC {area(run.figures.auc)}, "
-        f"{mean}EER {percent(run.figures.eer)}."
+        f"{'Test' if run.test else 'Cross-validated'} accuracy {accuracy_within(figures)}, "
+        f"{mean}AUC {auc_within(figures)}, {mean}EER {percent(figures.eer, rows)}: from "
+        f"{counted(rows, 'row')}, with 95% intervals"
+        + f", and {OPTIMISTIC}" * (not run.test)
+        + f". Always guessing the commonest class gives {percent(figures.majority_accuracy, rows)}."
     )
 
 
@@ -119,62 +179,10 @@ def _edge_lines(run: Run) -> list[str]:
     ]
 
 
-def _setting_line(results: Results) -> str:
-    (seed, rows), execution = results.main_split, results.execution
-    runs = results.finished(results.main_split)
-    work = f", {counted(runs[0].cells, 'cell')} by {results.settings.folds} folds" if runs else ""
-    cards = dict.fromkeys(run.environment["gpu"] for run in runs if "gpu" in run.environment)
-    clusters = dict.fromkeys(
-        f"On a Dask cluster: {run.cluster}"
-        + f" ({run.environment.get(CARDS_USED)} cards used)" * (CARDS_USED in run.environment)
-        for run in runs
-        if run.cluster
+def _setting_line(results: Results, run: Run) -> str:
+    kind = "value" if run.kernel == LINEAR else "setting"
+    return (
+        f"Searched {counted(run.cells, kind)} of C{' and gamma' * (run.kernel != LINEAR)}"
+        f"{kernel_in_words(kernel_of(results.settings))} on {results.settings.folds} folds of "
+        f"{run.train_size:,} rows, seed {run.seed}."
     )
-    here = f"{counted(execution.jobs, 'job')} on {results.machine['processor']}"
-    hardware = "; ".join([*clusters] or [here, *cards])
-    work += kernel_in_words(kernel_of(results.settings))
-    return f"{results.data.name}, seed {seed}, {rows:,} training rows{work}. {hardware}."
-
-
-def compose(results: Results) -> Document:
-    tables = [
-        time_table(results),
-        gains(results),
-        growth(results),
-        winners(results),
-        test_metrics(results),
-        *(answer_tables(results, shown_run(results)) if results.finished() else []),
-        parity_table(results),
-        certificate_table(results),
-        inexact_cells(results),
-        phases(results),
-        spread(results),
-    ]
-    facts = [[*fact] for fact in environment_facts(results).items()]
-    return Document(
-        f"krkgpu {results.execution.command}: {results.data.name}",
-        summary(results),
-        [table for table in tables if table.rows],
-        [Table("Environment and settings", ["Name", "Value"], facts, 2)],
-    )
-
-
-def environment_facts(results: Results) -> dict[str, str]:
-    facts = {"krkgpu": results.version, "created": results.created, **results.machine}
-    for run in results.runs:
-        facts |= run.environment
-    for name, data in (("data", results.data), ("test data", results.test_data)):
-        if data:
-            facts |= {name: _data_line(data), f"{name} SHA-256": data.sha256}
-    reading = dataclasses.asdict(results.reading)
-    facts |= {
-        f"--{k.replace('_', '-')}": in_words(v) for k, v in reading.items() if v or v is False
-    }
-    return facts | as_options(results.settings) | as_options(results.execution)
-
-
-def _data_line(data: DataSummary) -> str:
-    classes = f"{len(data.classes)} classes"
-    if data.positives is not None:
-        classes = f"{data.positives:,} of class {data.classes[1]}"
-    return f"{data.name}: {data.rows:,} rows, {data.features:,} features, {classes}"

@@ -1,29 +1,26 @@
-"""The tables of a benchmark: times, answers, evidence and the spread over seeds."""
+"""The tables of a benchmark: times, answers and the spread over seeds."""
 
-import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from krkgpu.backends.registry import REFEREE, listing
-from krkgpu.harness.results import OK, SKIPPED, Check, Comparison, Results, Run, baseline_of
+from krkgpu.harness.results import OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.report.figures import (
     ABSENT,
+    accuracy_within,
     area,
+    auc_within,
     digits,
     gamma_cells,
     megabytes,
     parameter,
     percent,
     run_table,
+    which_rows,
     whole,
 )
 from krkgpu.report.render import Table, fits_screen
 from krkgpu.report.speed import median_seconds, speed_up
-from krkgpu.support.arrays import Ints
-from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
 from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.metrics import Evaluation
 
@@ -31,21 +28,12 @@ _PHASES = ("import", "compile", "coarse", "fine", "refit", "evaluate")
 
 
 def time_table(results: Results) -> Table:
-    repeats = results.execution.repeats
-    headers = ["Status", "Search (s)", *["Range (s)"] * (repeats > 1), "Fits/s"]
+    headers = ["Status", "Search (s)", *["Range (s)"] * (results.execution.repeats > 1), "Fits/s"]
     headers += ["Speed-up"] * bool(results.parity)
-    shown = [r for r in results.runs if r.status != SKIPPED or r.split == results.runs[0].split]
+    shown = [run for run in results.runs if run.status != SKIPPED]
     rows = [(run, _time_cells(results, run, len(headers))) for run in shown]
-    if repeats == 1:
-        note = "Warm wall time, from one sample, so its spread is unknown; see --repeats."
-    else:
-        note = f"Warm wall time: the median and the range of {repeats} interleaved samples."
-    if repeats > 1 and results.parity:
-        note += " Speed-ups have a 95% interval from four samples on."
-    notes = [note, *absences(results)]
-    if any(run.resumed for run in results.runs):
-        notes.append("A resumed time is a sum over an interrupted run, and gives no speed-up.")
-    return run_table(results, "Time", headers, rows, notes, text_columns=1)
+    notes = ["A resumed time is a sum over an interrupted run, and gives no speed-up."]
+    return run_table(results, "Time", headers, rows, notes * any(r.resumed for r in shown), 1)
 
 
 def _time_cells(results: Results, run: Run, width: int) -> list[str]:
@@ -85,10 +73,15 @@ def phases(results: Results) -> Table:
 
 
 TEST_HEADERS = ["Accuracy", "Majority guess", "Precision", "Recall", "AUC", "EER"]
+INTERVALS_NOTE = "In brackets are 95% intervals, over other draws of as many rows."
+OPTIMISTIC = "optimistic, since the same rows chose C and gamma"
 
 
 def winners(results: Results) -> Table:
-    scoring, weighted = results.settings.scoring, bool(results.reading.weight)
+    scoring, weighted = (
+        results.settings.scoring,
+        any(run.figures.weighted for run in results.finished()),
+    )
     headers = ["C", "gamma", "log2 C", "log2 gamma", "CV correct", "CV accuracy"]
     headers += [f"CV {'weighted ' * weighted}{scoring}"] * (scoring != "accuracy" or weighted) + [
         "Support vectors"
@@ -103,15 +96,17 @@ def _winner_cells(run: Run) -> list[str]:
     gamma, log2_gamma = gamma_cells(run, best)
     return [
         *(parameter(best.log2_c), gamma, f"{best.log2_c:g}", log2_gamma),
-        *(whole(best.correct), percent(best.correct / run.train_size)),
-        *([] if best.score is None else [area(best.score)]),
+        *(whole(best.correct), percent(best.correct / run.train_size, run.train_size)),
+        *([] if best.score is None else [area(best.score, run.train_size)]),
         whole(run.support_vectors),
     ]
 
 
 def test_cells(test: Evaluation) -> list[str]:
-    rates = (test.accuracy, test.majority_accuracy, test.precision, test.recall)
-    return [*map(percent, rates), area(test.auc), percent(test.eer)]
+    rates = (
+        percent(rate, test.rows) for rate in (test.majority_accuracy, test.precision, test.recall)
+    )
+    return [accuracy_within(test), *rates, auc_within(test), percent(test.eer, test.rows)]
 
 
 def means_note(test: Evaluation) -> list[str]:
@@ -121,7 +116,7 @@ def means_note(test: Evaluation) -> list[str]:
     present = sum(each.recall is not None for each in test.by_class)
     untrained = present > sum(each.auc is not None for each in test.by_class)
     return [
-        f"Precision, recall, AUC and EER are means over the {present} classes that the test rows "
+        f"Precision, recall, AUC and EER are means over the {present} classes that the rows "
         "have, each against the rest."
         + " A class that did not train has no AUC or EER."
         * untrained,
@@ -129,46 +124,50 @@ def means_note(test: Evaluation) -> list[str]:
     ]
 
 
-def test_metrics(results: Results) -> Table:
-    tests = [(run, run.figures) for run in results.finished() if run.figures]
-    notes = [
-        note for run, test in tests if run.split == results.main_split for note in means_note(test)
-    ]
-    rows = ((run, test_cells(test)) for run, test in tests)
-    return run_table(results, "Test rows", TEST_HEADERS, rows, list(dict.fromkeys(notes)))
+def test_metrics(results: Results) -> list[Table]:
+    """Return a table of the runs with test rows, and one of those in which every row trains."""
+    tables = []
+    for title, has_test in (("Test rows", True), (f"Cross-validated ({OPTIMISTIC})", False)):
+        runs = [run for run in results.finished() if bool(run.test) == has_test]
+        notes = [INTERVALS_NOTE, *(means_note(runs[-1].figures) if runs else [])]
+        rows = ((run, test_cells(run.figures)) for run in runs)
+        tables.append(run_table(results, title, TEST_HEADERS, rows, notes))
+    return tables
 
 
 def class_table(test: Evaluation, classes: Sequence[str]) -> Table:
+    counts = test.matrix.sum(axis=1).tolist()
     rows = [
         [
             name,
-            whole(count),
-            percent(each.precision),
-            percent(each.recall),
-            area(each.auc),
-            percent(each.eer),
+            whole(n),
+            percent(one.precision, n),
+            percent(one.recall, n),
+            area(one.auc, n),
+            percent(one.eer, n),
         ]
-        for name, count, each in zip(
-            classes, test.matrix.sum(axis=1).tolist(), test.by_class or [], strict=False
-        )
+        for name, n, one in zip(classes, counts, test.by_class or [], strict=False)
     ]
-    return Table("Each class", ["Class", "Test rows", *TEST_HEADERS[2:]], rows)
+    return Table("Each class", ["Class", "Rows", *TEST_HEADERS[2:]], rows)
 
 
 def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
     """Of two classes it has rates too. Of more it has no rows where it would not fit a screen."""
     if len(classes) == 2:
-        called = classes[::-1]
-        headers = [f"{what} {name}" for what in ("Called", "Rate") for name in called]
+        called, marks = classes[::-1], (("TP", "FN"), ("FP", "TN"))
         rows = [
-            [
-                name,
-                *map(whole, counts),
-                *(percent(n / sum(counts) if any(counts) else None) for n in counts),
-            ]
-            for name, counts in zip(called, test.matrix[::-1, ::-1].tolist(), strict=True)
+            [name, *(_marked(*each, sum(counts)) for each in zip(line, counts, strict=True))]
+            for name, line, counts in zip(
+                called, marks, test.matrix[::-1, ::-1].tolist(), strict=True
+            )
         ]
-        return Table("Confusion matrix", ["True class", *headers], rows)
+        notes = []
+        if test.eer_threshold is not None:
+            notes.append(
+                f"The threshold is 0; at {test.eer_threshold:.4g} the two error rates are equal (the EER)."
+            )
+        headers = ["True class", *(f"Called {name}" for name in called)]
+        return Table("Confusion matrix", headers, rows, notes=notes)
     rows = [
         [name, *map(whole, counts)]
         for name, counts in zip(classes, test.matrix.tolist(), strict=True)
@@ -177,132 +176,30 @@ def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
     return table if fits_screen(table) else replace(table, rows=[])
 
 
+def _marked(mark: str, count: int, of: int) -> str:
+    return f"{mark} {count:,}" + (f" ({percent(count / of, of)})" if of else "")
+
+
 def answer_tables(results: Results, shown: Run) -> list[Table]:
-    """With two classes each backend has its matrix; with more, the run that is shown stands
-    alone."""
-    classes, runs = results.data.classes, results.finished(results.main_split)
-    assert shown.figures
-    matrix = confusion_table(shown.figures, classes)
-    if len(classes) > 2:
-        notes = (
-            []
-            if matrix.rows
-            else ["The confusion matrix is too wide for a table: see confusion.png."]
-        )
-        tables = replace(class_table(shown.figures, classes), notes=notes), matrix
-        return [replace(table, title=f"{table.title}, on {shown.backend}") for table in tables]
-    rows = (
-        (run, row)
-        for run in runs
-        if run.figures
-        for row in confusion_table(run.figures, classes).rows
+    matrix = confusion_table(shown.figures, results.data.classes)
+    notes = (
+        [] if matrix.rows else ["The confusion matrix is too wide for a table: see confusion.png."]
     )
-    return [run_table(results, matrix.title, matrix.headers, rows, text_columns=1)]
+    tables = replace(class_table(shown.figures, results.data.classes), notes=notes), matrix
+    where = f"{shown.backend} on the {which_rows(shown)}"
+    return [replace(table, title=f"{table.title}: {where}") for table in tables]
 
 
-_MEANINGS = {
-    "every cell": "largest difference",
-    "all cells": "mean difference",
-    "winner": "shortfall in the baseline's table",
-    "test rows": "predictions that differ",
-    "test counts": "change in the confusion matrix",
-    "winner's cell": "solved again",
-    "scores": "against its coefficients",
-    "AUC": "difference",
-    "EER": "difference",
-}
-
-
-def check_cells(check: Check) -> list[str]:
-    meaning = f": {_MEANINGS[check.name]}" if check.name in _MEANINGS else ""
-    unit = f" ({check.unit})" if check.unit else ""
-    result = "pass" if check.passed else "FAIL"
-    return [check.name + meaning + unit, f"{check.value:.3g}", f"{check.limit:.3g}", result]
-
-
-def parity_table(results: Results) -> Table:
-    rows: list[tuple[Run | Comparison, list[str]]] = [
-        (c, [c.baseline, *check_cells(check)]) for c in results.comparisons for check in c.checks
-    ]
-    rows += [(r, [REFEREE, *check_cells(r.cross_check)]) for r in results.runs if r.cross_check]
-    wrong_scores = [(r, r.score_check) for r in results.runs if r.score_check]
-    rows += [(r, ["itself", *check_cells(check)]) for r, check in wrong_scores if not check.passed]
-    headers = ["Against", "Check", "Figure", "Limit", "Result"]
-    notes = ["Test rows, AUC and EER are compared with both refitted at the baseline's winner."]
-    return run_table(results, "Parity", headers, rows, notes * bool(results.parity), text_columns=2)
-
-
-def certificate_table(results: Results) -> Table:
-    tol = results.settings.tol
-    notes = [
-        f"A fit is exact when its violation, recomputed in float64, is at most "
-        f"{TOLERANCE_MARGIN * tol:.3g} and its infeasibility at most {INFEASIBILITY_LIMIT:g}. "
-        "Only the batch backends are failed on this."
-    ]
-    headers = ["Fits checked", "Inexact", "Largest KKT violation", "Infeasibility", "Result"]
-    rows = ((run, _certificate_cells(run)) for run in results.finished())
-    return run_table(results, "Certificate", headers, rows, notes)
-
-
-def _certificate_cells(run: Run) -> list[str]:
-    found = run.certificate
-    if found is None:
-        return ["0", ABSENT, ABSENT, ABSENT, "not available"]
-    good, bad = ("pass", "FAIL") if listing(run.backend).ours else ("exact", "inexact")
-    return [
-        *(whole(found.fits), whole(found.inexact_fits)),
-        *(
-            f"{run.max_kkt_violation or (math.nan if found.inexact_fits else 0):.3g}",
-            f"{found.max_infeasibility:.1e}",
-        ),
-        bad if found.inexact_fits else good,
-    ]
-
-
-def inexact_cells(results: Results) -> Table:
-    """With --certify, say where in each stage a backend misses the tolerance."""
-    limit, rows = TOLERANCE_MARGIN * results.settings.tol, []
-    for run in results.finished():
-        for stage in run.stages:
-            table = (
-                run.certificate.violations.get(stage.name, [[0.0]]) if run.certificate else [[0.0]]
-            )
-            i, j = np.nonzero(~(np.array(table) <= limit))
-            if len(i):
-                spans = _span(stage.log2_c, i), _span(stage.log2_gamma, j)
-                counts = f"{len(i)} of {len(stage.points)}"
-                rows.append((run, [stage.name, counts, *spans, f"{np.max(table):.3g}"]))
-    headers = ["Stage", "Cells", "log2 C", "log2 gamma", "Largest KKT violation"]
-    return run_table(results, "Where fits are inexact", headers, rows, text_columns=1)
-
-
-def _span(axis: list[float], places: Ints) -> str:
-    return " to ".join(dict.fromkeys(f"{axis[k]:g}" for k in (places.min(), places.max())))
-
-
-def absences(results: Results) -> list[str]:
-    """Say why each backend without an answer has none."""
-    several = len({run.split for run in results.runs}) > 1
-    lines = (
-        f"{run.backend} {run.status.replace('_', ' ')}"
-        + (f" at {run.train_size:,} rows" if several and run.status != "skipped" else "")
-        + f": {run.reason}"
-        for run in results.runs
-        if run.status != OK
-    )
-    return list(dict.fromkeys(lines))
-
-
-_FIGURES: dict[str, tuple[Callable[[Run], float | None], Callable[[float], str]]] = {
+_FIGURES: dict[str, tuple[Callable[[Run], float | None], Callable[[float, int], str]]] = {
     "log2 C": (lambda run: run.stages[-1].best.log2_c, "{:.3g}".format),
     "log2 gamma": (
         lambda run: None if run.kernel == LINEAR else run.stages[-1].best.log2_gamma,
         "{:.3g}".format,
     ),
-    "Accuracy": (lambda run: run.figures.accuracy if run.figures else None, percent),
-    "Majority guess": (lambda run: run.figures.majority_accuracy if run.figures else None, percent),
-    "AUC": (lambda run: run.figures.auc if run.figures else None, area),
-    "EER": (lambda run: run.figures.eer if run.figures else None, percent),
+    "Accuracy": (lambda run: run.figures.accuracy, percent),
+    "Majority guess": (lambda run: run.figures.majority_accuracy, percent),
+    "AUC": (lambda run: run.figures.auc, area),
+    "EER": (lambda run: run.figures.eer, percent),
 }
 
 
@@ -310,17 +207,13 @@ def spread(results: Results) -> Table:
     groups: dict[tuple[str, int], list[Run]] = {}
     for run in results.finished():
         groups.setdefault((run.backend, run.train_size), []).append(run)
-    rows = []
+    rows, measures = [], (min, statistics.median, max, statistics.stdev)
     for (backend, size), runs in groups.items():
         for name, (figure, write) in _FIGURES.items():
             values = [value for run in runs if (value := figure(run)) is not None]
             if len(values) > 1:
-                summary = (
-                    min(values),
-                    statistics.median(values),
-                    max(values),
-                    statistics.stdev(values),
-                )
-                rows.append([backend, f"{size:,}", name, str(len(values)), *map(write, summary)])
-    headers = ["Backend", "Rows", "Figure", "Seeds", "Least", "Median", "Greatest", "Std. dev."]
-    return Table("Spread over seeds", headers, rows, 3)
+                cells = [write(measure(values), runs[0].figures.rows) for measure in measures]
+                rows.append([backend, f"{size:,}", name, *cells])
+    headers = ["Backend", "Rows", "Figure", "Least", "Median", "Greatest", "Std. dev."]
+    notes = [f"Of up to {len(results.settings.seeds)} seeds."]
+    return Table("Spread over seeds", headers, rows, 3, notes)

@@ -52,10 +52,9 @@ def stored_values(x: Rows) -> Floats:
 
 def places_of(x: Rows, found: Mask) -> tuple[Ints, Ints]:
     """Return the row and the column of each of the `stored_values` that is marked."""
-    if not is_sparse(x):
-        rows, columns = np.nonzero(found)
-        return rows, columns
     places = np.flatnonzero(found)
+    if not is_sparse(x):
+        return places // max(x.shape[1], 1), places % max(x.shape[1], 1)
     return np.searchsorted(x.indptr, places, "right") - 1, x.indices[places]
 
 

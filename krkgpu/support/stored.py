@@ -3,13 +3,16 @@
 Their field names are the stored formats. Unknown fields are ignored; absent ones take defaults.
 """
 
+import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import msgspec
 
-from krkgpu.support.errors import InputError
+from krkgpu.support.errors import InputError, describe
+from krkgpu.support.files import write_text
 
 T = TypeVar("T")
 
@@ -46,3 +49,23 @@ def require_known_format(path: Path, text: bytes | str, newest: int) -> None:
         raise InputError(
             f"{path} has format {found}, and this krkgpu reads up to {newest}; upgrade krkgpu"
         )
+
+
+def save_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(json.loads(to_json(value)), indent=1) + "\n")
+
+
+def load_json(
+    path: Path, kind: type[T], newest: int, check: Callable[[T], None] | None = None
+) -> T:
+    """Read a file that has a format. `check` may find it damaged, by raising any such error."""
+    try:
+        require_known_format(path, text := path.read_text("utf-8-sig"), newest)
+        value = from_json(text, kind)
+        if check:
+            check(value)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise InputError(f"{path} is damaged ({describe(error)})") from error
+    return value

@@ -1,11 +1,14 @@
-"""Showing text that came from a user."""
+"""Showing text, which may have come from a user."""
 
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import textwrap
 from collections.abc import Sequence
 
+_LEAST_WIDTH, _MOST_WIDTH = 80, 100
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?|[-+]")
 
 
@@ -33,3 +36,18 @@ def listed(items: Sequence[str], most: int = 20) -> str:
 def command_line(words: Sequence[str]) -> str:
     """Quote words for this system's shell."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def screen_width() -> int:
+    columns = shutil.get_terminal_size((_LEAST_WIDTH, 0)).columns
+    return min(max(columns, _LEAST_WIDTH), _MOST_WIDTH)
+
+
+def wrapped(sentence: str) -> str:
+    return textwrap.fill(
+        printable(sentence),
+        screen_width(),
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -115,6 +115,7 @@ class Evaluation:
     by_class: list[ClassFigures] | None = None
     weighted: bool = False  # Whether the rates are. Counts are always of rows.
     eer_threshold: float | None = None  # For two classes.
+    effective_share: float = 1.0  # Kish's: unequal weights make the rows worth this share of them.
 
     @property
     def matrix(self) -> Ints:
@@ -169,7 +170,9 @@ def evaluate(
             confusion=counts.tolist(),
             by_class=each,
         )
-    figures = replace(figures, weighted=weights is not None)
+    if weights is not None:
+        share = float(weights.sum()) ** 2 / float((weights * weights).sum()) / len(weights)
+        figures = replace(figures, weighted=True, effective_share=share)
     return figures, [_curves(curve, binary) if curve else None for curve in curves]
 
 

@@ -1,0 +1,138 @@
+"""`suite`, and `report`, `compare` and `--resume` on its folders."""
+
+import csv
+import json
+import shutil
+import statistics
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from krkgpu.data.generated import generated
+from krkgpu.harness.results import DataSummary
+from krkgpu.harness.workloads import standard_workloads
+from tests.support import SMALL, stored
+
+SUITE = """
+log2c = [0, 4, 4]
+log2g = "-3,-1,2"
+no-refine = true
+
+[[workload]]
+train-size = 300
+
+[[workload]]
+data = "late data.csv"
+
+[[workload]]
+name = "xor"
+data = "xor.csv"
+train_size = 0.5
+drop = [3]
+"""
+BACKENDS = ["--backends", "batch-cpu,sklearn"]
+
+
+def write_rows(path):
+    np.savetxt(path, np.column_stack(generated("xor", 200, 3)), "%.4f", ",")
+
+
+@pytest.fixture(scope="module")
+def first(cli, tmp_path_factory):
+    """A suite of which one file is missing."""
+    home = tmp_path_factory.mktemp("suite")
+    (home / "mine.toml").write_text("\ufeff" + SUITE, "utf-8")
+    write_rows(home / "xor.csv")
+    return home, cli("suite", home / "mine.toml", *BACKENDS, "--out", home / "out")
+
+
+def test_a_failed_workload_is_shown_and_stops_no_other(cli, first):
+    home, outcome = first
+    assert outcome.status == 1 and "error: late-data: " in outcome.err
+    ratios = []
+    for name in ("krk", "xor"):
+        ours, theirs = (run["seconds"]["search"][0] for run in stored(home / "out" / name)["runs"])
+        ratios.append(theirs / ours)
+    rows = {line[:14].strip(): line.split() for line in outcome.out.splitlines()}
+    for name, expected in (
+        ("Geometric mean", statistics.geometric_mean(ratios)),
+        ("Worst case", min(ratios)),
+    ):
+        assert float(rows[name][-1].rstrip("x")) == pytest.approx(expected, rel=0.01)
+    assert rows["late-data"][-1] == "FAIL" and rows["xor"][-1] == "pass"
+    assert "2 of 3 workloads" in outcome.words and "No GPU was measured" in outcome.words
+    page = (home / "out" / "report.html").read_text("utf-8")
+    assert 'href="xor/report.html"' in page and page.count("<img") == 1
+    assert stored(home / "out" / "xor")["data"]["features"] == 2
+    sheet = list(csv.DictReader(cli("report", home / "out", "--format", "csv").out.splitlines()))
+    assert [row["workload"] for row in sheet] == ["krk", "krk", "late-data", "xor", "xor"]
+    assert "Geometric mean" in cli("report", home / "out", "--format", "latex").out
+
+
+def test_resuming_does_only_what_is_left_and_compare_uses_what_is_shared(cli, first, no_plots):
+    home = Path(shutil.copytree(first[0], "copy"))
+    command = ["suite", home / "mine.toml", *BACKENDS, "--out", home / "out"]
+    assert "--force" in cli(*command).refusal()
+    assert "cannot resume" in cli(*command, "--resume", "--quick").refusal()
+    write_rows(home / "late data.csv")
+    outcome = cli(*command, "--resume")
+    assert outcome.status == 0 and "Parity passed on every workload" in outcome.words
+    assert stored(home / "out" / "krk") == stored(first[0] / "out" / "krk")
+    assert "FAIL" not in (home / "out" / "report.md").read_text("utf-8")
+    outcome = cli("compare", first[0] / "out", home / "out", "--max-slowdown", 1.01)
+    assert outcome.status == 0 and "late-data is left out: only NEW has it" in outcome.words
+    assert "late-data no longer runs" in cli("compare", home / "out", first[0] / "out").err
+    assert "is a suite" in cli("compare", home / "out", home / "out" / "krk").refusal()
+    changed = stored(home / "out" / "xor")
+    changed["runs"][0]["stages"][0]["correct"][0][0] -= 30
+    (home / "out" / "xor" / "results.json").write_text(json.dumps(changed), "utf-8")
+    assert "xor: batch-cpu changed" in cli("compare", first[0] / "out", home / "out").err
+
+
+def test_a_wrong_backend_is_not_recommended(cli, no_plots):
+    Path("s.toml").write_text(SUITE.partition("[[workload]]\ndata")[0], "utf-8")
+    outcome = cli("suite", "s.toml", "--backends", "tests.plugins:Majority,batch-cpu,sklearn")
+    assert outcome.status == 1 and "(withheld)" in outcome.out and "no answer" in outcome.out
+    assert "Use tests" not in outcome.words and "Majority searched" not in outcome.words
+
+
+def test_compare_uses_the_seeds_that_both_have(cli, no_plots):
+    for name, seeds in (("old", "0,1"), ("new", "1,2"), ("other", "3")):
+        assert (
+            cli("run", *SMALL, "--backend", "batch-cpu", "--seeds", seeds, "--out", name).status
+            == 0
+        )
+    assert cli("compare", "old", "new").status == 0
+    assert "no split" in cli("compare", "old", "other").refusal()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("data = ", "is not TOML"),
+        ('[workload]\ndata = "a.csv"', "[[workload]]"),
+        ('[[workload]]\ncolour = "red"', "workload 1: there is no key 'colour'"),
+        ('[[workload]]\nfolds = "many"', "folds cannot be 'many'"),
+        ("[[workload]]\nfolds = 1", "--folds must be"),
+        ("jobs = 2\n[[workload]]", "--jobs on the command line"),
+        ('[[workload]]\nname = "../up"', "that of a folder"),
+        ('[[workload]]\n[[workload]]\nname = "KRK"', "workload 2: another is called"),
+    ],
+)
+def test_a_bad_suite_file_is_refused_before_anything_runs(cli, text, cause):
+    Path("s.toml").write_text(text, "utf-8")
+    assert cause in cli("suite", "s.toml").refusal() and not Path("results").exists()
+
+
+def test_the_standard_workloads_stay_what_they_are():
+    found = {}
+    for workload in standard_workloads(quick=False):
+        inputs, settings = workload.load(), workload.settings
+        data, cells = DataSummary.of(inputs.data), len(settings.log2_c) * len(settings.log2_gamma)
+        found[workload.name] = *workload.sizes(inputs), data.features, len(data.classes), cells
+    assert found == {
+        **{"krk": (5000, 6, 2, 110), "krk-18": (3000, 6, 18, 110), "board-12": (20_000, 6, 2, 20)},
+        **{"digits": (1437, 64, 10, 110), "xor": (4000, 8, 2, 20), "easy": (8000, 100, 2, 20)},
+        **{"text": (5000, 50_000, 2, 20), "linear": (2000, 20, 2, 5)},
+    }
