@@ -16,7 +16,7 @@ quick: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench --quick $(ARGS)
 
 test: $(VENV)/.has-test-$(EXTRAS)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.has-lint-$(EXTRAS)
 	$(BIN)/python -m ruff check .

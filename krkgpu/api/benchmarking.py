@@ -15,9 +15,7 @@ from krkgpu.harness.runner import Benchmark, Observer
 from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
 from krkgpu.harness.store import Destination
 from krkgpu.harness.verdict import failures
-from krkgpu.report.layout import compose
-from krkgpu.report.publish import draw_pictures, publish
-from krkgpu.report.render import html_fragment
+from krkgpu.report.publish import for_a_notebook, publish
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.stored import from_json, to_json
@@ -111,8 +109,7 @@ class _Shown(dict[str, Any]):
     """A dict that a notebook shows as the report. It is pickled as a plain one."""
 
     def _repr_html_(self) -> str:
-        results = from_json(to_json(dict(self)), Results)
-        return html_fragment(compose(results), draw_pictures(results))
+        return for_a_notebook(from_json(to_json(dict(self)), Results))
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from krkgpu.harness.compare import Change, Comparing
 from krkgpu.harness.results import Run
 from krkgpu.harness.suite import Suite
-from krkgpu.report.evidence import check_cells
+from krkgpu.report.evidence import check_cells, checks_note
 from krkgpu.report.figures import ABSENT, area, digits, gamma_cells, percent, run_table
 from krkgpu.report.layout import environment_facts
 from krkgpu.report.render import FAILURE, Document, Table
@@ -40,7 +40,7 @@ def compose_changes(comparing: Comparing) -> Document:
             "Parity of new with old",
             ["Old", "Check", "Figure", "Limit", "Result"],
             checks,
-            [note],
+            [checks_note(check for change in found for check in change.checks), note],
             2,
         ),
         _differences(environment_facts(old), environment_facts(new)),

@@ -1,6 +1,7 @@
 """The tables of evidence: parity, and the certificate."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,23 +19,29 @@ from krkgpu.support.text import counted
 from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
 
 _MEANINGS = {
-    "every cell": "largest difference",
-    "all cells": "mean difference",
-    "winner": "shortfall in the baseline's table",
+    "every cell": "the largest difference in the count of any cell",
+    "all cells": "the mean difference",
+    "winner": "how far its winner falls short in the baseline's table",
     "test rows": "predictions that differ",
-    "test counts": "change in the confusion matrix",
-    "winner's cell": "solved again",
-    "scores": "against its coefficients",
-    "AUC": "difference",
-    "EER": "difference",
+    "test counts": "the change in the confusion matrix",
+    "winner's cell": "the difference when that is solved again",
+    "scores": "how far they are from those of its coefficients",
 }
 
 
 def check_cells(check: Check) -> list[str]:
-    meaning = f": {_MEANINGS[check.name]}" if check.name in _MEANINGS else ""
-    unit = f" ({check.unit})" if check.unit else ""
-    result = "pass" if check.passed else "FAIL"
-    return [check.name + meaning + unit, f"{check.value:.3g}", f"{check.limit:.3g}", result]
+    name, result = (
+        check.name + f" ({check.unit})" * bool(check.unit),
+        "pass" if check.passed else "FAIL",
+    )
+    return [name, f"{check.value:.3g}", f"{check.limit:.3g}", result]
+
+
+def checks_note(checks: Iterable[Check]) -> str:
+    names = dict.fromkeys(check.name for check in checks if check.name in _MEANINGS)
+    meanings = "; ".join(f"{name}: {_MEANINGS[name]}" for name in names)
+    cell = "A cell is one setting of C and gamma, and counts the held-out rows that are right."
+    return f"{cell} The figure for {meanings}."
 
 
 def checks_line(results: Results) -> str:
@@ -60,19 +67,23 @@ def failed_tables(results: Results) -> list[Table]:
 
 
 def parity_table(results: Results) -> Table:
-    rows: list[tuple[Run | Comparison, list[str]]] = [
-        (c, [c.baseline, *check_cells(check)]) for c in results.comparisons for check in c.checks
+    checks: list[tuple[Run | Comparison, str, Check]] = [
+        (c, c.baseline, check) for c in results.comparisons for check in c.checks
     ]
-    rows += [(r, [REFEREE, *check_cells(r.cross_check)]) for r in results.runs if r.cross_check]
-    wrong_scores = [(r, r.score_check) for r in results.runs if r.score_check]
-    rows += [(r, ["itself", *check_cells(check)]) for r, check in wrong_scores if not check.passed]
-    headers = ["Against", "Check", "Figure", "Limit", "Result"]
+    checks += [(r, REFEREE, r.cross_check) for r in results.runs if r.cross_check]
+    checks += [
+        (r, "itself", r.score_check)
+        for r in results.runs
+        if r.score_check and not r.score_check.passed
+    ]
+    rows = ((run, [other, *check_cells(check)]) for run, other, check in checks)
     rows_used = "the test rows" if any(r.test for r in results.runs) else "the training rows"
-    notes = [
-        "A cell is one setting of C and gamma, with its count of held-out rows that were right. "
-        f"The last checks are on {rows_used}, with both refitted at the baseline's winner."
-    ]
-    return run_table(results, "Parity", headers, rows, notes * bool(results.parity), text_columns=2)
+    refit = (
+        f"Predictions, AUC and EER are of {rows_used}, with both refitted at the baseline's winner."
+    )
+    notes = [checks_note(check for *_, check in checks), *[refit] * bool(results.parity)]
+    headers = ["Against", "Check", "Figure", "Limit", "Result"]
+    return run_table(results, "Parity", headers, rows, notes, text_columns=2)
 
 
 def certificate_table(results: Results) -> Table:

@@ -44,12 +44,13 @@ def compose(results: Results) -> Document:
 
 def compose_short(results: Results) -> Document:
     """What the terminal shows unless it is asked for the details."""
-    is_binary = len(results.data.classes) == 2 and results.finished()
+    certified = results.execution.certify and bool(results.finished())
     blocks: list[Block] = [
         *[time_table(results)] * (len(results.runs) > 1),
         *(growth(results), spread(results)),
-        *(answer_tables(results, shown_run(results)) if is_binary else []),
-        Prose("", model_lines(results)),
+        *(answer_tables(results, shown_run(results)) if results.finished() else []),
+        inexact_cells(results),
+        Prose("", model_lines(results) + [checks_line(results)] * certified),
     ]
     return Document(_title(results), summary(results), blocks)
 

@@ -22,7 +22,7 @@ _STYLES = {
     "cuml-f32": ("#56B4E9", "dotted"),
     "sklearn": ("#E69F00", "dashed"),
 }
-_PLUG_IN_COLOURS = ("#D55E00", "#000000", "#7F7F7F", "#8C6D31", "#6A3D9A", "#B8A800")
+_PLUG_IN_COLOURS = ("#6A3D9A", "#000000", "#D55E00", "#7F7F7F", "#8C6D31", "#B8A800")
 _DPI = 110
 
 

@@ -6,7 +6,15 @@ from krkgpu.harness.results import Results
 from krkgpu.harness.suite import Suite
 from krkgpu.harness.worker import Worker
 from krkgpu.report.layout import compose
-from krkgpu.report.render import Document, Picture, as_html, as_latex, as_markdown, as_text
+from krkgpu.report.render import (
+    Document,
+    Picture,
+    as_html,
+    as_latex,
+    as_markdown,
+    as_text,
+    html_fragment,
+)
 from krkgpu.report.sheet import as_csv, roc_csv, suite_csv
 from krkgpu.report.suite import compose_suite
 from krkgpu.report.summary import shown_run
@@ -79,6 +87,10 @@ def render(results: Results | Suite, form: str) -> str:
     if form == "md":
         return as_markdown(document_of(results))
     return (as_latex if form == "latex" else as_text)(document_of(results))
+
+
+def for_a_notebook(results: Results) -> str:
+    return html_fragment(compose(results), draw_pictures(results))
 
 
 def publish(folder: Path, results: Results | Suite, worker: Worker[Plotter] | None = None) -> None:

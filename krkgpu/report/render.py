@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from tabulate import tabulate
 
-from krkgpu.support.text import printable, screen_width, wrapped
+from krkgpu.support.text import MOST_WIDTH, printable, screen_width, wrapped
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ def _widths(table: Table) -> list[int]:
 
 
 def fits_screen(table: Table) -> bool:
-    return sum(_widths(table)) - 2 <= screen_width()
+    """A wide one, so that a stored report does not depend on the terminal of its run."""
+    return sum(_widths(table)) - 2 <= MOST_WIDTH
 
 
 def _screenfuls(table: Table) -> Iterator[Table]:
@@ -190,6 +191,10 @@ _STYLE = """
 & figure { margin: 1.5rem 0; }
 & img { max-width: 100%; height: auto; }
 & summary { margin: 2rem 0 1rem; font-weight: 600; cursor: pointer; }
+@media (max-width: 30rem) {
+  & table { font-size: .78rem; }
+  & th, & td { padding: .25rem .3rem; }
+}
 """.replace("&", ".krkgpu")
 
 

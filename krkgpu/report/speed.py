@@ -15,7 +15,7 @@ from krkgpu.report.render import Table
 from krkgpu.svm.intervals import Z_95
 
 # A time under this is mostly overhead and noise, and an exponent needs so many that are not.
-_SHORTEST_SECONDS, _FEWEST_SIZES = 0.2, 3
+_SHORTEST_SECONDS, _FEWEST_SIZES = 1.0, 3
 _CLEAR_GAIN = 1.2  # Without an interval, a smaller ratio may be noise.
 
 

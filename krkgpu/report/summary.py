@@ -152,11 +152,17 @@ def _figures(run: Run) -> str:
 
 def _speed_lines(results: Results, runs: list[Run]) -> list[str]:
     baseline, pairs = baseline_of(runs), list(named_pairs(runs))
-    named = [run for run, other, _ in pairs if other is baseline] + [
-        other for run, other, _ in pairs if run is baseline
-    ]
+    named = [run for run, other, _ in pairs if other is baseline]
+    pairs = [pair for pair in pairs if pair[0] is not baseline]
     pairs += [(run, baseline, "") for run in runs if run is not baseline and run not in named]
-    return [_speed_line(results, *pair) for pair in pairs]
+    ours = [run for run in runs if listing(run.backend).ours and not objection(results, run)]
+    # Of our two solvers the slower is set only against the other. The table of gains has the rest.
+    slower = max(ours, key=median_seconds) if len(ours) == 2 else None
+    return [
+        _speed_line(results, run, other, kind)
+        for run, other, kind in pairs
+        if listing(other.backend).ours or (other is baseline and run is not slower)
+    ]
 
 
 def _speed_line(results: Results, run: Run, other: Run, kind: str) -> str:

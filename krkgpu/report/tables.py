@@ -28,7 +28,7 @@ _PHASES = ("import", "compile", "coarse", "fine", "refit", "evaluate")
 
 
 def time_table(results: Results) -> Table:
-    headers = ["Status", "Search (s)", *["Range (s)"] * (results.execution.repeats > 1), "Fits/s"]
+    headers = ["Status", "Search (s)", "Range (s)" if results.execution.repeats > 1 else "Fits/s"]
     headers += ["Speed-up"] * bool(results.parity)
     shown = [run for run in results.runs if run.status != SKIPPED]
     rows = [(run, _time_cells(results, run, len(headers))) for run in shown]
@@ -43,7 +43,8 @@ def _time_cells(results: Results, run: Run, width: int) -> list[str]:
     cells = ["resumed" if run.resumed else run.status, digits(seconds)]
     if results.execution.repeats > 1:
         cells.append(f"{digits(min(samples))} to {digits(max(samples))}")
-    cells.append(digits(run.cells * results.settings.folds / seconds))
+    else:
+        cells.append(digits(run.cells * results.settings.folds / seconds))
     if results.parity:
         rivals = results.finished(run.split)
         if run is baseline_of(rivals):
@@ -116,8 +117,8 @@ def means_note(test: Evaluation) -> list[str]:
     present = sum(each.recall is not None for each in test.by_class)
     untrained = present > sum(each.auc is not None for each in test.by_class)
     return [
-        f"Precision, recall, AUC and EER are means over the {present} classes that the rows "
-        "have, each against the rest."
+        f"Overall, precision, recall, AUC and EER are means over the {present} classes that the "
+        "rows have, each against the rest."
         + " A class that did not train has no AUC or EER."
         * untrained,
         *weighted,
@@ -164,7 +165,8 @@ def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
         notes = []
         if test.eer_threshold is not None:
             notes.append(
-                f"The threshold is 0; at {test.eer_threshold:.4g} the two error rates are equal (the EER)."
+                f"The threshold is 0; at {test.eer_threshold:.4g} the two error rates "
+                "are equal (the EER)."
             )
         headers = ["True class", *(f"Called {name}" for name in called)]
         return Table("Confusion matrix", headers, rows, notes=notes)
@@ -185,6 +187,7 @@ def answer_tables(results: Results, shown: Run) -> list[Table]:
     notes = (
         [] if matrix.rows else ["The confusion matrix is too wide for a table: see confusion.png."]
     )
+    notes = means_note(shown.figures) + notes
     tables = replace(class_table(shown.figures, results.data.classes), notes=notes), matrix
     where = f"{shown.backend} on the {which_rows(shown)}"
     return [replace(table, title=f"{table.title}: {where}") for table in tables]

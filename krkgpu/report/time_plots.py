@@ -15,6 +15,7 @@ from krkgpu.report.render import Picture
 from krkgpu.report.speed import SpeedUp, growth_exponent, median_seconds, seconds_by_size, speed_up
 
 _WIDTH = 6.4  # Inches: still readable when a telephone shrinks it.
+_LETTER = 0.0135  # Its share of that width.
 _LONGEST_NAME = 24
 
 
@@ -22,14 +23,17 @@ def times_picture(results: Results) -> Picture:
     runs = _timed_runs(results)
     height = 0.95 + 0.45 * len(runs)
     figure, names = Figure(figsize=(_WIDTH, height)), [_short(run.backend) for run in runs]
-    left = 0.03 + 0.0145 * max(map(len, names))
+    left = 0.03 + _LETTER * max(map(len, names))
     figure.subplots_adjust(left, 0.55 / height, 0.98, 1 - 0.35 / height)
     axes, styles = figure.subplots(), styles_of(results.runs)
     longest = max(
         _bar(axes, k, results, run, styles[run.backend], 0.65) for k, run in enumerate(runs)
     )
     _frame(axes, names, "Search time (s); shorter is better")
-    axes.set_xlim(0, 1.5 * longest)
+    letters = max(len(text.get_text()) for text in axes.texts)
+    axes.set_xlim(
+        0, longest / (1 - _LETTER * (letters + 1) / (0.98 - left))
+    )  # Room for the labels.
     where = f"{literal(results.data.name)}, {runs[0].train_size:,} training rows"
     axes.set_title(where, loc="left", y=1.0)
     return picture("The time of the same search on each backend", "times.png", figure)

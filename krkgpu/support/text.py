@@ -8,7 +8,7 @@ import subprocess
 import textwrap
 from collections.abc import Sequence
 
-_LEAST_WIDTH, _MOST_WIDTH = 80, 100
+_LEAST_WIDTH, MOST_WIDTH = 80, 100
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?|[-+]")
 
 
@@ -40,7 +40,7 @@ def command_line(words: Sequence[str]) -> str:
 
 def screen_width() -> int:
     columns = shutil.get_terminal_size((_LEAST_WIDTH, 0)).columns
-    return min(max(columns, _LEAST_WIDTH), _MOST_WIDTH)
+    return min(max(columns, _LEAST_WIDTH), MOST_WIDTH)
 
 
 def wrapped(sentence: str) -> str:

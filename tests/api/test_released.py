@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import krkgpu
+from krkgpu.report.figures import area
 from tests.support import ROOT, stored
 from tests.surface import surface
 
@@ -36,9 +37,10 @@ def test_every_released_name_argument_option_and_field_is_there(cli, no_plots):
 def test_a_folder_of_format_1_opens(cli, tmp_path, name):
     folder = shutil.copytree(STORED / name, tmp_path / "old")
     run = stored(folder)["runs"][0]
+    rows = sum(run["test"][count] for count in ("tp", "fn", "fp", "tn"))
     for arguments in (["evaluate"], ["report"], ["compare", folder]):
         outcome = cli(*arguments, folder)
-        assert outcome.status == 0 and f"{run['test']['auc']:.5f}" in outcome.words
+        assert outcome.status == 0 and area(run["test"]["auc"], rows) in outcome.words
     assert cli("export", folder).status == 0 and (folder / "roc.png").exists()
 
 

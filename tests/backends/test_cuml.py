@@ -99,7 +99,8 @@ def test_a_benchmark_keeps_cumls_allocator_out_of_other_processes(
     assert [c["backend"] for c in results["parity"]["comparisons"]] == backends.split(",")[:4]
     cuml = results["runs"][1]
     assert cuml["environment"]["gpu"].startswith("Fake card 1") and cuml["peak_device_bytes"] > 0
-    assert outcome.out.split("\n\n")[-2].startswith("cuml searched")
+    assert "cuml searched" in outcome.words and "on the GPU Fake card 1" in outcome.words
+    assert "No GPU" not in outcome.words
 
 
 def test_a_gpu_backend_named_without_a_gpu_is_an_error_and_no_cpu_run(cli, monkeypatch, tmp_path):

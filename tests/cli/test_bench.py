@@ -40,13 +40,14 @@ def test_the_report_gives_the_answer_and_the_evidence(benchmark_folder):
 def test_evaluate_repeats_the_stored_figures(cli, benchmark_folder):
     test = stored(benchmark_folder[0])["runs"][0]["test"]
     words = cli("evaluate", benchmark_folder[0]).words
-    assert f"draw {test['tp']:,} {test['fn']:,}" in words and f"{test['auc']:.5f}" in words
+    assert all(f"{count.upper()} {test[count]:,} " in words for count in ("tp", "fn", "fp", "tn"))
+    assert f"{test['auc']:.4f}" in words
 
 
 def test_wrong_and_broken_backends_are_each_caught(cli, no_plots):
     names = ["Majority", "Flipped", "Hasty", "Bare", "OutOfMemory", "Crashing", "NotANumber"]
     backends = ",".join([*(f"tests.plugins:{name}" for name in names), "sklearn"])
-    outcome = cli("bench", "--backends", backends, *SMALL, "--jobs", 1, "--out", "out")
+    outcome = cli("bench", "--backends", backends, *SMALL, "--jobs", 1, "--details", "--out", "out")
     results = stored("out")
     assert outcome.status == 1 and results["parity"]["passed"] is False
     for name in names[:3]:

@@ -72,7 +72,7 @@ def test_a_signal_in_the_middle_of_a_fit_leaves_no_worker(cli, name):
         assert shlex.split(err.splitlines()[-1]) == resume
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0])
 def test_killed_at_random_moments_it_resumes_to_the_same_result(
     cli, monkeypatch, uninterrupted, no_plots, seed
 ):

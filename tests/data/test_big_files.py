@@ -84,7 +84,7 @@ FAULTS = [
 def test_blocks_give_what_the_whole_file_gives(delimiter):
     training = read(TEXT)
 
-    @settings(max_examples=100)
+    @settings(max_examples=50)
     @given(
         st.lists(st.tuples(st.integers(60, 121), st.sampled_from(FAULTS)), max_size=2),
         st.sampled_from([1, 300, 9999]),

@@ -70,12 +70,12 @@ def test_the_interval_of_a_speed_up_covers_the_truth():
 
 def test_growth_and_overtaking():
     times = {
-        "a": {n: n / 100 for n in (500, 2000)},
-        "b": {n: (n / 1000) ** 2 * 10 for n in (500, 2000)},
+        "a": {n: n / 100 for n in (500, 1200, 2000)},
+        "b": {n: (n / 1000) ** 2 * 10 for n in (500, 1200, 2000)},
     }
     assert [growth_exponent(seconds) for seconds in times.values()] == pytest.approx([1, 2])
     assert overtakings(times) == [
-        "a overtakes b between 500 and 2,000 rows: at about 1,000, by interpolation."
+        "a overtakes b between 500 and 1,200 rows: at about 1,000, by interpolation."
     ]
 
 
@@ -100,7 +100,7 @@ def test_seeds_give_a_spread(cli, no_plots):
     runs = stored("out")["runs"]
     accuracies = [run["test"]["accuracy"] for run in runs]
     assert [run["seed"] for run in runs] == [0, 1, 2, 7] and len(set(accuracies)) == 4
-    summary = f"Accuracy 4 {min(accuracies):.2%} {np.median(accuracies):.2%} {max(accuracies):.2%}"
+    summary = f"Accuracy {min(accuracies):.2%} {np.median(accuracies):.2%} {max(accuracies):.2%}"
     assert summary in outcome.words
 
 

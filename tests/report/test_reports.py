@@ -34,8 +34,8 @@ def test_everything_is_redrawn_from_the_results_file(cli, changed, benchmark_fol
     for name in redrawn - {"results.json"}:
         assert Path("new", name).read_bytes() == (benchmark_folder[0] / name).read_bytes()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    order = [page.index(part) for part in ("Parity passed", "<table", "<img", "Environment")]
-    assert order == sorted(order) and page.count("<img") == 4
+    order = [page.index(part) for part in ("Parity passed", "<img", "<table", "Environment")]
+    assert order == sorted(order) and page.count("<img") == 5
 
 
 def test_the_sheet_has_a_row_for_each_run(cli, benchmark_folder):
@@ -56,11 +56,10 @@ def test_gains_of_hardware_and_method_are_kept_apart(cli, changed, no_plots):
             results["runs"].append({**run, "backend": name, "seconds": {"search": [seconds]}})
 
     outcome = cli("report", changed(add_gpus), "--format", "md")
-    assert outcome.out.splitlines()[2].startswith(
-        "- cuml searched 5.00x as fast as sklearn (hardware)"
-    )
-    assert "batch-gpu searched 8.00x as fast as batch-cpu (hardware)" in outcome.words
-    assert "batch-cpu searched 25.0x as fast as sklearn (method)" in outcome.words
+    assert outcome.out.splitlines()[2].startswith("- Use batch-gpu here")
+    assert outcome.out.splitlines()[3].startswith("- cuml searched 5.00x as fast as sklearn (a lib")
+    assert "batch-gpu searched 8.00x as fast as batch-cpu (our solver on the GPU" in outcome.words
+    assert "| batch-cpu | sklearn | another solver on the same CPU | 25.0x |" in outcome.words
 
 
 @pytest.mark.parametrize(

@@ -117,12 +117,9 @@ def test_a_column_of_weights(cli, no_plots):
     options = ["--weight", "w", "--scale", "none", "--C", 1, "--gamma", 0.5, "--folds", 2]
     options += ["--class-weight", "balanced", "--backends", "batch-cpu,sklearn"]
     outcome = cli("bench", "train.csv", "--test", "test.csv", *options, "--out", "out")
-    for said in ("1 row of weight 0 left out", "from the counts of rows", "Test accuracy 20.00%"):
+    for said in ("1 row of weight 0 left out", "from the counts of rows", "Test accuracy 20%"):
         assert said in outcome.words, outcome
-    assert (
-        "20.00%" in cli("evaluate", "out").out
-        and "20.00%" in cli("evaluate", "out", "test.csv").out
-    )
+    assert "20%" in cli("evaluate", "out").out and "20%" in cli("evaluate", "out", "test.csv").out
     Path("new.csv").write_text("x\n0.2\n4.2\n")
     assert [line[0] for line in cli("predict", "out", "new.csv").out.split()] == ["a", "b"]
     Path("train.csv").write_text("x,y,w\n0,a,1\n1,a,-1\n4,b,1\n5,b,1\n")

@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 
 from krkgpu.harness.settings import SCORINGS
 from krkgpu.support.arrays import to_host
-from krkgpu.svm.metrics import confusion, evaluate, score_of
+from krkgpu.svm.metrics import evaluate, score_of
 from krkgpu.svm.roc import roc
 
 
@@ -53,7 +53,7 @@ def test_one_class_has_counts_but_no_curve():
 
 
 def test_a_score_of_zero_is_positive():
-    assert confusion(*as_pair(*arrays([1, 0], [0.0, -0.0]))).tolist() == [[0, 1], [0, 1]]
+    assert evaluate(*as_pair(*arrays([1, 0], [0.0, -0.0])))[0].matrix.tolist() == [[0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("decimals", [1, 12])

@@ -119,7 +119,7 @@ def test_a_fit_that_lacks_a_class_never_predicts_it(name):
 
 def test_means_are_over_the_classes_that_the_test_rows_have(monkeypatch):
     given = np.array([[0.7, 0.2, 0.1], [0.4, 0.5, 0.1], [0.5, 0.3, 0.2], [0.1, 0.8, 0.1]])
-    monkeypatch.setattr("krkgpu.svm.metrics.class_scores", lambda scores: given.T)
+    monkeypatch.setattr("krkgpu.svm.votes.class_scores", lambda scores: given.T)
     test, _ = evaluate(np.array([0, 0, 1, 1]), np.ones((3, 4)))
     assert [each.auc for each in test.by_class] == [0.75, 0.75, None] and test.auc == 0.75
     assert "over the 2 classes" in means_note(test)[0]
@@ -181,7 +181,9 @@ def test_krks_depths_from_search_to_export(cli):
     )
     model, (labels, called) = load_model(Path("out")), libsvm_predictions()
     x, y, _ = load_test_rows(Path("out"), model)
-    assert labels == y.tolist() and called == vote(model.scores(x)).tolist()
+    assert (
+        labels == y.tolist() and called == vote(model.svm.scores(model.encoding.apply(x))).tolist()
+    )
     plain, in_order = (krkgpu.load("out", sort_classes=s) for s in (False, True))
     assert plain.predict(x[:500]).tolist() == [
         model.schema.classes.names[int(k)] for k in called[:500]
@@ -197,4 +199,4 @@ def test_a_wrong_backend_is_named_among_more_classes(cli, no_plots):
     backends = ["--backends", "tests.plugins:NarrowGamma,batch-cpu"]
     outcome = cli("bench", shared("data/wine.scale"), *backends, *SMALL[2:])
     assert outcome.status == 1 and "NarrowGamma fails parity with batch-cpu" in outcome.err
-    assert "Confusion matrix, on batch-cpu" in outcome.words
+    assert "Confusion matrix: batch-cpu" in outcome.words

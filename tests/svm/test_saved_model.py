@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import krkgpu
+from krkgpu.data.remarks import Remarks
 from krkgpu.svm.saved_model import load_model, load_test_rows
 from tests.support import krk, shared, stored
 
@@ -52,12 +53,14 @@ def predictions(cli, folder, *arguments):
 
 def test_what_was_understood_is_said_first(own):
     folder, outcome = own
-    said = outcome.words[: outcome.words.index("[seed")]
+    said = outcome.words[: outcome.words.index(" took ")] + outcome.err
     for fact in ("240 rows, 2 features", "label is column 'kind'", f"class is {HOSTILE}"):
         assert fact in said
     for fact in ("180 rows train", "6 missing values filled", "1 text column one-hot"):
         assert fact in said
-    assert stored(folder)["parity"]["passed"] and "CV f1" in outcome.words
+    assert stored(folder)["parity"]["passed"] and "CV f1" in (folder / "report.md").read_text(
+        "utf-8"
+    )
 
 
 def test_predict_and_load_agree_on_the_original_columns(cli, own):
@@ -132,8 +135,8 @@ def test_libsvm_predicts_the_same_from_the_export(cli, own):
     model = load_model(own[0])
     x, y, _ = load_test_rows(own[0], model)
     assert np.array_equal(np.array(labels) > 0, y) and len(set(called)) == 2
-    assert np.array_equal(np.array(called) > 0, model.scores(x)[0] >= 0)
-    assert np.ravel(values) == pytest.approx(model.scores(x)[0], abs=1e-9)
+    assert np.array_equal(np.array(called) > 0, model.calls(x, Remarks()).own_scores >= 0)
+    assert np.ravel(values) == pytest.approx(model.calls(x, Remarks()).own_scores, abs=1e-9)
 
 
 def test_a_damaged_or_newer_model_gets_a_clear_error(cli, own, tmp_path):
@@ -160,7 +163,7 @@ def test_a_damaged_or_newer_model_gets_a_clear_error(cli, own, tmp_path):
 def test_a_million_rows_are_scored_in_little_memory(benchmark_folder):
     model, x = load_model(benchmark_folder[0]), np.tile(krk().x, (36, 1))
     tracemalloc.start()
-    [scores] = model.scores(x)
+    [scores] = model.calls(x, Remarks()).scores
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes and scores[-28_056:] == pytest.approx(scores[:28_056], abs=1e-9)

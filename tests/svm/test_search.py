@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from krkgpu.data.encoding import fit_scaling
 from krkgpu.data.prepare import (
     count_training_rows,
-    fit_scaling,
     require_rows_for_folds,
 )
 from krkgpu.support.errors import InputError
