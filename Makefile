@@ -7,13 +7,16 @@ ARGS ?=
 BIN := $(VENV)/bin
 comma := ,
 
-.PHONY: bench quick test lint microbench gpu-check gpu-cost clean
+.PHONY: bench quick suite test lint microbench gpu-check gpu-cost clean
 
 bench: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench $(ARGS)
 
 quick: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench --quick $(ARGS)
+
+suite: $(VENV)/.has-base-$(EXTRAS)
+	$(BIN)/python -m krkgpu suite $(ARGS)
 
 test: $(VENV)/.has-test-$(EXTRAS)
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)

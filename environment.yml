@@ -12,13 +12,18 @@ dependencies:
   - numba
   - numpy
   - scikit-learn
+  - scipy
   - pandas
+  - pyarrow
+  - openpyxl
+  - xlrd
   - liac-arff
   - matplotlib-base
   - tabulate
   - typer
   - rich
   - joblib
+  - threadpoolctl
   - psutil
   - filelock
   - msgspec

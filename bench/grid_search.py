@@ -1,5 +1,4 @@
-"""krkgpu.GridSearchCV against scikit-learn's, as users write it: python -m bench.grid_search JOBS
-CASE...
+"""krkgpu.GridSearchCV against scikit-learn's: python -m bench.grid_search JOBS CASE...
 
 Both have the same n_jobs. The cases are iris, pipeline, coarse, and a CSV file of numbers, which is
 searched with the linear kernel.

@@ -79,11 +79,10 @@ def bench(
 ) -> int:
     """Do the same on several backends, with parity and timing."""
     with launched_early(MEASURER, PLOTTER):
-        from krkgpu.cli.parsing import parse_execution, parse_list, parse_reading
+        from krkgpu.cli.parsing import parse_backends, parse_execution, parse_reading
         from krkgpu.cli.searching import run_benchmark
 
-        names = [] if backends is None else parse_list("--backends", backends)
-        execution = parse_execution(machine, "bench", names)
+        execution = parse_execution(machine, "bench", parse_backends(backends))
         return run_benchmark(places, output, search, parse_reading(form, columns), execution)
 
 
@@ -100,11 +99,11 @@ def suite(
 ) -> int:
     """Run several benchmarks, and report on them together."""
     with launched_early(MEASURER, PLOTTER):
-        from krkgpu.cli.parsing import parse_execution, parse_list
+        from krkgpu.cli.parsing import parse_backends, parse_execution
         from krkgpu.cli.searching import run_workloads
 
-        names = [] if backends is None else parse_list("--backends", backends)
-        return run_workloads(file, quick, output, parse_execution(machine, "bench", names))
+        execution = parse_execution(machine, "bench", parse_backends(backends))
+        return run_workloads(file, quick, output, execution)
 
 
 @app.command()

@@ -80,6 +80,10 @@ def parse_reading(form: FileForm, columns: Columns) -> ReadOptions:
     return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
 
+def parse_backends(text: str | None) -> list[str]:
+    return [] if text is None else parse_list("--backends", text)
+
+
 def parse_list(option: str, text: str) -> list[str]:
     items = [item.strip() for item in text.split(",") if item.strip()]
     require(bool(items), option, "a list with commas between", repr(text))

@@ -1,26 +1,22 @@
 """What a training table's columns are taken to mean, and finding them again in another table."""
 
-import itertools
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from krkgpu.data.doubts import likelier_label, warn_of_spellings
 from krkgpu.data.krk import classes_of_krk, has_krk_labels
-from krkgpu.data.labels import Classes, choose_classes, count_labels, identity
+from krkgpu.data.labels import Classes, choose_classes, identity, label_counts
 from krkgpu.data.options import ReadOptions
-from krkgpu.data.remarks import Remarks, TableError
+from krkgpu.data.remarks import TableError
 from krkgpu.data.table import (
     RawTable,
     SparseColumns,
     file_of,
     holds_numbers,
     is_missing,
-    labels_of,
-    marked,
     number_of,
     read_categories,
     read_files,
@@ -71,9 +67,6 @@ class Schema:
 
 
 _FEW_CATEGORIES = 5  # Up to this many are no ID, however short the file.
-# Names that a label often has, the likeliest first; and some that are no reason to doubt one.
-_LABEL_NAMES = ("target", "label", "survived", "outcome", "churn", "diagnosis", "class", "response")
-_OTHER_LABEL_NAMES = ("y", "labels", "species", "category", "kind", "type", "result", "status")
 
 
 class Roles(NamedTuple):
@@ -114,7 +107,7 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     """What is wrong goes to the table's remarks. A column that is refused counts as dropped."""
     label, dropped, forced, weight = roles_of(table, options)
     features = sorted(set(range(len(table.columns))) - {label, *dropped})
-    counts = _label_counts(table, label, options, table.remarks)
+    counts = label_counts(table, label, options, table.remarks)
     is_krk = len(features) == 6 and has_krk_labels(counts)
     classes = _classes(table, label, counts, options, is_krk)
     columns = {
@@ -142,17 +135,11 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     )
 
 
-def _label_counts(
-    table: RawTable, k: int, options: ReadOptions, remarks: Remarks
-) -> dict[str, int]:
-    labels = labels_of(table.columns[k], options.decimal)
-    return count_labels(itertools.compress(labels, ~marked(labels, is_missing)), remarks)
-
-
 def _classes(
     table: RawTable, label: int, counts: dict[str, int], options: ReadOptions, is_krk: bool
 ) -> Classes:
-    better = None if options.label or is_krk else _likelier_label(table, label, options)
+    dropped = roles_of(table, options).dropped
+    better = None if options.label or is_krk else likelier_label(table, label, dropped, options)
     hint, cure = "", {} if better is None else {"label": table.option_for(better)}
     if better is not None:
         hint = f"column {table.title(better)} is named like a label, so try --label {cure['label']}"
@@ -169,28 +156,8 @@ def _classes(
         table.remarks.warn(
             f"the label is the last column, {table.title(label)}, but {hint}", **cure
         )
-    _warn_of_spellings(table, label, "labels", list(counts))
+    warn_of_spellings(table, label, "labels", list(counts))
     return classes
-
-
-def _likelier_label(table: RawTable, label: int, options: ReadOptions) -> int | None:
-    """Return a column that is named like a label and could be one, unless this one is so named."""
-    names = [name.casefold() for name in table.names]
-    if not table.named or names[label] in _LABEL_NAMES + _OTHER_LABEL_NAMES:
-        return None
-    is_poor = not _could_be_label(table, label, options)
-    taken = {label, *roles_of(table, options).dropped}
-    wanted = _LABEL_NAMES + _OTHER_LABEL_NAMES * is_poor
-    places = (names.index(name) for name in wanted if name in names)
-    return next((k for k in places if k not in taken and _could_be_label(table, k, options)), None)
-
-
-def _could_be_label(table: RawTable, k: int, options: ReadOptions) -> bool:
-    try:
-        choose_classes("", _label_counts(table, k, options, Remarks()), options)
-    except InputError:
-        return False
-    return True
 
 
 def _krk_column(table: RawTable, k: int, is_file: bool) -> Column:
@@ -223,23 +190,8 @@ def _column(table: RawTable, k: int, forced: bool) -> Column | None:
             drop=drop,
         )
         return None
-    _warn_of_spellings(table, k, "categories", categories)
+    warn_of_spellings(table, k, "categories", categories)
     return Column(name, CATEGORY, categories)
-
-
-def _warn_of_spellings(table: RawTable, k: int, what: str, values: list[str]) -> None:
-    """Letter case, accents, a closing stop and what stands between words seldom mean anything."""
-    spellings = defaultdict(list)
-    for value in (value for value in values if number_of(value) is None):
-        letters = unicodedata.normalize("NFKD", value.casefold()).rstrip(".,;:! ")
-        spellings[re.sub(r"[\u0300-\u036f]|(?<=[^\W\d])[-\s_]+(?=[^\W\d])", "", letters)].append(
-            value
-        )
-    if alike := [" / ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-        table.remarks.warn(
-            f"{table.where(k)} has {what} that differ only in spelling or letter case, and they "
-            f"are kept apart: {listed(alike, most=5)}"
-        )
 
 
 Layout = tuple[list[int], int | None]  # The place of each feature, and of the label if it is there.

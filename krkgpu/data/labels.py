@@ -1,7 +1,8 @@
 """From a column of labels to classes and their codes."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
-from krkgpu.data.table import cleaned, number_of
+from krkgpu.data.table import RawTable, cleaned, is_missing, labels_of, marked, number_of
 from krkgpu.support.arrays import Ints
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_class_count
@@ -44,8 +45,10 @@ def identity(label: str) -> float | str:
     return label.casefold() if number is None else number
 
 
-def count_labels(labels: Iterable[str], remarks: Remarks) -> dict[str, int]:
+def label_counts(table: RawTable, k: int, options: ReadOptions, remarks: Remarks) -> dict[str, int]:
     """Count each label under its commonest spelling, in scikit-learn's order of classes."""
+    texts = labels_of(table.columns[k], options.decimal)
+    labels = itertools.compress(texts, ~marked(texts, is_missing))
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in Counter(labels).most_common():

@@ -1,7 +1,6 @@
 """From a file to rows: to train on, to test on, or to predict."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -25,6 +24,8 @@ from krkgpu.data.columns import (
     roles_of,
 )
 from krkgpu.data.delimited import MisleadingSampleError
+from krkgpu.data.doubts import warn_if_row_numbers
+from krkgpu.data.gaps import apply_missing_rule
 from krkgpu.data.krk import USUAL_BOARD, classes_of_krk, krk_table, label_of
 from krkgpu.data.labels import codes_of
 from krkgpu.data.options import ReadOptions
@@ -43,10 +44,7 @@ from krkgpu.data.table import (
 from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_values_held
-from krkgpu.support.sparse import Rows, by_density, is_sparse, places_of, stacked, stored_values
-from krkgpu.support.text import command_line, counted, listed
-
-_SAMPLE_ROWS, _FEWEST_IDS = 1000, 10
+from krkgpu.support.sparse import Rows, by_density, is_sparse, stacked, stored_values
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,9 @@ def _training_rows(table: RawTable, options: ReadOptions) -> Dataset:
     x = read_features(table, places, schema, options.decimal or ".")
     x = _by_density(x, schema)
     if not (schema.is_krk or is_sparse(x)):
-        _warn_of_row_numbers(table, places, schema, x)
+        for k, column, values in zip(places, schema.columns, x.T, strict=True):
+            if column.kind == NUMBER:
+                warn_if_row_numbers(table, k, values)
     return _dataset([_labelled(table, schema, options, x, places, label)], table, schema, label)
 
 
@@ -196,7 +196,7 @@ def unlabelled_blocks(
         kept = head.find_all("--keep", keep)
         for table in blocks(_spelt(places, schema, label) | {*kept}):
             x = read_features(table, places, schema, options.decimal or ".")
-            left_out = _apply_missing_rule(table, x, places, options.missing, None)
+            left_out = apply_missing_rule(table, x, places, options.missing, None)
             remarks.raise_if_refused()
             blank += table.blank_lines
             last = table.lines[-1] if len(table.lines) else 0
@@ -244,7 +244,7 @@ def _labelled(
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
     labels = labels_of(table.columns[label], options.decimal)
     unlabelled = marked(labels, is_missing)
-    left_out = _apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
+    left_out = apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
     weights = table.weights
     if (place := find_weights(table, schema)) is not None:
         weights = read_numbers(table, place, options.decimal or ".")
@@ -288,55 +288,3 @@ def notes_on(table: RawTable, schema: Schema, label: int | None) -> list[str]:
     elif table.weights is not None:
         notes.append("Rows have the weights that they end in.")
     return notes
-
-
-def _apply_missing_rule(
-    table: RawTable, x: Rows, places: list[int], rule: str | None, label: tuple[int, Mask] | None
-) -> Mask:
-    """Return the rows to leave out. A missing label is never filled in, and neither is a row to
-    predict that has no value at all."""
-    rows, features = places_of(x, np.isnan(stored_values(x)))
-    gaps = np.bincount(rows, minlength=x.shape[0])
-    left_out = label[1].copy() if label else gaps == x.shape[1]
-    if rule not in ("drop", "mean") and (len(rows) or left_out.any()):
-        columns = np.take(places, features) if places else np.full(len(rows), -1)
-        if label:
-            rows = np.append(rows, np.flatnonzero(label[1]))
-            columns = np.append(columns, np.full(label[1].sum(), label[0]))
-        _refuse_gaps(table, rows, columns)
-    left_out |= (gaps > 0) & (rule == "drop")
-    table.remarks.count(left_out.sum(), "row", "{} with a missing value left out")
-    filled = "{} filled with the training rows' mean"
-    table.remarks.count(gaps[~left_out].sum(), "missing value", filled)
-    return left_out
-
-
-def _refuse_gaps(table: RawTable, rows: Ints, columns: Ints) -> None:
-    first, counts = rows.argmin(), Counter(columns[columns >= 0].tolist())
-    place = f"{table.source}, line {table.lines[rows[first]]}"
-    place = table.place(rows[first], columns[first]) if columns[first] >= 0 else place
-    where = listed([f"{n:,} in {table.title(k)}" for k, n in sorted(counts.items())], most=8)
-    extent = "" if table.is_whole else f" up to line {table.lines[-1]}"
-    table.remarks.refuse(
-        f"{place}: a value is missing ({len(rows):,} in all, in "
-        f"{counted(len(np.unique(rows)), 'row')}{extent}{f': {where}' * (len(counts) > 1)}); "
-        "--missing mean fills gaps in, and --missing drop leaves their rows out",
-        missing="mean",
-    )
-
-
-def _warn_of_row_numbers(table: RawTable, places: list[int], schema: Schema, x: Floats) -> None:
-    """Those are different whole numbers that rise down the file, or fill half their range."""
-    start = x[:_SAMPLE_ROWS]
-    for feature in np.flatnonzero((start == start.round()).all(axis=0) & (len(x) >= _FEWEST_IDS)):
-        if schema.columns[feature].kind != NUMBER or len(np.unique(start[:, feature])) < len(start):
-            continue
-        values, k = x[:, feature], places[feature]
-        is_compact = np.ptp(values) < 2 * len(values) and len(np.unique(values)) == len(values)
-        if is_compact or (len(values) >= 3 * _FEWEST_IDS and (np.diff(values) > 0).all()):
-            name = table.option_for(k)
-            table.remarks.warn(
-                f"column {table.names[k]} numbers the rows, like an ID; leave it out with "
-                + command_line(["--drop", name]),
-                drop=[name],
-            )

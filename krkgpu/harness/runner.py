@@ -13,6 +13,7 @@ from krkgpu.backends.base import Resources
 from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing
 from krkgpu.data.loading import Inputs
 from krkgpu.data.prepare import Size, count_training_rows
+from krkgpu.harness.briefing import describe_data, small_classes, warnings_about
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
@@ -34,7 +35,7 @@ from krkgpu.harness.results import (
     save_results,
 )
 from krkgpu.harness.settings import Execution, Settings, as_options, require_scoring_for
-from krkgpu.harness.split import Split, describe_data, make_split, small_classes, warnings_about
+from krkgpu.harness.split import Split, make_split
 from krkgpu.harness.store import (
     JOURNAL_FILE,
     Destination,

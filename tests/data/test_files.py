@@ -14,8 +14,8 @@ from krkgpu.data.loading import Inputs, krk_dataset, load_test, load_training, u
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import count_training_rows, held_out_masks, split_rows
 from krkgpu.data.remarks import Remarks
+from krkgpu.harness.briefing import warnings_about
 from krkgpu.harness.settings import Settings
-from krkgpu.harness.split import warnings_about
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import dense
 from tests.support import krk, shared, split_of
