@@ -146,7 +146,7 @@ def verdicts(name: str, drawn: Drawn, baseline: Candidate) -> Verdicts:
     checks = search_checks(candidate.run.stages, baseline.run.stages, len(drawn.problem.y))
     checks += [
         prediction_check(ours.predictions, theirs.predictions),
-        *curve_checks(ours.test, theirs.test),
+        *curve_checks(ours.evaluated.figures, theirs.evaluated.figures),
     ]
     blamed = {fault.backend for fault in compare_sides(candidate, baseline, _KERNEL).wrong}
     blamed |= {each.run.backend for each in (candidate, baseline) if not each.scores_follow()}
