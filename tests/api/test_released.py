@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_svmlight_file
 
 import krkgpu
 from krkgpu.report.figures import area
@@ -20,6 +21,9 @@ EXPECTED = json.loads((OWN / "expected.json").read_bytes())
 FRUIT = pd.read_csv(OWN / "fruit.csv")
 BENCH = ["bench", OWN / "fruit.csv", "--missing", "mean", "--positive", "apple", "--folds", 2]
 BENCH += ["--backends", "batch-cpu,sklearn", "--log2c=0,4,2", "--log2g=-3,-1,2", "--scoring", "f1"]
+
+SECOND = STORED / "format-2"
+TREES = pd.read_csv(SECOND / "trees.csv")
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -75,3 +79,41 @@ def test_a_pickled_model_opens_whole():
         assert model.decision_function(FRUIT[:8]) == pytest.approx(EXPECTED["loaded"], abs=1e-12)
         assert model.predict(FRUIT[:8]).tolist() == EXPECTED["labels"]
         assert model.classes_.tolist() == ["pear", "apple"] and repr(model)
+
+
+def test_an_interrupted_run_of_format_2_resumes_and_the_surface_is_there(cli, tmp_path, no_plots):
+    folder = shutil.copytree(SECOND / "interrupted", tmp_path / "old")
+    options = "--weight plots --kernel poly --degree 2 --coef0 1 --no-refine --folds 2"
+    options += " --log2c=0,4,2 --log2g=-3,-1,2 --backends batch-cpu,sklearn --resume"
+    assert cli("bench", SECOND / "trees.csv", *options.split(), "--out", folder).status == 0
+    whole = stored(SECOND / "suite" / "trees")
+    for run, old in zip(stored(folder)["runs"], whole["runs"], strict=True):
+        assert run["resumed"] and run["best"] == old["best"]
+        assert run["stages"][0]["correct"] == old["stages"][0]["correct"]
+    released = set((SECOND / "surface.txt").read_text("utf-8").splitlines())
+    assert len(released) > 50 and released - surface(stored(folder)) == set()
+
+
+def test_a_stored_suite_opens_and_agrees_with_a_new_one(cli, tmp_path, no_plots):
+    old = shutil.copytree(SECOND / "suite", tmp_path / "old")
+    assert "Parity passed on every workload" in cli("report", old).words
+    backends = ["--backends", "batch-cpu,sklearn"]
+    assert cli("suite", SECOND / "suite.toml", *backends, "--out", "new").status == 0
+    outcome = cli("compare", old, "new")
+    assert outcome.status == 0 and "left out" not in outcome.words
+    for name in ("trees", "words"):
+        assert cli("evaluate", old / name).status == cli("export", old / name).status == 0
+
+
+@pytest.mark.parametrize("name", ["grid-search", "search", "trees", "words"])
+def test_pickles_and_models_of_format_2_score_as_they_did(name):
+    expected = json.loads((SECOND / "expected.json").read_bytes())[name]
+    numbers = np.column_stack([TREES.height, TREES.bark == "rough"])
+    files = {"trees": TREES, "words": load_svmlight_file(SECOND / "words.libsvm")[0]}
+    rows = files.get(name, numbers)[:3]
+    models = [pickle.loads((SECOND / f"{name}.pickle").read_bytes())]
+    if name in files:
+        models.append(krkgpu.load(SECOND / "suite" / name, sort_classes=True))
+    for model in models:
+        assert model.predict(rows).tolist() == expected["labels"]
+        np.testing.assert_allclose(model.decision_function(rows), expected["scores"], atol=1e-12)
