@@ -7,7 +7,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 comma := ,
 
-.PHONY: bench quick suite test lint microbench gpu-check gpu-cost clean
+.PHONY: bench quick suite dev test lint microbench gpu-check gpu-cost clean
 
 bench: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench $(ARGS)
@@ -17,6 +17,8 @@ quick: $(VENV)/.has-base-$(EXTRAS)
 
 suite: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu suite $(ARGS)
+
+dev: $(VENV)/.has-test-$(EXTRAS) $(VENV)/.has-lint-$(EXTRAS)
 
 test: $(VENV)/.has-test-$(EXTRAS)
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import logging
+import os
 import signal
 import sys
 from typing import NamedTuple
@@ -78,13 +79,17 @@ def benchmark_folder(cli, tmp_path_factory):
 
 
 @pytest.fixture
-def fake_cupy(monkeypatch):
+def fake_cupy(monkeypatch, tmp_path_factory):
     """Make the stand-ins for CuPy and cuML the ones that this process and its children import."""
 
     def take_gpu_modules():
         names = [name for name in sys.modules if name.split(".")[0] in ("cupy", "cuml")]
         return {name: sys.modules.pop(name) for name in names}
 
+    builds = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # The workers share what g++ has built.
+        builds = builds.parent
+    monkeypatch.setenv("FAKE_GPU_CACHE", str(builds))
     real = take_gpu_modules()
     monkeypatch.syspath_prepend(FAKES)
     import cupy

@@ -109,12 +109,13 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, uninterrupted, no_plots, ro
     """The disk fills in the middle of a line of the journal, or as the test rows are saved."""
     monkeypatch.setenv("MARKER", "/dev/null")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The limit would cut .pyc files short.
     limited = (
         f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}));"
         "from krkgpu.cli.main import program; program()"
     )
     done = subprocess.run(
-        [sys.executable, "-B", "-c", limited, *LONG, "--out", "out"], capture_output=True
+        [sys.executable, "-c", limited, *LONG, "--out", "out"], capture_output=True
     )
     assert done.returncode == 1 and b"--resume" in done.stderr and b"Traceback" not in done.stderr
     assert not Path("out/results.json").exists() and not list(Path("out").glob("*.part"))

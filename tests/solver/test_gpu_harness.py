@@ -38,9 +38,8 @@ from tests.support import (
 
 
 @pytest.fixture(autouse=True)
-def harness(fake_cupy, monkeypatch, tmp_path_factory):
+def harness(fake_cupy):
     needs(shutil.which("g++"), "g++")
-    monkeypatch.setenv("FAKE_GPU_CACHE", str(tmp_path_factory.getbasetemp()))
 
 
 class TestOnTheHarness(GpuCases):

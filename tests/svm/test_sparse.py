@@ -40,10 +40,7 @@ def awkward_problem(classes):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", ["batch-cpu", "batch-gpu", "sklearn", "cuml", "sklearn.svm:SVC"])
-def test_every_backend_scores_sparse_rows_as_it_does_dense_ones(
-    fake_cupy, monkeypatch, tmp_path_factory, name, classes
-):
-    monkeypatch.setenv("FAKE_GPU_CACHE", str(tmp_path_factory.getbasetemp()))
+def test_every_backend_scores_sparse_rows_as_it_does_dense_ones(fake_cupy, name, classes):
     problem, solver = awkward_problem(classes), backend(name)
     fits = [part.on_host() for part in fit_all(solver, problem, CELLS)]
     plain = replace(problem, x=problem.x.toarray())
