@@ -19,7 +19,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
+from typing import Any, BinaryIO, Concatenate, Generic, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 import psutil
 
@@ -38,12 +38,20 @@ _ONE_THREAD = dict.fromkeys(
 _NO_CUB = {"CUPY_ACCELERATORS": ""}
 _SAMPLE_SECONDS = 0.02
 _PR_SET_PDEATHSIG = 1
+_STANDARD_ERROR = 2
 MEASURER, PLOTTER = "krkgpu.harness.measuring:Measurer", "krkgpu.report.publish:Plotter"
 
 Held = TypeVar("Held")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
-_launched_early: dict[str, "subprocess.Popen[bytes]"] = {}
+
+
+class _Launched(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    replies: BinaryIO
+
+
+_launched_early: dict[str, _Launched] = {}
 
 
 class TimedOutError(BackendError):
@@ -54,7 +62,8 @@ class Worker(Generic[Held]):
     """The parent's end. `name` is the class of the object, which is built with no arguments."""
 
     def __init__(self, name: str) -> None:
-        self._process = _launched_early.pop(name) if name in _launched_early else _launch(name)
+        launched = _launched_early.pop(name) if name in _launched_early else _launch(name)
+        self._process, self._replies = launched
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         self._family = [psutil.Process(self._process.pid)]
@@ -110,8 +119,7 @@ class Worker(Generic[Held]):
             self._process.stdin.close()
 
     def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
+        with self._replies as replies, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self._messages.put(pickle.load(replies))
         status = self._process.wait()
@@ -131,18 +139,58 @@ class Worker(Generic[Held]):
                 self.peak_bytes = max(self.peak_bytes, resident)
 
 
-def _launch(name: str) -> "subprocess.Popen[bytes]":
-    # A new interpreter, which unlike multiprocessing does not import the caller's script again.
-    # In a group of its own, Ctrl-C reaches the parent alone, which then stops it.
-    import_path = os.pathsep.join(map(os.path.abspath, sys.path))
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({name!r})"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={**os.environ, **_ONE_THREAD, **_NO_CUB, "PYTHONPATH": import_path},
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    )
+def _launch(name: str) -> _Launched:
+    """Start a new interpreter, which unlike multiprocessing does not import the caller's script.
+
+    Replies have a pipe of their own, since anything may print to standard output, even before our
+    code runs. That goes to standard error.
+    """
+    reading, writing = os.pipe()
+    try:
+        handle, options = _passed_on(writing)
+        import_path = os.pathsep.join(map(os.path.abspath, sys.path))
+        process = subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                f"from {__name__} import serve; serve({name!r}, {handle})",
+            ],
+            stdin=subprocess.PIPE,
+            stdout=_STANDARD_ERROR,
+            env={**os.environ, **_ONE_THREAD, **_NO_CUB, "PYTHONPATH": import_path},
+            **options,
+        )
+    finally:
+        os.close(writing)
+    return _Launched(process, os.fdopen(reading, "rb"))
+
+
+def _passed_on(descriptor: int) -> tuple[int, dict[str, Any]]:
+    """Return the number by which a child knows an open file, and the options for starting it.
+
+    In a group of its own, Ctrl-C reaches the parent alone, which then stops it.
+    """
+    if sys.platform == "win32":
+        import msvcrt
+
+        handle = msvcrt.get_osfhandle(descriptor)
+        os.set_handle_inheritable(handle, True)
+        inherited = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP
+        return handle, {"startupinfo": inherited, "creationflags": flags}
+    return descriptor, {"pass_fds": [descriptor], "start_new_session": True}
+
+
+def _received(handle: int) -> BinaryIO:
+    """Open what `_passed_on` has given. Our own children must not keep it open."""
+    descriptor = handle
+    if sys.platform == "win32":
+        import msvcrt
+
+        descriptor = msvcrt.open_osfhandle(handle, 0)
+    os.set_inheritable(descriptor, False)
+    return os.fdopen(descriptor, "wb")
 
 
 @contextmanager
@@ -153,7 +201,8 @@ def launched_early(*names: str) -> Iterator[None]:
         yield
     finally:
         while _launched_early:
-            with _launched_early.popitem()[1] as process:
+            process, replies = _launched_early.popitem()[1]
+            with process, replies:
                 process.kill()
 
 
@@ -183,15 +232,14 @@ def report_progress(value: Any) -> None:
             handler.send("progress", value)
 
 
-def serve(name: str) -> NoReturn:
+def serve(name: str, replies: int) -> NoReturn:
     """The other end."""
     if sys.platform == "linux":  # Also ends a library that holds the GIL, where `listen` cannot.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     collect_garbage_rarely()
-    # Keep the pipes for ourselves; what a library prints goes to standard error.
-    requests, parent = os.fdopen(os.dup(0), "rb"), _ToParent(os.fdopen(os.dup(1), "wb"))
+    # Keep the requests for ourselves, so that a library which reads standard input gets nothing.
+    requests, parent = os.fdopen(os.dup(0), "rb"), _ToParent(_received(replies))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
     log.addHandler(parent)
     log.setLevel(logging.DEBUG)
     held, inbox = pkgutil.resolve_name(name)(), queue.SimpleQueue[Any]()
