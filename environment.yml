@@ -10,6 +10,7 @@ dependencies:
   - cuml=26.10
   - cupy>=14.0.1
   - numba
+  - llvmlite
   - numpy
   - scikit-learn
   - scipy

@@ -175,7 +175,9 @@ class SVCSearchCV(Classifier):
             cells = [cell_of(point) for point in grid.points]
             new, seed = [cell for cell in cells if cell.point not in results], grid.seed(kernel)
             seed = seed and seed._replace(c=cells[0].c)
-            for _, finished in tally.count(fitter.cross_validate(new, seed=seed)):
+            for _, finished in tally.count(
+                fitter.cross_validate(new, seed=seed, pair_scores=False)
+            ):
                 results.update({result.point: result for result in finished})
             solved_with.update({cell.point: (new, seed) for cell in new})
             return fill_stage(grid, [results[c.point] for c in cells], True, listing(name).ours)

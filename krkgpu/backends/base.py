@@ -9,7 +9,7 @@ import numpy as np
 
 from krkgpu.support.arrays import ArrayModule
 from krkgpu.support.errors import describe
-from krkgpu.support.machine import free_memory
+from krkgpu.support.machine import free_address_space, free_memory
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
 
 HOST_SHARE = 0.5  # Of the free memory, when no budget is given.
@@ -24,18 +24,25 @@ class Resources:
     sharers: int = 1  # How many backends divide the budget of one device.
 
     def host_budget(self) -> int:
-        return self.memory or int(HOST_SHARE * free_memory())
+        """Even a budget that is given keeps within the address space that `ulimit -v` leaves."""
+        budget = self.memory or HOST_SHARE * free_memory()
+        return int(min(budget, HOST_SHARE * free_address_space()))
 
 
 class Fitter(Protocol):
     """A backend at work on one problem."""
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
+        self,
+        cells: Sequence[Cell],
+        coefficients: bool = False,
+        seed: Cell | None = None,
+        pair_scores: bool = True,
     ) -> Generator[Fits, None, None]:
         """Fit each cell on each fold, yielding in any order. Closing the generator cancels.
 
         A backend may start each fit from the same fold's at `seed`, whose C is no larger.
+        Without `pair_scores`, it may give the Calls in their place.
         """
 
     def refit(self, cell: Cell) -> Refit: ...

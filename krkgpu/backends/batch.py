@@ -3,28 +3,31 @@
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from krkgpu.backends.base import Backend, Resources
 from krkgpu.backends.cuda import CudaBackend
 from krkgpu.backends.registry import GPU_EXTRAS, NOT_CONVEX, REFEREE
+from krkgpu.solver.cpu.scoring import PairSums, Scorer
 from krkgpu.solver.cpu.threads import CpuSolver
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.solver.gpu.card import Card
 from krkgpu.solver.gpu.launches import GpuSolver
 from krkgpu.solver.memory import face_limit, require_memory
+from krkgpu.solver.pairs import PairLayout
 from krkgpu.solver.task import Chains, ChainSolver, Solution, Task, solve_all
-from krkgpu.support.arrays import Array, Floats
+from krkgpu.support.arrays import Array, Floats, Ints
 from krkgpu.support.errors import BackendUnavailableError, InputError, describe
 from krkgpu.support.limits import MAX_EXPONENT
 from krkgpu.support.sparse import Narrowing, Rows, by_density, is_sparse
 from krkgpu.svm.kernel import RBF, Kernel
-from krkgpu.svm.model import line_against, svm_of_rows
+from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
 from krkgpu.svm.votes import pairs_of
 
@@ -39,9 +42,6 @@ class BatchBackend(Backend):
     def new_solver(self, x: Rows, is_rbf: bool, tol: float, share: float) -> ChainSolver:
         """Return a solver that has this share of the budget."""
 
-    def open(self, problem: Problem) -> "BatchFitter":
-        return BatchFitter(self, problem)
-
 
 class BatchCpu(BatchBackend):
     def budget(self) -> int:
@@ -51,6 +51,9 @@ class BatchCpu(BatchBackend):
         memory = self.budget()
         limit = face_limit(x.shape[0], int(share * (self.resources.face_memory or memory)))
         return CpuSolver(x, is_rbf, tol, limit, self.resources.jobs, int(share * memory))
+
+    def open(self, problem: Problem) -> "CpuFitter":
+        return CpuFitter(self, problem)
 
 
 class BatchGpu(CudaBackend, BatchBackend):
@@ -72,6 +75,9 @@ class BatchGpu(CudaBackend, BatchBackend):
         whole = min(self.resources.face_memory or memory, self.usable_bytes())
         return GpuSolver(x, is_rbf, self._card, tol, share * whole, int(share * memory))
 
+    def open(self, problem: Problem) -> "BatchFitter":
+        return BatchFitter(self, problem)
+
 
 class FoldChains:
     """A fold as a chain for each pair of classes, and the way back from those to an Svm.
@@ -81,37 +87,53 @@ class FoldChains:
     """
 
     def __init__(self, problem: Problem, fold: Fold, duplicates: Duplicates) -> None:
-        self._problem, self._fold, self._duplicates = problem, fold, duplicates
-        y, weights = problem.y[duplicates.distinct], duplicates.merge(problem.weights(fold))
-        pairs, trained = np.array(pairs_of(problem.classes)), problem.trained_classes(fold)
-        self._fitted = np.isin(pairs, trained).all(axis=1)
-        pairs, used = pairs[self._fitted], (weights > 0) | (problem.classes == 2)
-        members = [np.flatnonzero(used & (y == code)) for code in range(problem.classes)]
-        each = [np.sort(np.concatenate([members[a], members[b]])) for a, b in pairs.tolist()]
-        rows, lengths = np.concatenate(each), [len(part) for part in each]
-        others = np.repeat(pairs.sum(axis=1), lengths) - y[rows]
-        self._lines = line_against(others, y[rows])
-        held_out = duplicates.place[fold.held_out & (problem.classes == 2)]
-        signs = np.where(y[rows] > others, 1.0, -1.0)
-        self.chains = Chains(np.cumsum([0, *lengths]), rows, signs, weights[rows], held_out)
+        self._problem, self._duplicates, self._weights = problem, duplicates, problem.weights(fold)
+        y, weights = problem.y[duplicates.distinct], duplicates.merge(self._weights)
+        self.held_out = duplicates.place[fold.held_out]  # Among the solver's points.
+        if problem.classes == 2:
+            self.layout, scored = PairLayout.of(y, 2), self.held_out
+        else:
+            self.layout, scored = PairLayout.of(y, problem.classes, weights > 0), self.held_out[:0]
+        _, starts, rows, signs, _ = self.layout
+        self._fitted, self._unfitted_offsets = starts[1:] > starts[:-1], None
+        if not self._fitted.all():
+            starts, self._unfitted_offsets = np.unique(starts), problem.unfitted_offsets(fold)
+        self.chains = Chains(starts, rows, signs, weights[rows], scored)
+
+    def offsets(self, solution: Solution) -> Floats:
+        """Return each C's offsets for every pair, also for those that lack a class."""
+        if self._unfitted_offsets is None:
+            return solution.offsets
+        offsets = np.tile(self._unfitted_offsets, (len(solution.offsets), 1))
+        offsets[:, self._fitted] = solution.offsets
+        return offsets
 
     def unpack(self, solution: Solution, c_values: Floats, scale: float) -> tuple[Floats, Floats]:
         """Return each C's coefficients for every row, and its offsets for every pair."""
         problem, duplicates = self._problem, self._duplicates
         assert solution.coefficients is not None
         merged = np.zeros((len(c_values), problem.classes - 1, len(duplicates.distinct)))
-        merged[:, self._lines, self.chains.rows] = solution.coefficients / scale
-        offsets = np.tile(problem.unfitted_offsets(self._fold), (len(c_values), 1))
-        offsets[:, self._fitted] = solution.offsets
-        return duplicates.split(merged, c_values, problem.weights(self._fold)), offsets
+        merged[:, self.layout.lines, self.layout.rows] = solution.coefficients / scale
+        return duplicates.split(merged, c_values, self._weights), self.offsets(solution)
+
+
+class FoldTask(NamedTuple):
+    """The fits that one task stands for."""
+
+    kernel: Kernel
+    fold: int
+    c_values: list[float]
 
 
 class BatchFitter:
+    """What both solvers share. It scores with the array module of the backend."""
+
     def __init__(self, backend: BatchBackend, problem: Problem) -> None:
         self._backend, self._problem, self._memory = backend, problem, backend.budget()
         require_memory(len(problem.y), self._memory)
         self._duplicates = Duplicates(problem.x, problem.y)
         self._solvers: dict[bool, ChainSolver] = {}
+        self._base_scales: dict[Kernel, float] = {}
 
     @cached_property
     def _folds(self) -> list[FoldChains]:
@@ -126,7 +148,11 @@ class BatchFitter:
         return self._solvers[is_rbf]
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
+        self,
+        cells: Sequence[Cell],
+        coefficients: bool = False,
+        seed: Cell | None = None,
+        pair_scores: bool = True,
     ) -> Generator[Fits, None, None]:
         starts = self._seed_fits(seed) if seed else {}
         for is_rbf in (True, False):
@@ -135,7 +161,12 @@ class BatchFitter:
                 if (cell.kernel.name == RBF) == is_rbf:
                     c_values[cell.kernel].add(cell.c)
             if c_values:
-                yield from self._solve(c_values, coefficients, starts if is_rbf else {})
+                work = [
+                    FoldTask(kernel, fold, sorted(values))
+                    for kernel, values in c_values.items()
+                    for fold in range(len(self._folds))
+                ]
+                yield from self._solve(work, starts if is_rbf else {}, coefficients, pair_scores)
 
     def refit(self, cell: Cell) -> Refit:
         problem = self._problem
@@ -144,73 +175,62 @@ class BatchFitter:
         [(_, solution)] = solve_all(self.solver(cell.kernel.name == RBF), [task], True)
         [beta], [offsets] = whole.unpack(solution, np.array([cell.c]), self._scale(cell.kernel))
         svm, support = svm_of_rows(cell.kernel, problem.x, problem.y, beta, offsets)
-        converged = bool(solution.converged[0])
+        return self._as_refit(svm, support, bool(solution.converged[0]))
+
+    def _as_refit(self, svm: Svm, support: Ints, converged: bool) -> Refit:
         return Refit(svm, support, converged, partial(svm.scores, xp=self._backend.xp))
 
     def _solve(
-        self, c_values: Mapping[Kernel, set[float]], coefficients: bool, starts: dict[int, Floats]
+        self, work: list[FoldTask], starts: dict[int, Floats], coefficients: bool, pair_scores: bool
     ) -> Generator[Fits, None, None]:
-        many = self._problem.classes > 2
-        work = [
-            (kernel, k, sorted(cs))
-            for kernel, cs in c_values.items()
-            for k in range(len(self._folds))
-        ]
         tasks = [self._task(kernel, cs, self._folds[k], starts.get(k)) for kernel, k, cs in work]
-        if many:
-            scorers = [partial(self._score_in_thread, *each) for each in work]
-            tasks = [replace(t, finish=f) for t, f in zip(tasks, scorers, strict=True)]
-        solver = self.solver(work[0][0].name == RBF)
-        with closing(solve_all(solver, tasks, coefficients or many)) as solutions:
+        has_pairs = self._problem.classes > 2
+        if has_pairs and not pair_scores:
+            tasks = self._with_calls(tasks, work)
+        solver = self.solver(work[0].kernel.name == RBF)
+        with closing(solve_all(solver, tasks, coefficients or has_pairs)) as solutions:
             for index, solution in solutions:
-                yield from self._fits(*work[index], solution, coefficients)
+                yield from self._fits(work[index], solution, coefficients)
 
-    def _fits(
-        self, kernel: Kernel, k: int, cs: list[float], solution: Solution, coefficients: bool
-    ) -> Iterator[Fits]:
-        """Yield fold k's fits, first scoring those that the solver's thread has had no room for."""
-        many, converged = self._problem.classes > 2, solution.converged.tolist()
-        if not many or self._scores_fit(k, cs, self._backend.resources.jobs):
-            kept = self._unpack(kernel, k, cs, solution) if coefficients else ()
-            scores = solution.scores if many else solution.scores[:, None]
-            yield Fits(kernel, k, cs, scores, converged, *kept)
-            return
-        beta, offsets = self._unpack(kernel, k, cs, solution)
-        step = len(cs) if self._scores_fit(k, cs) else 1
-        for part in (slice(first, first + step) for first in range(0, len(cs), step)):
-            fit = beta[part], offsets[part]
-            scores = self._held_out_scores(kernel, self._problem.folds[k], *fit)
-            yield Fits(kernel, k, cs[part], scores, converged[part], *(fit if coefficients else ()))
+    def _with_calls(self, tasks: list[Task], work: list[FoldTask]) -> list[Task]:
+        """A solver that can vote in its own threads has the tasks do that when they finish."""
+        return tasks
 
-    def _unpack(
-        self, kernel: Kernel, k: int, cs: list[float], solution: Solution
-    ) -> tuple[Floats, Floats]:
-        return self._folds[k].unpack(solution, np.array(cs), self._scale(kernel))
+    def _fits(self, work: FoldTask, solution: Solution, coefficients: bool) -> Iterator[Fits]:
+        """Yield a task's fits: together, or one C at a time if their scores would not fit."""
+        if self._problem.classes > 2 and solution.calls is None and not self._scores_fit(work):
+            for k, c in enumerate(work.c_values):
+                yield self._all_fits(work._replace(c_values=[c]), solution.of_fit(k), coefficients)
+        else:
+            yield self._all_fits(work, solution, coefficients)
 
-    def _scores_fit(self, k: int, cs: list[float], threads: int = 0) -> bool:
+    def _all_fits(self, work: FoldTask, solution: Solution, coefficients: bool) -> Fits:
+        scores = beta = offsets = None
+        if self._problem.classes == 2:
+            scores = solution.scores[:, None]
+        elif solution.calls is None:
+            scores = self._held_out_scores(work, solution)
+        if coefficients:
+            beta, offsets = self._unpack(work, solution)
+        return Fits(*work, scores, solution.converged.tolist(), beta, offsets, solution.calls)
+
+    def _unpack(self, work: FoldTask, solution: Solution) -> tuple[Floats, Floats]:
+        c_values, scale = np.array(work.c_values), self._scale(work.kernel)
+        return self._folds[work.fold].unpack(solution, c_values, scale)
+
+    def _scores_fit(self, work: FoldTask) -> bool:
         """Return whether the scores of all values of C, and their votes, can be held together.
 
-        That shapes their bits, so the whole budget decides it. `threads` asks for room for so many.
+        On a card that shapes their bits, so the whole budget decides it.
         """
-        problem, whole = self._problem, self._backend.resources.face_memory or self._memory
-        size = 32 * len(cs) * len(pairs_of(problem.classes)) * problem.folds[k].held_out.sum()
-        return bool(
-            size <= _SCORES_SHARE * min(whole, self._memory / threads if threads else whole)
-        )
+        pairs, rows = len(pairs_of(self._problem.classes)), len(self._folds[work.fold].held_out)
+        whole = self._backend.resources.face_memory or self._memory
+        return 32 * len(work.c_values) * pairs * rows <= _SCORES_SHARE * whole
 
-    def _score_in_thread(
-        self, kernel: Kernel, k: int, cs: list[float], solution: Solution
-    ) -> Solution:
-        if not self._scores_fit(k, cs, self._backend.resources.jobs):
-            return solution
-        fits = self._unpack(kernel, k, cs, solution)
-        return replace(
-            solution, scores=self._held_out_scores(kernel, self._problem.folds[k], *fits)
-        )
-
-    def _held_out_scores(self, kernel: Kernel, fold: Fold, beta: Floats, offsets: Floats) -> Array:
-        svms, _ = svm_of_rows(kernel, self._problem.x, self._problem.y, beta, offsets)
-        return svms.scores(self._problem.x[fold.held_out], self._backend.xp)
+    def _held_out_scores(self, work: FoldTask, solution: Solution) -> Array:
+        problem = self._problem
+        svms, _ = svm_of_rows(work.kernel, problem.x, problem.y, *self._unpack(work, solution))
+        return svms.scores(problem.x[problem.folds[work.fold].held_out], self._backend.xp)
 
     def _seed_fits(self, seed: Cell) -> dict[int, Floats]:
         """Only the RBF kernel's coefficients keep their scale from one gamma to the next."""
@@ -229,19 +249,53 @@ class BatchFitter:
         return 1.0 if kernel.name == RBF else self._base_scale(kernel) ** kernel.degree
 
     def _base_scale(self, kernel: Kernel) -> float:
+        if kernel in self._base_scales:
+            return self._base_scales[kernel]
         if not kernel.is_positive_semidefinite:
             raise InputError(NOT_CONVEX)
         largest = kernel._replace(degree=1).diagonal(self._problem.x).max()
         exponent = math.frexp(largest)[1]
         if abs(exponent) * kernel.degree > 5 * MAX_EXPONENT:
             raise InputError("the kernel's values overflow; scale the rows, or use a smaller gamma")
+        self._base_scales[kernel] = 2.0**exponent
         return 2.0**exponent
 
     def _task(
         self, kernel: Kernel, cs: list[float], fold: FoldChains, start: Floats | None = None
     ) -> Task:
         c_values = self._scale(kernel) * np.array(cs, np.float64)
-        if kernel.name != RBF:
-            base = self._base_scale(kernel)
-            kernel = kernel._replace(gamma=kernel.gamma / base, coef0=kernel.coef0 / base)
-        return Task(kernel, c_values, fold.chains, start)
+        return Task(self._scaled(kernel), c_values, fold.chains, start)
+
+    def _scaled(self, kernel: Kernel) -> Kernel:
+        if kernel.name == RBF:
+            return kernel
+        base = self._base_scale(kernel)
+        return kernel._replace(gamma=kernel.gamma / base, coef0=kernel.coef0 / base)
+
+
+class CpuFitter(BatchFitter):
+    """It scores and votes in compiled code, from the coefficients as the solver holds them."""
+
+    def _as_refit(self, svm: Svm, support: Ints, converged: bool) -> Refit:
+        scorer = Scorer(svm, self._backend.resources.jobs)
+        return Refit(svm, support, converged, scorer.scores, scorer.calls)
+
+    def _with_calls(self, tasks: list[Task], work: list[FoldTask]) -> list[Task]:
+        threads = max(1, self._backend.resources.jobs // len(tasks))
+
+        def add_calls(work: FoldTask, solution: Solution) -> Solution:
+            sums, held_out = self._sums(work, solution), self._folds[work.fold].held_out
+            return replace(solution, calls=sums.calls(sums.points, held_out, threads))
+
+        pairs = zip(tasks, work, strict=True)
+        return [replace(task, finish=partial(add_calls, each)) for task, each in pairs]
+
+    def _held_out_scores(self, work: FoldTask, solution: Solution) -> Array:
+        sums, held_out = self._sums(work, solution), self._folds[work.fold].held_out
+        return sums.scores(sums.points, held_out, self._backend.resources.jobs)
+
+    def _sums(self, work: FoldTask, solution: Solution) -> PairSums:
+        solver, fold = self.solver(work.kernel.name == RBF), self._folds[work.fold]
+        assert isinstance(solver, CpuSolver) and solution.coefficients is not None
+        kernel, offsets = self._scaled(work.kernel), fold.offsets(solution)
+        return PairSums(kernel, solver.points, fold.layout, solution.coefficients, offsets)

@@ -20,6 +20,7 @@ from krkgpu.support.machine import processor_name
 from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
+from krkgpu.svm.votes import Calls
 
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
@@ -130,7 +131,11 @@ class _ClusterFitter:
         self._cluster, self._sent = cluster, sent
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
+        self,
+        cells: Sequence[Cell],
+        coefficients: bool = False,
+        seed: Cell | None = None,
+        pair_scores: bool = True,
     ) -> Generator[Fits, None, None]:
         from distributed import as_completed
 
@@ -139,13 +144,10 @@ class _ClusterFitter:
         groups = [
             [cell for cell in cells if cell.kernel in kernels[k::count]] for k in range(count)
         ]
-        futures = [
-            self._cluster.submit(
-                partial(_cross_validate, cells=group, coefficients=coefficients, seed=seed),
-                self._sent,
-            )
-            for group in groups
-        ]
+        task = partial(
+            _cross_validate, coefficients=coefficients, seed=seed, pair_scores=pair_scores
+        )
+        futures = [self._cluster.submit(partial(task, cells=g), self._sent) for g in groups]
         try:
             for future in as_completed(futures):
                 yield from future.result()
@@ -167,8 +169,9 @@ class _ClusterFitter:
                 return client.submit(task, fitted, *arguments, **options).result()
 
         svm, support, converged = there(operator.attrgetter("svm", "support", "converged"))
-        is_ours = svm and self._cluster.listing.ours  # Then they are the same, and cheaper here.
-        return Refit(svm, support, converged, svm.scores if is_ours else partial(there, _scores))
+        if svm and self._cluster.listing.refereed:  # Then they are the same, and cheaper here.
+            return Refit(svm, support, converged, svm.scores)
+        return Refit(svm, support, converged, partial(there, _scores), partial(there, _calls))
 
 
 # What follows runs on a worker. Each task has one thread, and returns host arrays.
@@ -213,3 +216,7 @@ def _refit(name: str, resources: Resources, problem: Problem, cell: Cell) -> Ref
 
 def _scores(refit: Refit, x: Rows) -> Floats:
     return to_host(refit.score(x))
+
+
+def _calls(refit: Refit, x: Rows) -> Calls:
+    return Calls(*map(to_host, refit.calls(x)))

@@ -8,6 +8,7 @@ import sys
 from abc import abstractmethod
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from krkgpu.support.errors import BackendError, BackendUnavailableError, describ
 from krkgpu.support.sparse import Narrowing, Rows, by_density, dense, is_sparse
 from krkgpu.svm.model import line_against, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
-from krkgpu.svm.votes import sides
+from krkgpu.svm.votes import pairs_by_class, pairs_of
 
 
 def cache_mib(rows: int, bytes_per_entry: int, budget: int) -> float:
@@ -66,7 +67,8 @@ class _Group:
         self.rows = np.flatnonzero(fold.train & np.isin(problem.y, codes))
         self.x = backend.send(x[self.rows])
         self.y = xp.asarray(np.searchsorted(codes, problem.y[self.rows]).astype(np.int32))
-        self.pairs = np.flatnonzero(np.abs(sides(problem.classes)[self.codes]).sum(axis=0) == 2)
+        first, second = self.codes[pairs_of(len(codes))].T
+        self.pairs = pairs_by_class(problem.classes)[first, second - 1]
         self.sign = 1.0 if len(codes) == 2 else -1.0  # scikit-learn's pairs favour their first.
         self.parameters, self.weights = dict[str, Any](), dict[str, Array]()
         if fold.class_weights:
@@ -86,7 +88,11 @@ class SvcFitter:
         self._held_out = [backend.send(self._x[fold.held_out]) for fold in problem.folds]
 
     def cross_validate(
-        self, cells: Sequence[Cell], coefficients: bool = False, seed: Cell | None = None
+        self,
+        cells: Sequence[Cell],
+        coefficients: bool = False,
+        seed: Cell | None = None,
+        pair_scores: bool = True,
     ) -> Generator[Fits, None, None]:
         # Large C is slowest. Going first, it leaves no thread with a long fit alone at the end.
         fits = [(cell, k) for cell in sorted(cells, reverse=True) for k in range(len(self._groups))]
@@ -129,8 +135,10 @@ class SvcFitter:
             scores = self._scores(svcs, fold, self._held_out[k])
         except Exception as error:
             raise BackendError(f"{cell}, fold {k + 1}: {self._backend.explain(error)}") from error
-        found = (coefficients and self._coefficients(svcs, fold)) or ()
-        return Fits(cell.kernel, k, [cell.c], scores[None], [converged], *(a[None] for a in found))
+        fits = Fits(cell.kernel, k, [cell.c], scores[None], [converged])
+        if coefficients and (found := self._coefficients(svcs, fold)):
+            return replace(fits, coefficients=found[0][None], offsets=found[1][None])
+        return fits
 
     def _fit(self, cell: Cell, groups: list[_Group]) -> tuple[dict[_Group, Any], bool | None]:
         parameters = {"C": cell.c, "tol": self._problem.tol, **cell.kernel.parameters}

@@ -24,7 +24,7 @@ from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Problem
 from krkgpu.svm.search import Point, Stage, cell_at
-from krkgpu.svm.votes import classes_in, sides, vote
+from krkgpu.svm.votes import classes_in, pairs_of, vote
 
 AGREEMENT = 10  # Scores agree within so many times the tolerance.
 _DRIFT = 0.1  # Held-out scores may come from a solver's gradient, within this share of it.
@@ -188,6 +188,7 @@ def extreme_scores(reference: Fit, y: Ints, tol: float) -> tuple[Floats, Floats]
         return reference.scores, reference.scores
     down, up = reference.shifts()
     low, high = down - AGREEMENT * tol, up + AGREEMENT * tol
-    side = sides(classes_in(reference.scores))[y].T
-    worst, best = (np.select([side > 0, side < 0], ends) for ends in ([low, high], [high, low]))
+    first, second = pairs_of(classes_in(reference.scores)).T[:, :, None]
+    sides = [y == second, y == first]
+    worst, best = np.select(sides, [low, high]), np.select(sides, [high, low])
     return reference.scores + worst, reference.scores + best

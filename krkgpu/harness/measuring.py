@@ -29,7 +29,7 @@ from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem
 from krkgpu.svm.roc import Roc, roc
 from krkgpu.svm.search import Point, Stage, Tally, cell_at
-from krkgpu.svm.votes import pairs_of, vote
+from krkgpu.svm.votes import pairs_of
 
 T = TypeVar("T")
 _SAMPLE_SECONDS = 0.02
@@ -202,11 +202,12 @@ class Measurer:
         def work() -> None:
             self._fitter = self._fitter or self.backend.open(self._problem)
             tally = Tally(self._problem, self._scoring)
-            for part, finished in tally.count(self._fitter.cross_validate(cells, keep, seed)):
+            fits = self._fitter.cross_validate(cells, keep, seed, pair_scores=False)
+            for part, finished in tally.count(fits):
                 if finished:
                     report_progress(finished)
                 if keep:
-                    self._kept.append(replace(part, scores=None))
+                    self._kept.append(replace(part, scores=None, calls=None))
 
         seconds = timed(self.backend, work)[1]
         self._watch.sample()
@@ -226,21 +227,22 @@ class Measurer:
         trained = problem.trained_classes(problem.whole)
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
         if backend.xp is not np:  # How many distinct scores there are shapes CuPy's kernels too.
-            evaluate(backend.xp.asarray(y), refit.score(x), trained, weights)
-        scores, score_seconds = timed(backend, lambda: refit.score(x))
-        if not backend.xp.isfinite(scores).all():
+            evaluate(backend.xp.asarray(y), refit.calls(x), trained, weights)
+        calls, score_seconds = timed(backend, lambda: refit.calls(x))
+        if not backend.xp.isfinite(calls.scores).all():
             raise BackendError(f"refit at {cell}: a test score is not a finite number")
         (test, curves), seconds = timed(
-            backend, lambda: evaluate(backend.xp.asarray(y), scores, trained, weights)
+            backend, lambda: evaluate(backend.xp.asarray(y), calls, trained, weights)
         )
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
-        exact = _exact_roc(y, to_host(scores), self._test.weights) if check else None
+        exact = _exact_roc(y, to_host(calls.scores), self._test.weights) if check else None
         found = Evaluated(test, curves, exact)
-        tested = Tested(cell, refit.svm, refit.converged, found, to_host(vote(scores)), times)
+        tested = Tested(cell, refit.svm, refit.converged, found, to_host(calls.classes), times)
         if not (check and refit.svm):
             return tested
         step = 1 + len(y) // _SCORES_CHECKED
-        error = score_error(refit.svm, x[::step], to_host(scores[:, ::step]))
+        scores = calls.scores[:, ::step] if problem.classes == 2 else refit.score(x[::step])
+        error = score_error(refit.svm, x[::step], to_host(scores))
         [certificate] = audit_refit(problem, cell.c, refit).certificates
         return replace(tested, certificate=certificate, score_check=Check.at_most("scores", *error))
 

@@ -16,18 +16,22 @@ class Duplicates:
     """
 
     def __init__(self, x: Rows, y: Ints) -> None:
-        keys = y * len(y) + _kinds_of_row(x)
-        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.lexsort((firsts, y[firsts] * (y.max() > 1)))
-        self.distinct = firsts[order]
-        self.place = np.argsort(order)[kinds]  # For each row, among those.
+        first_of = _first_copies(x, y)
+        self.distinct = np.flatnonzero(first_of == np.arange(len(y)))
+        if y.max() > 1:
+            self.distinct = self.distinct[y[self.distinct].argsort(kind="stable")]
+        places = np.empty(len(y), np.int64)
+        places[self.distinct] = np.arange(len(self.distinct))
+        self.place = places[first_of]  # For each row, among those.
 
     def merge(self, weights: Floats) -> Floats:
-        return np.bincount(self.place, weights).astype(np.float64)
+        return np.asarray(np.bincount(self.place, weights), np.float64)
 
     def split(self, merged: Floats, c_values: Floats, weights: Floats) -> Floats:
         """Share out each C's coefficients. Copies fill up in turn, so at most one is free."""
-        beta = np.take(merged, self.place, axis=-1)
+        beta = merged.take(self.place, axis=-1)
+        if len(self.distinct) == len(self.place):
+            return beta
         copies = np.flatnonzero(np.bincount(self.place)[self.place] > 1)
         copies = copies[np.argsort(self.place[copies], kind="stable")]
         places, c = self.place[copies], c_values[:, None, None]
@@ -40,10 +44,15 @@ class Duplicates:
         return beta
 
 
-def _kinds_of_row(x: Rows) -> Ints:
-    if not is_sparse(x):
-        whole_rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel()
-        return np.unique(whole_rows, return_inverse=True)[1]
-    spans, kinds = itertools.starmap(slice, itertools.pairwise(x.indptr)), dict[bytes, int]()
-    rows = (x.indices[span].tobytes() + x.data[span].tobytes() for span in spans)
-    return np.array([kinds.setdefault(row, len(kinds)) for row in rows])
+def _first_copies(x: Rows, y: Ints) -> Ints:
+    """Return, for each row, the first that has its features and its class."""
+    if is_sparse(x):
+        spans = itertools.starmap(slice, itertools.pairwise(x.indptr.tolist()))
+        rows = [x.indices[span].tobytes() + x.data[span].tobytes() for span in spans]
+    else:
+        rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel().tolist()
+    if len(set(rows)) == len(rows):
+        return np.arange(len(rows))
+    firsts: dict[tuple[bytes, int], int] = {}
+    keys = zip(rows, y.tolist(), strict=True)
+    return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from krkgpu.support.arrays import Array, Floats, Ints, Mask
 from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.votes import Calls
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Solution:
     coefficients: Floats | None  # For the rows of all chains.
     offsets: Floats  # By chains.
     converged: Mask  # Whether every chain's fit has.
+    calls: Calls | None = None  # Of held-out rows, if the task's `finish` has made them.
+
+    def of_fit(self, fit: int) -> "Solution":
+        """Return the solution for one C alone."""
+        line = slice(fit, fit + 1)
+        coefficients = None if self.coefficients is None else self.coefficients[line]
+        return Solution(self.scores[line], coefficients, self.offsets[line], self.converged[line])
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from krkgpu.support.arrays import Floats
 from krkgpu.support.sparse import Narrowing, Rows, is_sparse, row_blocks, squared_norms
 from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import RBF, Kernel
-from krkgpu.svm.model import Svm, pairs_with
+from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
-from krkgpu.svm.votes import pairs_of
+from krkgpu.svm.votes import pairs_by_class, pairs_of
 
 # Our solvers stop below the tolerance by their own gradient; the rest is room for its rounding.
 TOLERANCE_MARGIN = 1.1
@@ -63,7 +63,7 @@ def audit(
     slack = 4 * float(np.finfo(coefficients.dtype).eps)  # A bound of C, rounded to that type.
     figures = np.zeros((4, *offsets.shape))
     figures[2:] = offsets
-    for pair, (first, second) in enumerate(pairs_of(problem.classes)):
+    for pair, (first, second) in enumerate(pairs_of(problem.classes).tolist()):
         rows = np.flatnonzero((problem.y == first) | (problem.y == second))
         signs, limit = np.where(problem.y[rows] == second, 1.0, -1.0), limits[:, rows]
         beta = coefficients[:, np.where(signs > 0, first, second - 1), rows].astype(np.float64)
@@ -177,7 +177,7 @@ def score_error(svm: Svm, x: Rows, scores: NDArray[Any]) -> tuple[float, float]:
     for code in np.unique(svm.codes).tolist():
         own = svm.codes == code
         sums = _kernel_times(kernel, svm.coefficients[:, own].astype(float), svm.vectors[own], x)
-        expected[pairs_with(code, svm.classes)] += sums
+        expected[pairs_by_class(svm.classes)[code]] += sums
     norm = max(squared_norms(rows).max(initial=0.0) for rows in (x, svm.vectors))
     if kernel.name == RBF:  # A library's distances may lose digits to the rows' own size.
         entry, growth = 1.0, 1 + kernel.gamma * norm

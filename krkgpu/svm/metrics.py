@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Array, Ints, array_module, to_host
 from krkgpu.svm.roc import Roc, counts_by_threshold, roc
-from krkgpu.svm.votes import Calls, classes_in, vote
+from krkgpu.svm.votes import Calls
 
 _OUTLINE_PLACES = 250
 
@@ -73,18 +73,19 @@ _OF_MATRIX: dict[str, Callable[[NDArray[Any]], float | None]] = {
 def score_of(
     scoring: str,
     y: Array,
-    scores: Array,
+    scores: Array | Calls,
     weights: Array | None = None,
     trained: Collection[int] | None = None,
 ) -> float:
     """Return a scoring as scikit-learn defines it, or NaN where it is undefined."""
+    calls = scores if isinstance(scores, Calls) else Calls.of(scores)
     if scoring == "average_precision":
-        return _average_precision(y, scores, weights)
+        return _average_precision(y, calls.scores, weights)
     if scoring == "roc_auc":
-        curves = class_curves(y, Calls.of(scores), weights, trained)
+        curves = class_curves(y, calls, weights, trained)
         found = _mean(curve.auc for curve in curves if curve)
     else:
-        found = _OF_MATRIX[scoring](confusion(y, vote(scores), classes_in(scores), weights))
+        found = _OF_MATRIX[scoring](confusion(y, calls.classes, max(2, len(calls.scores)), weights))
     return math.nan if found is None else found
 
 

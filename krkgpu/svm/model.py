@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints
 from krkgpu.support.sparse import Rows, is_sparse
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.votes import sides
+from krkgpu.svm.votes import pairs_by_class
 
 # Kernel entries formed at once: few enough for a processor's cache, or enough to fill a GPU.
 _HOST_BLOCK, _DEVICE_BLOCK = 2**16, 2**24
@@ -58,7 +57,7 @@ class Svm:
             matrix = entries(x[part]).T
             for code, (start, end) in enumerate(itertools.pairwise([0, *ends])):
                 sums = weights[:, start:end] @ matrix[start:end]
-                its_pairs = xp.asarray(pairs_with(code, self.classes))
+                its_pairs = xp.asarray(pairs_by_class(self.classes)[code])
                 scores[..., its_pairs, part] += sums.reshape(*stack[:-1], self.classes - 1, -1)
         return scores
 
@@ -75,12 +74,6 @@ class Svm:
         return Svm(
             self.kernel, self.vectors, codes, np.where(codes > others, sizes, -sizes), offsets
         )
-
-
-@cache
-def pairs_with(code: int, classes: int) -> Ints:
-    """Return the pair of each line of a class's coefficients."""
-    return np.flatnonzero(sides(classes)[code])
 
 
 def line_against(other: Any, own: Any) -> Any:

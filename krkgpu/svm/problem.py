@@ -10,7 +10,7 @@ from krkgpu.support.arrays import Array, Floats, Ints, Mask, to_host
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.model import Svm
-from krkgpu.svm.votes import sides
+from krkgpu.svm.votes import Calls, pairs_of
 
 BALANCED = "balanced"
 ClassWeights: TypeAlias = tuple[float, ...]  # What C is multiplied by, for each class.
@@ -51,8 +51,12 @@ class Problem:
 
     def weights(self, fold: Fold) -> Floats:
         """Return what C is multiplied by for each row: 0 where the row does not train."""
-        weights: Any = fold.train * (1.0 if self.row_weights is None else self.row_weights)
-        return weights * np.array(fold.class_weights or [1.0] * self.classes, np.float64)[self.y]
+        weights = fold.train.astype(np.float64)
+        if self.row_weights is not None:
+            weights *= self.row_weights
+        if fold.class_weights:
+            weights *= np.array(fold.class_weights)[self.y]
+        return weights
 
     def trained_classes(self, fold: Fold) -> list[int]:
         return np.flatnonzero(np.bincount(self.y[fold.train])).tolist()
@@ -61,7 +65,8 @@ class Problem:
         """Return offsets with which a class that has no training rows loses to all that have."""
         present = np.zeros(self.classes)
         present[self.trained_classes(fold)] = 1
-        return present @ sides(self.classes)
+        first, second = pairs_of(self.classes).T
+        return present[second] - present[first]
 
 
 def make_problem(
@@ -101,6 +106,7 @@ class Fits:
     converged: Sequence[bool | None]  # None where the library does not tell.
     coefficients: Array = None  # As in Svm, for every row; if asked for and exposed.
     offsets: Array = None  # By pairs.
+    calls: Calls | None = None  # In place of the scores, where those were not asked for.
 
     @property
     def cells(self) -> list[Cell]:
@@ -120,3 +126,7 @@ class Refit:
     support: Ints | None  # The rows that are its vectors.
     converged: bool | None
     score: Callable[[Rows], Array]  # The backend's own way: pairs by rows.
+    own_calls: Callable[[Rows], Calls] | None = None  # A way that needs less time and memory.
+
+    def calls(self, x: Rows) -> Calls:
+        return self.own_calls(x) if self.own_calls else Calls.of(self.score(x))

@@ -17,7 +17,7 @@ from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.metrics import score_of
 from krkgpu.svm.problem import Cell, Fits, Problem
-from krkgpu.svm.votes import vote
+from krkgpu.svm.votes import Calls
 
 FINE_POINTS = 11
 TIE_DECIMALS = 12
@@ -195,19 +195,20 @@ class Tally:
                 yield part, self.add(part)
 
     def add(self, fits: Fits) -> list[CellResult]:
-        xp = array_module(fits.scores)
-        finite = to_host(xp.isfinite(fits.scores).all(axis=-1)).all(axis=-1)
+        calls = fits.calls or Calls.of(fits.scores)
+        xp = array_module(calls.scores)
+        finite = to_host(xp.isfinite(calls.scores).all(axis=-1)).all(axis=-1)
         if not finite.all():
             cell = fits.cells[int(finite.argmin())]
             raise BackendError(f"{cell}, fold {fits.fold + 1}: a score is not a finite number")
         labels, weights = self._truth(fits.fold, xp)
         trained = self._trained[fits.fold]
-        counts = to_host((vote(fits.scores) == labels).sum(axis=1)).tolist()
+        counts = to_host((calls.classes == labels).sum(axis=1)).tolist()
         finished = []
         for line, (cell, correct) in enumerate(zip(fits.cells, counts, strict=True)):
             score = correct / len(labels)
             if self._scoring != "accuracy" or weights is not None:
-                score = score_of(self._scoring, labels, fits.scores[line], weights, trained)
+                score = score_of(self._scoring, labels, calls.of_fit(line), weights, trained)
             self._waiting[cell][fits.fold] = (correct, score, fits.converged[line] is False)
             if len(self._waiting[cell]) == len(self._trained):
                 finished.append(self._finish(cell))

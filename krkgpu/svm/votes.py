@@ -4,40 +4,43 @@ Scores are arrays, NumPy or CuPy, whose last two axes are pairs and rows. A scor
 for the pair's second class.
 """
 
-import itertools
 import math
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from krkgpu.support.arrays import Array, array_module
+from krkgpu.support.arrays import Array, Ints, array_module
 
 
 @cache
-def pairs_of(classes: int) -> tuple[tuple[int, int], ...]:
-    return tuple(itertools.combinations(range(classes), 2))
+def pairs_of(classes: int) -> Ints:
+    """Return the first and the second class of each pair: (0, 1), (0, 2), ... (1, 2), ..."""
+    return np.column_stack(np.triu_indices(classes, 1))
+
+
+@cache
+def pairs_by_class(classes: int) -> Ints:
+    """Return, for each class, its pairs with the other classes in their order."""
+    return np.argsort(pairs_of(classes).ravel(), kind="stable").reshape(classes, -1) // 2
 
 
 def classes_in(scores: Array) -> int:
     return (1 + math.isqrt(1 + 8 * scores.shape[-2])) // 2
 
 
-@cache
-def sides(classes: int) -> NDArray[np.float32]:
-    """Return classes by pairs: 1 for a pair's second class, -1 for its first, else 0."""
-    first, second = np.transpose(pairs_of(classes))
-    codes = np.arange(classes)[:, None]
-    return (codes == second).astype(np.float32) - (codes == first)
+def _of_each_class(values: Array) -> tuple[Array, Array]:
+    """Arrange the pairs' values as classes by other classes by rows. Return them, and whether the
+    class is the second of that pair."""
+    xp, classes = array_module(values), classes_in(values)
+    is_second = np.tri(classes, classes - 1, -1, bool)[:, :, None]
+    return values[..., xp.asarray(pairs_by_class(classes)), :], xp.asarray(is_second)
 
 
 def _votes(scores: Array) -> Array:
-    xp, classes = array_module(scores), classes_in(scores)
-    if_first_always_won = np.arange(classes - 1, -1, -1, dtype=np.float32)[:, None]
-    swings = xp.asarray(sides(classes)) @ (scores >= 0).astype(np.float32)
-    return swings + xp.asarray(if_first_always_won)
+    second_wins, is_second = _of_each_class(scores >= 0)
+    return (second_wins == is_second).sum(axis=-2)
 
 
 def vote(scores: Array) -> Array:
@@ -49,19 +52,25 @@ def vote(scores: Array) -> Array:
 
 def class_scores(scores: Array) -> Array:
     """Return each class's votes plus its summed scores, squashed so as to decide only ties."""
-    sums = array_module(scores).asarray(sides(classes_in(scores))) @ scores
+    own, is_second = _of_each_class(scores)
+    own *= 2.0 * is_second - 1.0
+    sums = own.sum(axis=-2, dtype=np.float64)
     return _votes(scores) + sums / (3 * (abs(sums) + 1))
 
 
 class Calls(NamedTuple):
-    """What is left to know of some rows once the pairs have voted."""
+    """What is left to know of some rows once the pairs have voted. Several fits may be
+    stacked along a first axis."""
 
     classes: Array  # The one that each row is given.
     scores: Array  # Of two classes the one pair's, and of more each class's, by rows.
 
     @classmethod
     def of(cls, scores: Array) -> Self:
-        return cls(vote(scores), scores if len(scores) == 1 else class_scores(scores))
+        return cls(vote(scores), scores if scores.shape[-2] == 1 else class_scores(scores))
+
+    def of_fit(self, fit: int) -> "Calls":
+        return Calls(self.classes[fit], self.scores[fit])
 
     @classmethod
     def joined(cls, blocks: Iterable["Calls"]) -> Self:

@@ -1,6 +1,5 @@
 """The CPU solver's building blocks, as compiled, against plain NumPy; and its use of memory."""
 
-import os
 import subprocess
 import sys
 import tracemalloc
@@ -8,20 +7,21 @@ import tracemalloc
 import numba
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 
-from krkgpu.solver.cpu import lanes, machine_code
+from krkgpu.solver.cpu import lanes
+from krkgpu.solver.cpu.allocation import least_bytes
 from krkgpu.solver.cpu.jit import numba_type
 from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, spread, store, tagged, total
-from krkgpu.solver.cpu.state import least_bytes
 from krkgpu.solver.memory import face_limit, least_memory
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
+from krkgpu.svm.problem import make_problem
 from krkgpu.svm.search import cell_at
 from tests.support import (
     COARSE,
     RBF_KERNEL,
     ROOT,
-    SMALL,
     assert_certified,
     backend,
     counts,
@@ -29,7 +29,6 @@ from tests.support import (
     krk_problem,
     random_problem,
     rbf,
-    start_command,
 )
 
 
@@ -68,34 +67,6 @@ def test_the_exponential_is_right_to_the_last_place():
     assert np.abs(out[:-2] / np.exp(-x[:-2]) - 1).max() <= 2.3e-16 and not out[-2:].any()
 
 
-def test_a_damaged_cache_is_built_again(monkeypatch, tmp_path):
-    code, builds = machine_code._cached_code(), []
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(machine_code, "build", lambda: builds.append(1) or code)
-    assert machine_code._cached_code() == machine_code._cached_code() == code
-    [path] = tmp_path.iterdir()
-    for damaged in (path.read_bytes()[:5000], b"", path.read_bytes()[:-1] + b"x"):
-        path.write_bytes(damaged)
-        assert machine_code._cached_code() == code
-    assert len(builds) == 4
-
-
-def test_the_quick_route_works_on_this_numba():
-    command = [sys.executable, "-m", "krkgpu.solver.cpu.build"]
-    assert subprocess.run(command, capture_output=True, check=True, cwd=ROOT).stdout
-
-
-def test_a_numba_whose_private_interface_has_changed_compiles_by_the_plain_route(tmp_path):
-    change = "import sys\nif sys.orig_argv[-1].endswith('.build'):\n"
-    change += "    import numba.core.codegen as c; del c.JITCPUCodegen.set_env\n"
-    (tmp_path / "sitecustomize.py").write_text(change + "    open('tried', 'w')", encoding="utf-8")
-    paths = os.pathsep.join([str(tmp_path), str(ROOT)])
-    process = start_command(
-        "run", *SMALL, "--backend", "batch-cpu", PYTHONPATH=paths, NUMBA_CACHE_DIR=str(tmp_path)
-    )
-    assert (process.communicate(), process.returncode)[1] == 0 and (tmp_path / "tried").exists()
-
-
 @pytest.mark.parametrize("features", [3, 60])
 def test_the_least_memory_is_enough_and_is_kept_to(features):
     problem, budget = random_problem(1501, features), least_memory(1501)
@@ -128,3 +99,51 @@ def test_100_megabytes_give_the_same_counts():
         )
     assert np.abs(np.subtract(stages[0].correct, stages[1].correct)).max() <= 2
     assert cell_at(stages[0].best.point, RBF_KERNEL) == cell_at(stages[1].best.point, RBF_KERNEL)
+
+
+UNDER_A_LIMIT = """
+import resource, psutil
+from tests.support import *
+solver, problem = backend("batch-cpu"), random_problem(12_000)
+fit_all(solver, random_problem(50), [rbf(1.0, 1.0)])
+limit = psutil.Process().memory_info().vms + 600 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+for memory in (None, 10**10):
+    fits = fit_all(backend("batch-cpu", memory=memory), problem, [rbf(1.0, 1.0), rbf(2.0, 1.0)])
+    assert all(all(part.converged) for part in fits)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_the_budget_keeps_within_ulimit_v():
+    """The kernel matrix alone would take 1.15 GB."""
+    subprocess.run([sys.executable, "-c", UNDER_A_LIMIT], check=True, cwd=ROOT)
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_small_fit_allocates_little_and_reads_no_file(monkeypatch):
+    problem = random_problem(150)
+    backend("batch-cpu").open(problem).refit(rbf(1.0, 1.0))
+    monkeypatch.setattr("krkgpu.support.machine._REMEMBERED_SECONDS", 3600)
+    monkeypatch.setattr("psutil.virtual_memory", None)
+    monkeypatch.setattr("joblib.cpu_count", None)
+    assert peak_bytes(lambda: backend("batch-cpu").open(problem).refit(rbf(1.0, 1.0))) < 10**6
+
+
+def test_many_classes_at_one_gamma_need_neither_a_table_nor_the_scores_of_every_pair():
+    """A table of distances would take 72 MB, and the held-out scores 134 MB."""
+    x, y = make_blobs(3000, 40, centers=150, random_state=0)
+    held_out = np.arange(3000) % 2 == 0
+    problem = make_problem(x, y, 150, [(~held_out, held_out)], 1e-3)
+    fitter, found = backend("batch-cpu").open(problem), []
+    fits = fitter.cross_validate([rbf(10.0, 1e-3)], pair_scores=False)
+    assert peak_bytes(lambda: found.extend(fits)) < 40 * 10**6
+    assert (found[0].calls.classes[0] == y[held_out]).mean() > 0.99

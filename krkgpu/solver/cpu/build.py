@@ -1,16 +1,21 @@
-"""Compiling the solver to machine code. This runs as a program, and writes to standard output.
+"""Compiling the solver to machine code. This runs as a program, and is given the file to write.
 
 Numba optimises and emits every function by itself, and again within each of its callers. The quick
 route switches that off, through Numba's private interface, so that it is all done once, here.
 """
 
 import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 
-from krkgpu.solver.cpu.machine_code import ENTRY_POINT, PLAIN, target_machine
+from krkgpu.solver.cpu.machine_code import ENTRY_POINTS, PLAIN, target_machine, use_code
+from krkgpu.solver.cpu.trial import certify_small_fit
+from krkgpu.support.errors import describe
 
 
 def leave_code_unfinished() -> None:
@@ -33,22 +38,33 @@ def leave_code_unfinished() -> None:
         setattr(owner, name, replacement)
 
 
+def entry_functions() -> dict[str, Callable[..., None]]:
+    from krkgpu.solver.cpu import chain, helping, pair_scores
+
+    return {
+        "advance": lambda own, ws, face, turns: chain.advance(own, ws, face, turns),
+        "assist": lambda ws, scratch, seat: helping.assist(ws, scratch, seat),
+        "list_terms": lambda scoring: pair_scores.list_terms(scoring),
+        "score_strips": lambda scoring, own, most: pair_scores.score_strips(scoring, own, most),
+    }
+
+
 def solver_module() -> Any:
-    from krkgpu.solver.cpu.chain import advance
     from krkgpu.solver.cpu.jit import numba_type
-    from krkgpu.solver.cpu.state import Chain, Face, WorkingSet
 
-    @numba.cfunc(numba.void(*map(numba_type, (Chain, WorkingSet, Face, int))))
-    def entry(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
-        advance(chain, ws, face, turns)
-
-    module = llvm.parse_assembly(entry.inspect_llvm())
-    for value in (*module.functions, *module.global_variables):
-        if value.name == entry.native_name:
-            value.name = ENTRY_POINT
-        elif not value.is_declaration and not value.name.startswith("llvm."):
+    modules = []
+    for name, function in entry_functions().items():
+        entry = numba.cfunc(numba.void(*map(numba_type, ENTRY_POINTS[name])))(function)
+        modules.append(llvm.parse_assembly(entry.inspect_llvm()))
+        modules[-1].get_function(entry.native_name).name = name
+    whole = modules.pop()
+    for module in modules:
+        whole.link_in(module)
+    for value in (*whole.functions, *whole.global_variables):
+        is_own = not value.is_declaration and not value.name.startswith("llvm.")
+        if is_own and value.name not in ENTRY_POINTS:
             value.linkage = "internal"
-    return module
+    return whole
 
 
 def machine_code(module: Any) -> bytes:
@@ -62,7 +78,18 @@ def machine_code(module: Any) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-if __name__ == "__main__":
-    if PLAIN not in sys.argv:
+def main(output: Path, by_plain_route: bool) -> None:
+    if not by_plain_route:
         leave_code_unfinished()
-    sys.stdout.buffer.write(machine_code(solver_module()))
+    code = machine_code(solver_module())
+    use_code(code)
+    certify_small_fit()
+    output.write_bytes(code)
+
+
+if __name__ == "__main__":
+    try:
+        main(Path(sys.argv[1]), by_plain_route=PLAIN in sys.argv)
+    except Exception as error:
+        traceback.print_exc()
+        sys.exit(f"{describe(error):.300}")  # The parent shows the last line.

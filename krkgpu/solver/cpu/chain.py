@@ -1,19 +1,22 @@
 """The chains of a task, each solved for each C in ascending order, round by round."""
 
+from krkgpu.solver.cpu.block import place_block
 from krkgpu.solver.cpu.entries import diagonal
 from krkgpu.solver.cpu.factor import panel_entries, truncate_face
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, roots, spread, store, total
 from krkgpu.solver.cpu.newton import newton_descent
-from krkgpu.solver.cpu.rows import set_rows, update_gradient
+from krkgpu.solver.cpu.rows import is_short, set_rows, update_gradient
 from krkgpu.solver.cpu.smo import smo_burst
-from krkgpu.solver.cpu.state import WIDTH, Chain, Face, WorkingSet
+from krkgpu.solver.cpu.state import Chain, Face, WorkingSet
+from krkgpu.solver.cpu.structs import WIDTH
+from krkgpu.solver.cpu.team import atomic_add
 from krkgpu.solver.cpu.vectors import FAR, copy, magnitude, sum_of, whole_lanes
 from krkgpu.solver.cpu.working_set import (
+    add_all_rows,
     add_free_rows,
     add_violators,
     load_members,
-    place_block,
     store_members,
     sweep_dust,
 )
@@ -53,10 +56,10 @@ def recompute_gradient(chain: Chain, ws: WorkingSet) -> None:
     count = 0
     for i in range(chain.n):
         if chain.beta[i] != 0.0:
-            ws.changed[count], ws.change[count] = i, chain.beta[i]
+            ws.rows.changed[count], ws.rows.change[count] = i, chain.beta[i]
             count += 1
     copy(chain.g, chain.y, chain.n)
-    update_gradient(ws.rows, chain.g, ws.changed, ws.change, count)
+    update_gradient(ws, count)
     chain.drift = 0.0
 
 
@@ -149,12 +152,15 @@ def is_worth_factoring(chain: Chain, lines: int) -> bool:
 @inlined
 def choose_members(chain: Chain, ws: WorkingSet, face: Face, whole: bool, middle: float) -> None:
     """A face past the limit is solved in parts, each as large as can be factored."""
-    size = face.limit if chain.wide else 2 * WORKING_SET
-    if whole:
-        add_free_rows(chain, ws)
-        size = ws.m + max(MIN_VIOLATORS, ws.m // 2)
-    size = max(WORKING_SET, size, ws.m + chain.n // ROWS_PER_VIOLATOR)
-    add_violators(chain, ws, size, middle)
+    if is_short(ws.rows):
+        add_all_rows(ws)
+    else:
+        size = face.limit if chain.wide else 2 * WORKING_SET
+        if whole:
+            add_free_rows(chain, ws)
+            size = ws.m + max(MIN_VIOLATORS, ws.m // 2)
+        size = max(WORKING_SET, size, ws.m + chain.n // ROWS_PER_VIOLATOR)
+        add_violators(chain, ws, size, middle)
     place_block(ws, face.end - panel_entries(max(face.size, min(ws.m, face.room))))
     load_members(chain, ws, middle)
 
@@ -184,11 +190,12 @@ def run_round(chain: Chain, ws: WorkingSet, face: Face) -> None:
 @compiled
 def start_chain(chain: Chain, ws: WorkingSet, face: Face) -> None:
     batch = chain.batch
-    first, count = batch.starts[batch.done], batch.starts[batch.done + 1] - batch.starts[batch.done]
+    first = batch.starts[chain.number]
+    count = batch.starts[chain.number + 1] - first
     chain.n, chain.tol, chain.wide = whole_lanes(count), batch.tol, False
     for i in range(count):
         chain.y[i], chain.weight[i] = batch.signs[first + i], batch.weights[first + i]
-        chain.beta[i] = batch.start[first + i]
+        chain.beta[i] = batch.start[first + i] if batch.has_start else 0.0
     for i in range(count, chain.n):
         chain.y[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0
     truncate_face(face, 0)
@@ -206,27 +213,28 @@ def record_fit(chain: Chain) -> None:
         i = batch.held_out[k]
         batch.scores[step * batch.scored + k] = chain.y[i] - chain.g[i] + chain.offset
     if batch.keeps_coefficients:
-        first, line = (
-            batch.starts[batch.done],
-            batch.coefficients[step * batch.starts[batch.chains] :],
-        )
-        for k in range(first, batch.starts[batch.done + 1]):
+        first = batch.starts[chain.number]
+        line = batch.coefficients[step * batch.starts[batch.chains] :]
+        for k in range(first, batch.starts[chain.number + 1]):
             line[k] = chain.beta[k - first]
-    batch.offsets[step * batch.chains + batch.done] = chain.offset
+    batch.offsets[step * batch.chains + chain.number] = chain.offset
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
     trusted = ROUNDING * size_of_terms(chain) < chain.tol
     balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size
-    batch.stalled[step] += not (trusted and balanced and chain.top - chain.bottom < chain.tol)
+    if not (trusted and balanced and chain.top - chain.bottom < chain.tol):
+        atomic_add(batch.stalled[step:], 1)
     chain.step, chain.started = (step + 1) % batch.steps, False
-    batch.done += chain.step == 0
 
 
 @compiled
 def advance(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
-    """Do a bounded amount of work on a task that is not finished."""
+    """Do a bounded amount of work on a task, taking its chains one after another."""
     for _ in range(turns):
         if not chain.started:
             if chain.step == 0:
+                chain.number = atomic_add(chain.batch.next_chain, 1)
+                if chain.number >= chain.batch.chains:
+                    return
                 start_chain(chain, ws, face)
             warm_start(chain)
         survey(chain)
@@ -236,5 +244,5 @@ def advance(chain: Chain, ws: WorkingSet, face: Face, turns: int) -> None:
             recompute_gradient(chain, ws)
         else:
             record_fit(chain)
-        if chain.batch.done == chain.batch.chains or face.outgrown:
+        if face.outgrown:
             return

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.jit import Lanes, compiled, inlined
 from krkgpu.solver.cpu.lanes import (
     if_less,
     larger,
@@ -22,12 +22,17 @@ from krkgpu.solver.cpu.lanes import (
     store,
     total,
 )
-from krkgpu.solver.cpu.state import GROUP, WIDTH, KernelRows, Points
+from krkgpu.solver.cpu.machine_code import has_wide_registers
+from krkgpu.solver.cpu.state import GROUP, KernelRows, Points, Scratch
+from krkgpu.solver.cpu.structs import WIDTH
+from krkgpu.solver.cpu.team import atomic_read
 from krkgpu.solver.cpu.vectors import fill, totals, whole_lanes
 from krkgpu.solver.method import NEGLIGIBLE_EXPONENT
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.svm.kernel import CLOSE
 
+# Points of each side whose products are summed together: as many as the registers hold.
+_LINES_TOGETHER, _COLUMNS_TOGETHER = 4, 4 if has_wide_registers() else 1
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two parts. The first has 32 significant bits, so its product with k is exact.
 _LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
@@ -82,16 +87,21 @@ def exponentials(squares: Floats, gamma: float, out: Floats, count: int) -> None
 
 
 @compiled
+def powers(dots: Floats, gamma: float, degree: int, coef0: float, out: Floats, count: int) -> None:
+    for k in range(0, count, WIDTH):
+        base, power = gamma * load(dots, k) + coef0, spread(1.0)
+        for _ in range(degree):
+            power *= base
+        store(out, k, power)
+
+
+@inlined
 def apply_kernel(rows: KernelRows, measures: Floats, out: Floats, count: int) -> None:
     """Turn measures into entries. It may run on to the end of the group."""
     if rows.points.is_rbf:
         exponentials(measures, rows.gamma, out, count)
-        return
-    for k in range(0, count, WIDTH):
-        base, power = rows.gamma * load(measures, k) + rows.coef0, spread(1.0)
-        for _ in range(rows.degree):
-            power *= base
-        store(out, k, power)
+    else:
+        powers(measures, rows.gamma, rows.degree, rows.coef0, out, count)
 
 
 @compiled
@@ -131,81 +141,161 @@ def squares_by_feature(points: Points, i: int, others: Floats, out: Floats, coun
 
 
 @compiled
-def square_between(points: Points, i: int, j: int) -> float:
-    u, v = points.by_row[i * points.row_length :], points.by_row[j * points.row_length :]
+def square_between(u: Floats, v: Floats, length: int) -> float:
     sums = spread(0.0)
-    for k in range(0, points.row_length, WIDTH):
+    for k in range(0, length, WIDTH):
         difference = load(u, k) - load(v, k)
         sums += difference * difference
     return total(sums)
 
 
 @inlined
-def products(points: Points, i: int, others: Ints) -> Any:
-    """Return the dot products of point i with WIDTH others."""
-    length, sums = points.row_length, new_tile()
-    for k in range(0, length, WIDTH):
-        own = load(points.by_row, i * length + k)
+def row_of(points: Points, i: int) -> Floats:
+    return points.by_row[i * points.row_length :]
+
+
+@inlined
+def add_product(sums: Floats, place: int, u: Floats, v: Floats, k: int) -> None:
+    store(sums, WIDTH * place, load(sums, WIDTH * place) + load(u, k) * load(v, k))
+
+
+@inlined
+def products(own: Floats, others: Points, ids: Ints) -> Any:
+    """Return the dot products of one point with WIDTH others."""
+    sums = new_tile()
+    for k in range(0, others.row_length, WIDTH):
         for j in range(WIDTH):
-            term = own * load(points.by_row, others[j] * length + k)
-            store(sums, WIDTH * j, load(sums, WIDTH * j) + term)
+            add_product(sums, j, own, row_of(others, ids[j]), k)
     return totals(sums)
 
 
+@inlined
+def products_of_four(points: Points, own: Ints, others: Points, ids: Ints, dots: Floats) -> None:
+    """Write what `products` gives for each of four points, reading the others only once."""
+    a, b, c, d = new_tile(), new_tile(), new_tile(), new_tile()
+    for first in range(0, WIDTH, _COLUMNS_TOGETHER):
+        for k in range(0, others.row_length, WIDTH):
+            for j in range(first, first + _COLUMNS_TOGETHER):
+                other = row_of(others, ids[j])
+                add_product(a, j, row_of(points, own[0]), other, k)
+                add_product(b, j, row_of(points, own[1]), other, k)
+                add_product(c, j, row_of(points, own[2]), other, k)
+                add_product(d, j, row_of(points, own[3]), other, k)
+    store(dots, 0, totals(a))
+    store(dots, WIDTH, totals(b))
+    store(dots, 2 * WIDTH, totals(c))
+    store(dots, 3 * WIDTH, totals(d))
+
+
+@inlined
+def store_measures(
+    points: Points, i: int, others: Points, ids: Ints, norms: Lanes, dots: Lanes, out: Floats
+) -> None:
+    """Distances are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel digits."""
+    if not points.is_rbf:
+        store(out, 0, dots)
+        return
+    terms = points.norms[i] + norms
+    store(out, 0, terms - 2.0 * dots)
+    close = less_bits(load(out, 0), CLOSE * terms)
+    while close:
+        j = lowest_bit(close)
+        out[j] = square_between(row_of(points, i), row_of(others, ids[j]), points.row_length)
+        close &= close - 1
+
+
 @compiled
-def sparse_square_between(points: Points, i: int, j: int) -> float:
-    a, b, square = points.row_starts[i], points.row_starts[j], 0.0
-    while a < points.row_starts[i + 1] or b < points.row_starts[j + 1]:
+def dense_measures(
+    points: Points,
+    own: Ints,
+    lines: int,
+    others: Points,
+    ids: Ints,
+    count: int,
+    out: Floats,
+    starts: Ints,
+) -> None:
+    """Write the measures of each point own[line] against some others, from out[starts[line]] on."""
+    gathered, dots = new_tile(), new_tile()
+    together = lines - lines % _LINES_TOGETHER
+    for k in range(0, count if lines else 0, WIDTH):
+        for j in range(WIDTH):
+            gathered[j] = others.norms[ids[k + j]]
+        norms = load(gathered, 0)
+        for line in range(lines):
+            i, place = own[line], WIDTH * (line % _LINES_TOGETHER)
+            if line >= together:
+                store(dots, place, products(row_of(points, i), others, ids[k:]))
+            elif place == 0:
+                products_of_four(points, own[line:], others, ids[k:], dots)
+            target = out[starts[line] + k :]
+            store_measures(points, i, others, ids[k:], norms, load(dots, place), target)
+
+
+@compiled
+def sparse_square_between(points: Points, i: int, others: Points, j: int) -> float:
+    a, b, square = points.row_starts[i], others.row_starts[j], 0.0
+    while a < points.row_starts[i + 1] or b < others.row_starts[j + 1]:
         in_a = points.row_features[a] if a < points.row_starts[i + 1] else points.features
-        in_b = points.row_features[b] if b < points.row_starts[j + 1] else points.features
+        in_b = others.row_features[b] if b < others.row_starts[j + 1] else points.features
         u = points.by_row[a] if in_a <= in_b else 0.0
-        v = points.by_row[b] if in_b <= in_a else 0.0
+        v = others.by_row[b] if in_b <= in_a else 0.0
         a, b, square = a + (in_a <= in_b), b + (in_b <= in_a), square + (u - v) * (u - v)
     return square
 
 
 @compiled
-def sparse_products(points: Points, i: int, dots: Floats) -> None:
-    """Write the products of point i with all, visiting only the points that share a feature."""
-    fill(dots, 0.0, points.n)
+def sparse_products(points: Points, i: int, others: Points, dots: Floats) -> None:
+    """Write the products of point i with all others, visiting only those that share a feature."""
+    fill(dots, 0.0, others.n)
     for a in range(points.row_starts[i], points.row_starts[i + 1]):
         feature, value = points.row_features[a], points.by_row[a]
-        for b in range(points.column_starts[feature], points.column_starts[feature + 1]):
-            dots[points.column_points[b]] += value * points.by_column[b]
+        for b in range(others.column_starts[feature], others.column_starts[feature + 1]):
+            dots[others.column_points[b]] += value * others.by_column[b]
+
+
+@inlined
+def sparse_measure(points: Points, i: int, others: Points, j: int, dot: float) -> float:
+    if not points.is_rbf:
+        return dot
+    terms = points.norms[i] + others.norms[j]
+    if terms - 2.0 * dot < CLOSE * terms:
+        return sparse_square_between(points, i, others, j)
+    return terms - 2.0 * dot
 
 
 @compiled
-def sparse_measures(rows: KernelRows, i: int, others: Ints, count: int, out: Floats) -> None:
-    points = rows.points
-    sparse_products(points, i, rows.dots)
+def sparse_measures(
+    points: Points, scratch: Scratch, i: int, ids: Ints, count: int, out: Floats
+) -> None:
+    sparse_products(points, i, points, scratch.dots)
     for k in range(whole_lanes(count)):
-        terms, dot = points.norms[i] + points.norms[others[k]], rows.dots[others[k]]
-        out[k] = terms - 2.0 * dot if points.is_rbf else dot
-        if points.is_rbf and out[k] < CLOSE * terms:
-            out[k] = sparse_square_between(points, i, others[k])
+        out[k] = sparse_measure(points, i, points, ids[k], scratch.dots[ids[k]])
+
+
+@inlined
+def copy_from_table(known: Floats, ids: Ints, count: int, out: Floats) -> None:
+    for k in range(whole_lanes(count)):
+        out[k] = known[ids[k]]
 
 
 @compiled
 def measures_by_product(
-    rows: KernelRows, own: Ints, lines: int, others: Ints, count: int, out: Floats, starts: Ints
+    points: Points, scratch: Scratch, lines: int, others: Points, ids: Ints, count: int, out: Floats
 ) -> None:
-    """Write the measures of each point own[line] against the others, from out[starts[line]] on.
+    """Write the measures of `scratch.points` against some others, each at its `scratch.starts`.
 
-    Distances are |u|^2 + |v|^2 - 2 u.v, but for pairs so close that this would cancel many digits.
+    Those of a point in the table are copied. With a table, or if sparse, `others` is `points`.
     """
-    points, norms = rows.points, new_tile()
-    if points.is_sparse:
-        for line in range(lines):
-            sparse_measures(rows, own[line], others, count, out[starts[line] :])
-        return
-    for k in range(0, count if lines else 0, WIDTH):
-        for j in range(WIDTH):
-            norms[j] = points.norms[others[k + j]]
-        for line in range(lines):
-            i, target = own[line], out[starts[line] + k :]
-            terms, dots = points.norms[i] + load(norms, 0), products(points, i, others[k:])
-            store(target, 0, terms - 2.0 * dots if points.is_rbf else dots)
-            close = less_bits(load(target, 0), CLOSE * terms) if points.is_rbf else 0
-            while close:
-                target[lowest_bit(close)] = square_between(points, i, others[k + lowest_bit(close)])
-                close &= close - 1
+    new = 0
+    for line in range(lines):
+        i, start = scratch.points[line], scratch.starts[line]
+        slot = atomic_read(points.slot_of[i:]) if points.slots else -1
+        if slot >= 0:
+            copy_from_table(points.table[slot * points.n :], ids, count, out[start:])
+        elif points.is_sparse:
+            sparse_measures(points, scratch, i, ids, count, out[start:])
+        else:
+            scratch.unlisted[new], scratch.unlisted_starts[new] = i, start
+            new += 1
+    dense_measures(points, scratch.unlisted, new, others, ids, count, out, scratch.unlisted_starts)

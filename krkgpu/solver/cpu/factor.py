@@ -9,7 +9,8 @@ from typing import Any
 
 from krkgpu.solver.cpu.jit import Lanes, compiled, inlined
 from krkgpu.solver.cpu.lanes import lane, lanes_after, load, new_tile, spread, store
-from krkgpu.solver.cpu.state import WIDTH, Face, factor_size
+from krkgpu.solver.cpu.state import Face, factor_size
+from krkgpu.solver.cpu.structs import WIDTH
 from krkgpu.solver.cpu.vectors import copy, totals, whole_lanes
 from krkgpu.solver.method import RIDGE
 from krkgpu.support.arrays import Floats

@@ -1,4 +1,8 @@
-"""Teaching Numba the solver's types. Each function is compiled once, for its annotations."""
+"""Teaching Numba the solver's types. Each function is compiled once, for its annotations.
+
+An array is a bare pointer. With KRKGPU_CHECK_BOUNDS=1 it carries its length too, and an access
+outside it stops the process with an illegal instruction.
+"""
 
 import inspect
 import operator
@@ -25,9 +29,8 @@ from numba.extending import (
     register_model,
 )
 
-from krkgpu.solver.cpu.state import WIDTH, Indices
-from krkgpu.solver.cpu.structs import Struct
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.solver.cpu.machine_code import checks_bounds
+from krkgpu.solver.cpu.structs import ELEMENT_TYPES, WIDTH, Struct, first_word
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes = NewType("Lanes", np.ndarray[Any, Any])  # WIDTH numbers in a vector register.
@@ -41,8 +44,20 @@ class _LanesType(types.Type):
 
 class _StructType(types.Type):
     def __init__(self, struct: type[Struct]) -> None:
-        self.fields = struct.fields
+        self.struct, self.fields = struct, struct.fields
         super().__init__(struct.__name__)
+
+
+class _CheckedArray(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.dtype = element
+        super().__init__(f"checked({element})")
+
+
+@register_model(_CheckedArray)
+def _checked_model(manager: Any, kind: _CheckedArray) -> Any:
+    pointer = manager.lookup(kind.dtype).get_value_type().as_pointer()
+    return models.PrimitiveModel(manager, kind, ir.LiteralStructType([pointer, WORD]))
 
 
 LANES = _LanesType("lanes")
@@ -50,14 +65,13 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 register_model(_StructType)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, WORD.as_pointer())
 )
+_array_of = _CheckedArray if checks_bounds() else types.CPointer
 _TYPES = {
     int: types.int64,
     float: types.float64,
     bool: types.boolean,
     Lanes: LANES,
-    Floats: types.CPointer(types.float64),
-    Ints: types.CPointer(types.int64),
-    Indices: types.CPointer(types.uint32),
+    **{array: _array_of(numba.from_dtype(element)) for array, element in ELEMENT_TYPES.items()},
 }
 
 
@@ -107,14 +121,62 @@ def instructions(emit: Callable[..., Any], result: Any, *forms: Any) -> Callable
     return register
 
 
-def _from_start(builder: Any, pointer: Any, span: Any) -> Any:
-    return builder.gep(pointer, [builder.extract_value(span, 0)])
+def array_at(builder: Any, pointer: Any, length: Any) -> Any:
+    if not checks_bounds():
+        return pointer
+    return cgutils.make_anonymous_struct(builder, [pointer, length])
 
 
-# array[start:] is the pointer, moved on.
-for _array in (Floats, Ints, Indices):
-    _pointer = numba_type(_array)
-    instructions(_from_start, _pointer, (_pointer, types.slice2_type))(operator.getitem)
+def address_in(builder: Any, array: Any, index: Any, count: int = 1) -> Any:
+    """Return the address of array[index], where so many elements will be read or written."""
+    if index.type.width < WORD.width:
+        index = builder.zext(index, WORD)
+    if not checks_bounds():
+        return builder.gep(array, [index])
+    pointer, length = (builder.extract_value(array, k) for k in range(2))
+    is_negative = builder.icmp_signed("<", index, WORD(0))
+    is_past_end = builder.icmp_signed(">", builder.add(index, WORD(count)), length)
+    with builder.if_then(builder.or_(is_negative, is_past_end), likely=False):
+        trap = ir.FunctionType(ir.VoidType(), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, trap, "llvm.trap"), [])
+    return builder.gep(pointer, [index])
+
+
+def _from_start(builder: Any, array: Any, span: Any) -> Any:
+    start = builder.extract_value(span, 0)
+    pointer = address_in(builder, array, start, count=0)
+    if not checks_bounds():
+        return pointer
+    return array_at(builder, pointer, builder.sub(builder.extract_value(array, 1), start))
+
+
+def _read(builder: Any, array: Any, index: Any) -> Any:
+    return builder.load(address_in(builder, array, index))
+
+
+def _write(builder: Any, array: Any, index: Any, value: Any) -> None:
+    builder.store(value, address_in(builder, array, index))
+
+
+def _define_indexing(array: Any) -> None:
+    """array[start:] is the same array, moved on. Numba indexes a bare pointer by itself."""
+    instructions(_from_start, array, (array, types.slice2_type))(operator.getitem)
+    if not checks_bounds():
+        return
+    forms = (array, types.int64), (array, types.uint32)
+    instructions(_read, array.dtype, *forms)(operator.getitem)
+
+    @infer_global(operator.setitem)
+    class Typing(AbstractTemplate):
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return types.none(*arguments[:2], array.dtype) if arguments[:2] in forms else None
+
+    for form in forms:
+        instructions(_write, types.none, (*form, array.dtype))(operator.setitem)
+
+
+for _annotation in ELEMENT_TYPES:
+    _define_indexing(numba_type(_annotation))
 
 
 @infer_getattr
@@ -127,7 +189,7 @@ class _Fields(AttributeTemplate):
 
 def _field(context: Any, builder: Any, struct: _StructType, words: Any, name: str) -> Any:
     held = context.get_value_type(numba_type(struct.fields[name]))
-    word = cgutils.gep(builder, words, list(struct.fields).index(name))
+    word = cgutils.gep(builder, words, first_word(struct.struct, name))
     return builder.bitcast(word, held.as_pointer())
 
 

@@ -5,7 +5,7 @@ factor it spends most of the time on remainders. So the solver says what it mean
 here is defined by its NumPy body, which stands beside the LLVM instructions that Numba uses for it.
 The operators + - * / work on lanes too, and a plain number stands for eight of itself.
 
-Nothing checks bounds: every array that is read in lanes is padded to a multiple of WIDTH.
+Every array that is read in lanes is padded to a multiple of WIDTH.
 """
 
 import operator
@@ -17,9 +17,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from krkgpu.solver.cpu.jit import LANES, VECTOR, WORD, instructions, numba_type
-from krkgpu.solver.cpu.state import WIDTH
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.solver.cpu.jit import (
+    LANES,
+    VECTOR,
+    WORD,
+    address_in,
+    array_at,
+    instructions,
+    numba_type,
+)
+from krkgpu.solver.cpu.structs import WIDTH
+from krkgpu.support.arrays import Floats
 
 _WORDS, _INDEX = ir.VectorType(WORD, WIDTH), ir.IntType(32)
 
@@ -50,7 +58,7 @@ for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), (
 
 
 def _address(builder: Any, data: Any, start: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [start]), VECTOR.as_pointer())
+    return builder.bitcast(address_in(builder, data, start, WIDTH), VECTOR.as_pointer())
 
 
 @instructions(_spread, LANES)
@@ -75,7 +83,8 @@ def store(array: Floats, start: int, values: Any) -> None:
 def _emit_tile(builder: Any) -> Any:
     tile = cgutils.alloca_once(builder, ir.ArrayType(VECTOR, WIDTH))
     builder.store(ir.Constant(ir.ArrayType(VECTOR, WIDTH), None), tile)
-    return builder.bitcast(tile, ir.DoubleType().as_pointer())
+    first = builder.bitcast(tile, ir.DoubleType().as_pointer())
+    return array_at(builder, first, WORD(WIDTH * WIDTH))
 
 
 @instructions(_emit_tile, numba_type(Floats))
@@ -214,22 +223,3 @@ def _emit_roots(builder: Any, values: Any) -> Any:
 @instructions(_emit_roots, LANES)
 def roots(values: Any) -> Any:
     return np.sqrt(values)
-
-
-def _atomic(operation: str) -> Callable[..., Any]:
-    return lambda builder, data, value: builder.atomic_rmw(operation, data, value, "acq_rel")
-
-
-@instructions(_atomic("add"), types.int64)
-def atomic_add(counter: Ints, value: int) -> int:
-    """Add to counter[0], which threads share, and return what it was."""
-    before = int(counter[0])
-    counter[0] += value
-    return before
-
-
-@instructions(_atomic("max"), types.int64)
-def atomic_max(counter: Ints, value: int) -> int:
-    before = int(counter[0])
-    counter[0] = max(before, value)
-    return before

@@ -6,26 +6,58 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from krkgpu.solver.cpu.state import Chain, Face, Scoring, ScoringScratch, Scratch, WorkingSet
 from krkgpu.support.errors import BackendError, log
 from krkgpu.support.files import replacing
 
-ENTRY_POINT, PLAIN = "advance", "--plain"
+ENTRY_POINTS: dict[str, tuple[Any, ...]] = {
+    "advance": (Chain, WorkingSet, Face, int),
+    "assist": (WorkingSet, Scratch, int),
+    "list_terms": (Scoring,),
+    "score_strips": (Scoring, ScoringScratch, int),
+}
+PLAIN = "--plain"
+TESTED_NUMBA = (0, 68)  # The newest.
 _HERE = Path(__file__).parent
 _CONSTANTS = (_HERE.parent / "method.py", _HERE.parents[1] / "svm" / "kernel.py")
 _DIGEST_BYTES = 32
+_BUILD_SECONDS = 900  # Wrongly compiled code may never finish its trial.
+
+
+class Compiled(NamedTuple):
+    """The entry points. Each checks the types of its structs, and releases the GIL."""
+
+    advance: Callable[[Chain, WorkingSet, Face, int], None]
+    assist: Callable[[WorkingSet, Scratch, int], None]
+    list_terms: Callable[[Scoring], None]
+    score_strips: Callable[[Scoring, ScoringScratch, int], None]
+    engine: Any  # It owns the code.
+
+
+_loaded: list[Compiled] = []
+
+
+def checks_bounds() -> bool:
+    return os.environ.get("KRKGPU_CHECK_BOUNDS") == "1"
 
 
 @cache
 def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def has_wide_registers() -> bool:
+    """Return whether one register holds a whole set of lanes."""
+    return "+avx512f" in _processor()[1].split(",")
 
 
 def target_machine() -> Any:
@@ -35,23 +67,29 @@ def target_machine() -> Any:
     return target.create_target_machine(*_processor(), opt=3, jit=True)
 
 
-@cache
-def load_solver() -> Callable[[int, int, int, int], None]:
-    """Return `chain.advance`, which takes its structs' addresses and releases the GIL."""
+def load_solver() -> Compiled:
+    if not _loaded:  # Two threads may both load it, which does no harm and needs no lock.
+        use_code(_cached_code())
+    return _loaded[0]
+
+
+def use_code(code: bytes) -> None:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_code()))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-    advance = prototype(engine.get_function_address(ENTRY_POINT))
-    advance.engine = engine  # type: ignore[attr-defined]  # It owns the code.
-    return advance
+    functions: dict[str, Any] = {}
+    for name, kinds in ENTRY_POINTS.items():
+        arguments = [ctypes.c_int64 if kind is int else ctypes.POINTER(kind) for kind in kinds]
+        functions[name] = ctypes.CFUNCTYPE(None, *arguments)(engine.get_function_address(name))
+    _loaded.append(Compiled(**functions, engine=engine))
 
 
 def cache_files() -> list[Path]:
     """Return the places for the code, the preferred one first. The name covers all its inputs."""
     sources = [path.read_bytes() for path in (*sorted(_HERE.glob("*.py")), *_CONSTANTS)]
     tools = [metadata.version("numba"), metadata.version("llvmlite"), sys.platform, *_processor()]
-    name = f"solver-{hashlib.sha256(repr((sources, tools)).encode()).hexdigest()[:16]}.bin"
+    inputs = repr((sources, tools, checks_bounds())).encode()
+    name = f"solver-{hashlib.sha256(inputs).hexdigest()[:16]}.bin"
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen) / name]
     users = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
@@ -59,19 +97,42 @@ def cache_files() -> list[Path]:
 
 
 def _cached_code() -> bytes:
-    """A file starts with the digest of the rest, so one that is damaged is built again."""
+    """Of processes that start together, one compiles while the others wait for it."""
     paths = cache_files()
+    if code := _read_cache(paths):
+        return code
+    from filelock import FileLock
+
+    for path in paths:
+        lock = FileLock(path.with_name("solver.lock"))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except (OSError, NotImplementedError):  # It is read-only, or its file system has no locks.
+            continue
+        try:
+            return _read_cache(paths) or _build_into([path])
+        finally:
+            lock.release()
+    return _build_into(paths)
+
+
+def _read_cache(paths: list[Path]) -> bytes | None:
+    """A file starts with the digest of the rest, so one that is damaged is built again."""
     for path in paths:
         with contextlib.suppress(OSError):
             content = path.read_bytes()
             digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
             if hashlib.sha256(code).digest() == digest:
                 return code
+    return None
+
+
+def _build_into(paths: list[Path]) -> bytes:
     log.info("Compiling batch-cpu, once: this takes about ten seconds.")
     code = build()
     for path in paths:
         with contextlib.suppress(OSError):  # With nowhere to write, every process compiles.
-            path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as stream:
                 stream.write(hashlib.sha256(code).digest() + code)
             break
@@ -79,13 +140,42 @@ def _cached_code() -> bytes:
 
 
 def build() -> bytes:
-    """Compile in a process of its own: by the quick route or, if that fails, by the plain one."""
-    command = [sys.executable, "-P", "-m", f"{__package__}.build"]
+    """Compile in a process of its own: by the quick route or, if that fails, by the plain one.
+
+    The code comes back in a file, since anything may print to that process's standard output.
+    """
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
-    for route in ([], [PLAIN]):
-        done = subprocess.run([*command, *route], capture_output=True, env=environment)
-        if done.returncode == 0:
-            return done.stdout
-        log.debug("%s", errors := done.stderr.decode(errors="replace").strip())
-    raise BackendError(f"the solver does not compile ({errors.rpartition(os.linesep)[2]})")
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "solver.o")
+        command = [sys.executable, "-P", "-m", f"{__package__}.build", str(output)]
+        for route in ([], [PLAIN]):
+            cause = _failure_of([*command, *route], environment)
+            if cause is None:
+                return output.read_bytes()
+    raise BackendError(f"the solver does not compile ({cause}){_advice()}")
+
+
+def _failure_of(command: list[str], environment: dict[str, str]) -> str | None:
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, timeout=_BUILD_SECONDS)
+    except subprocess.TimeoutExpired:
+        return f"it did not finish in {_BUILD_SECONDS} s"
+    if done.returncode == 0:
+        return None
+    errors = done.stderr.decode(errors="replace").strip()
+    log.debug("%s", errors)
+    if done.returncode != 1 or not errors:
+        return f"its process ended with status {done.returncode}"
+    return errors.splitlines()[-1]
+
+
+def _advice() -> str:
+    version = metadata.version("numba")
+    major, minor = TESTED_NUMBA
+    if tuple(map(int, version.split(".")[:2])) <= TESTED_NUMBA:
+        return ""
+    return (
+        f"; Numba {version} is newer than any that this krkgpu was tested with, so upgrade krkgpu "
+        f'or install "numba<{major}.{minor + 1}"'
+    )

@@ -1,5 +1,6 @@
 """Newton steps on the free rows, which cross in one move the valleys where SMO zigzags."""
 
+from krkgpu.solver.cpu.block import line_of
 from krkgpu.solver.cpu.factor import (
     close_holes,
     drop_lines,
@@ -11,7 +12,8 @@ from krkgpu.solver.cpu.factor import (
 )
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, place_of, spread, store, tagged
-from krkgpu.solver.cpu.state import DROPS_AT_ONCE, SPARE_LINES, WIDTH, Face, WorkingSet
+from krkgpu.solver.cpu.state import DROPS_AT_ONCE, SPARE_LINES, Face, WorkingSet
+from krkgpu.solver.cpu.structs import WIDTH
 from krkgpu.solver.cpu.vectors import (
     copy,
     fill,
@@ -23,7 +25,7 @@ from krkgpu.solver.cpu.vectors import (
     weighted_dot,
     whole_lanes,
 )
-from krkgpu.solver.cpu.working_set import line_of, set_beta
+from krkgpu.solver.cpu.working_set import set_beta
 
 _NO_ROOM = 1e-200  # Keeps a division by the room finite.
 _SUM_ERROR = 1e-13  # Of the sizes of its terms.

@@ -1,7 +1,7 @@
-"""Rows of the kernel matrix: computed in blocks when they are needed, and kept in a ring buffer.
+"""Rows of the kernel matrix: computing them in blocks, and subtracting them from the gradient.
 
-At a large gamma most entries are negligible. A row of mostly such entries is sparse: the others'
-values, and then their indices.
+Most rows are computed and subtracted a *strip* of columns at a time, which stays in the processor's
+cache. Those of sparse points, and those that may be stored sparse, have to be computed whole.
 """
 
 from krkgpu.solver.cpu.entries import (
@@ -11,33 +11,49 @@ from krkgpu.solver.cpu.entries import (
     squares_by_feature,
 )
 from krkgpu.solver.cpu.jit import compiled, inlined
-from krkgpu.solver.cpu.lanes import atomic_add, atomic_max, less_bits, load, lowest_bit
-from krkgpu.solver.cpu.state import GROUP, NEVER, WIDTH, Batch, Indices, KernelRows
-from krkgpu.solver.cpu.vectors import subtract_multiples, whole_lanes
+from krkgpu.solver.cpu.lanes import less_bits, load, lowest_bit
+from krkgpu.solver.cpu.ring import (
+    forget_rows,
+    is_stored,
+    is_worth_storing,
+    reserve,
+    sparse_indices,
+)
+from krkgpu.solver.cpu.state import (
+    BLOCK_ROWS,
+    GROUP,
+    NEVER,
+    SHORT_CHAIN,
+    STRIP_COLUMNS,
+    Batch,
+    KernelRows,
+    Scratch,
+    WorkingSet,
+)
+from krkgpu.solver.cpu.structs import WIDTH, Indices
+from krkgpu.solver.cpu.table import add_to_table
+from krkgpu.solver.cpu.team import (
+    LEAST_PART,
+    MEASURE_STRIPS,
+    STRIPS,
+    WHOLE_ROWS,
+    acquire_lock,
+    release_lock,
+    shared_out,
+)
+from krkgpu.solver.cpu.vectors import subtract_multiples, whole_groups, whole_lanes
 from krkgpu.solver.method import NEGLIGIBLE_EXPONENT, SPARSE_SHARE
 from krkgpu.support.arrays import Floats, Ints
 
 _SAMPLE_STEP = 16 * WIDTH
-_COLUMNS_AT_ONCE = 256  # Few enough for their features to stay in the first cache.
+_COLUMNS_AT_ONCE = 128  # Few enough for their features to stay in the first cache.
 _WORD_BITS = 64
+_PARTS_PER_THREAD = 4  # So that the threads finish at about the same time.
 
 
 @inlined
-def is_stored(rows: KernelRows, i: int) -> bool:
-    """Return whether row i is in the ring, and will stay there while one more block is written."""
-    return rows.written - rows.written_at[i] <= rows.ring_size - rows.margin
-
-
-@inlined
-def sparse_indices(rows: KernelRows, i: int) -> Indices:
-    return rows.indices[2 * (rows.start[i] + whole_lanes(rows.entries[i])) :]
-
-
-@compiled
-def forget_rows(rows: KernelRows) -> None:
-    rows.written = 0
-    for i in range(rows.n):
-        rows.written_at[i] = NEVER
+def is_short(rows: KernelRows) -> bool:
+    return rows.n <= SHORT_CHAIN
 
 
 @compiled
@@ -45,97 +61,57 @@ def set_rows(rows: KernelRows, batch: Batch, ids: Ints, count: int) -> None:
     """Get ready for a chain. What is stored stays if it has the same kernel and points."""
     same = rows.n == whole_lanes(count) and rows.gamma == batch.gamma
     same &= rows.degree == batch.degree and rows.coef0 == batch.coef0
-    rows.n = whole_lanes(count)
+    rows.n, rows.are_shared = whole_lanes(count), batch.shares_rows
     rows.gamma, rows.degree, rows.coef0 = batch.gamma, batch.degree, batch.coef0
     for i in range(rows.n):
         point = ids[min(i, count - 1)]
         same &= rows.ids[i] == point
-        rows.ids[i], rows.computed_at[i] = point, NEVER
+        rows.ids[i], rows.computed_at[i], rows.times_computed[i] = point, NEVER, 0
     if not same:
         forget_rows(rows)
         rows.ring_size = rows.size - rows.ring_start - GROUP
+        rows.rows_tried, rows.rows_sparse = 0, 0
         if not rows.points.by_product:
             gather_features(rows.points, rows.ids, rows.n, rows.by_feature)
 
 
-@compiled
-def shrink_ring(rows: KernelRows, end: int) -> None:
-    """Leave the memory from `end` on to others. If rows lie there, all rows are forgotten."""
-    size = end - rows.ring_start - GROUP
-    if size < rows.ring_size:
-        size = max(size - (rows.size - end) // 4, 2 * rows.margin) & -WIDTH  # So that this is rare.
-        if rows.written > size - rows.margin:
-            forget_rows(rows)
-        rows.ring_size = size
+@inlined
+def may_be_sparse(rows: KernelRows) -> bool:
+    """Looking for negligible entries stops if the first rows of a kernel seldom have enough."""
+    if not rows.points.is_rbf or is_short(rows):
+        return False
+    return rows.rows_tried < BLOCK_ROWS or 4 * rows.rows_sparse >= rows.rows_tried
 
 
 @compiled
-def find_in_table(rows: KernelRows, lines: int) -> None:
-    """Find the slot of each point of `new_rows`, adding those that the table has room for.
-
-    Measures are the same for every gamma, fold and pair, so all threads keep them in one table.
-    """
-    points, new = rows.points, 0
-    for line in range(lines):
-        i = rows.new_rows[line]
-        slot = atomic_max(points.slot_of[i:], -1)
-        if slot < 0:
-            slot = atomic_add(points.slots_taken, 1)
-            if slot < points.slots:
-                rows.unlisted[new], rows.unlisted_starts[new] = i, slot * points.n
-                new += 1
-        rows.slots[line] = slot if slot < points.slots else -1
-    own, starts = rows.unlisted, rows.unlisted_starts
-    measures_by_product(rows, own, new, points.all, points.n, points.table, starts)
-    for k in range(new):
-        atomic_max(points.slot_of[own[k] :], starts[k] // points.n)
-
-
-@compiled
-def block_of_measures(rows: KernelRows, lines: int, others: Ints, count: int) -> None:
-    """Write the measures of the points `new_rows` against the others, at `new_starts`."""
-    points, new = rows.points, 0
-    find_in_table(rows, lines)
-    for line in range(lines):
-        if rows.slots[line] < 0:
-            rows.unlisted[new], rows.unlisted_starts[new] = (
-                rows.new_rows[line],
-                rows.new_starts[line],
-            )
-            new += 1
-            continue
-        known, out = (
-            points.table[rows.slots[line] * points.n :],
-            rows.values[rows.new_starts[line] :],
-        )
-        for k in range(whole_lanes(count)):
-            out[k] = known[others[k]]
-    measures_by_product(rows, rows.unlisted, new, others, count, rows.values, rows.unlisted_starts)
-
-
-@compiled
-def measure_missing(rows: KernelRows, count: int) -> None:
-    """Write the measures of the missing rows into the scratch space."""
-    for line in range(count):
-        rows.new_rows[line], rows.new_starts[line] = (
-            rows.ids[rows.missing[line]],
-            line * rows.length,
-        )
-    if rows.points.by_product:
-        block_of_measures(rows, count, rows.ids, rows.n)
+def measure_columns(
+    rows: KernelRows, scratch: Scratch, first: int, count: int, out: Floats, stride: int
+) -> None:
+    """Write the measures of the missing rows in `count` columns, each row `stride` further on."""
+    points, lines = rows.points, rows.missing_count
+    if points.by_product:
+        for line in range(lines):
+            scratch.points[line], scratch.starts[line] = rows.missing_points[line], line * stride
+        measures_by_product(points, scratch, lines, points, rows.ids[first:], count, out)
         return
-    for k in range(0, rows.n, _COLUMNS_AT_ONCE):
-        others, columns = (
-            rows.by_feature[k * rows.points.features :],
-            min(_COLUMNS_AT_ONCE, rows.n - k),
-        )
-        for line in range(count):
-            out = rows.values[rows.new_starts[line] + k :]
-            squares_by_feature(rows.points, rows.new_rows[line], others, out, columns)
+    for k in range(0, count, _COLUMNS_AT_ONCE):
+        others = rows.by_feature[(first + k) * points.features :]
+        columns = min(_COLUMNS_AT_ONCE, count - k)
+        for line in range(lines):
+            i = rows.missing_points[line]
+            squares_by_feature(points, i, others, out[line * stride + k :], columns)
 
 
 @compiled
-def keep_near(rows: KernelRows, squares: Floats) -> int:
+def measure_strip(ws: WorkingSet, scratch: Scratch, part: int) -> None:
+    """Write a strip of the missing rows' measures into the space before the ring."""
+    rows, first = ws.rows, part * ws.rows.strip_columns
+    count = min(rows.strip_columns, rows.n - first)
+    measure_columns(rows, scratch, first, count, rows.values[first:], rows.length)
+
+
+@compiled
+def keep_near(rows: KernelRows, squares: Floats, near_columns: Indices) -> int:
     """If few entries matter, move their distances to the front. Return how many the row has."""
     # Slightly too far, so that rounding cannot leave out an entry that a whole row would have.
     n, reach, count = rows.n, -1.001 * NEGLIGIBLE_EXPONENT / rows.gamma, 0
@@ -150,73 +126,177 @@ def keep_near(rows: KernelRows, squares: Floats) -> int:
         for j in range(0, min(_WORD_BITS, n - k), WIDTH):
             near |= less_bits(load(squares, k + j), reach) << j
         while near:
-            rows.near[count] = k + lowest_bit(near)
+            near_columns[count] = k + lowest_bit(near)
             count, near = count + 1, near & (near - 1)
     if 2 * (count + WIDTH) > n:  # The sample has misled.
         return n
     for k in range(count):
-        squares[k] = squares[rows.near[k]]
+        squares[k] = squares[near_columns[k]]
     return count
 
 
 @compiled
-def find_place(rows: KernelRows, i: int, size: int, scratch: int) -> int:
-    """Return where row i is to be written: in the ring, or else over its distances in `scratch`.
-
-    A row that this chain last computed long ago is not stored. Otherwise a sweep through more rows
-    than fit would push out each one just before its next use.
-    """
-    is_rare = rows.computed_at[i] >= 0 and rows.computed - rows.computed_at[i] > rows.ring_size // 2
-    rows.computed_at[i], rows.computed = rows.computed, rows.computed + size
-    if is_rare:
-        return scratch
-    if rows.written % rows.ring_size + size > rows.ring_size:
-        rows.written += rows.ring_size - rows.written % rows.ring_size
-    rows.written_at[i], rows.written = rows.written, rows.written + size
-    return rows.ring_start + rows.written_at[i] % rows.ring_size
-
-
-@compiled
-def compute_missing(rows: KernelRows, count: int) -> None:
-    measure_missing(rows, count)
-    for line in range(count):
-        i, squares = rows.missing[line], rows.values[line * rows.length :]
-        entries = rows.entries[i] = keep_near(rows, squares) if rows.points.is_rbf else rows.n
+def finish_row(ws: WorkingSet, scratch: Scratch, line: int) -> None:
+    """Make a missing row of its measures: in the ring, or else where they are."""
+    rows, i, start = ws.rows, ws.rows.missing[line], line * ws.rows.length
+    measures, entries, indices = rows.values[start:], rows.n, 0
+    if rows.points.is_sparse:
+        scratch.points[0], scratch.starts[0] = rows.ids[i], 0
+        measures_by_product(rows.points, scratch, 1, rows.points, rows.ids, rows.n, measures)
+    if may_be_sparse(rows):
+        entries = keep_near(rows, measures, scratch.near)
         indices = entries if entries < rows.n else 0
-        size = whole_lanes(entries) + whole_lanes((indices + 1) // 2)
-        rows.start[i] = find_place(rows, i, size, line * rows.length)
-        apply_kernel(rows, squares, rows.values[rows.start[i] :], entries)
-        for k in range(indices):
-            sparse_indices(rows, i)[k] = rows.near[k]
+    # Whole groups, since `apply_kernel` runs on to the end of one while others write beside it.
+    size = max(whole_groups(entries), whole_lanes(entries) + whole_lanes((indices + 1) // 2))
+    acquire_lock(rows.job)
+    if is_worth_storing(rows, i, size) or is_short(rows):
+        start = reserve(rows, i, size)
+    release_lock(rows.job)
+    rows.start[i], rows.entries[i] = start, entries
+    apply_kernel(rows, measures, rows.values[start:], entries)
+    for k in range(indices):
+        sparse_indices(rows, i)[k] = scratch.near[k]
+
+
+@inlined
+def first_at_least(indices: Indices, count: int, column: int) -> int:
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if indices[middle] < column:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def subtract_sparse_row(rows: KernelRows, k: int, first: int, count: int) -> None:
+    i, factor, g = rows.changed[k], rows.change[k], rows.g
+    values, indices = rows.values[rows.start[i] :], sparse_indices(rows, i)
+    begin, end = 0, rows.entries[i]
+    if count < rows.n:
+        begin, end = (
+            first_at_least(indices, end, first),
+            first_at_least(indices, end, first + count),
+        )
+    for j in range(begin, end):
+        g[indices[j]] -= factor * values[j]
+
+
+@inlined
+def is_whole(rows: KernelRows, k: int) -> bool:
+    return rows.entries[rows.changed[k]] == rows.n
 
 
 @compiled
-def subtract_rows(rows: KernelRows, g: Floats, changed: Ints, change: Floats, count: int) -> None:
-    """The rows must be at hand. Both lists are overwritten."""
-    n, waiting = rows.n, 0
-    for k in range(count):
-        i, factor = changed[k], change[k]
-        rows.entries_read += rows.entries[i]
-        if rows.entries[i] == n:
-            changed[waiting], change[waiting] = rows.start[i], factor
-            waiting += 1
-            continue
-        subtract_multiples(g, change, rows.values, changed, waiting, n)
-        values, indices, waiting = rows.values[rows.start[i] :], sparse_indices(rows, i), 0
-        for j in range(rows.entries[i]):
-            g[indices[j]] -= factor * values[j]
-    subtract_multiples(g, change, rows.values, changed, waiting, n)
+def subtract_columns(rows: KernelRows, scratch: Scratch, first: int, count: int) -> None:
+    """Subtract some columns of the changed rows from g, in the order of the rows.
+
+    Consecutive rows that lie in the same array go in one pass.
+    """
+    k, g, starts = rows.first_change, rows.g[first:], rows.changed_start
+    while k < rows.end_change:
+        end = k + 1
+        if starts[k] < 0:
+            while end < rows.end_change and starts[end] < 0:
+                end += 1
+            for j in range(k, end):
+                scratch.starts[j - k] = (-1 - starts[j]) * whole_groups(count)
+            subtract_multiples(g, rows.change[k:], scratch.strip, scratch.starts, end - k, count)
+        elif is_whole(rows, k):
+            while end < rows.end_change and starts[end] >= 0 and is_whole(rows, end):
+                end += 1
+            subtract_multiples(g, rows.change[k:], rows.values[first:], starts[k:], end - k, count)
+        else:
+            subtract_sparse_row(rows, k, first, count)
+        k = end
 
 
 @compiled
-def update_gradient(rows: KernelRows, g: Floats, changed: Ints, change: Floats, count: int) -> None:
-    """Subtract change[k] times kernel row changed[k] from g. Both lists are overwritten."""
-    first, missing = 0, 0
+def update_strip(ws: WorkingSet, scratch: Scratch, part: int) -> None:
+    """Compute a strip of the pending rows, and subtract that strip of the changed ones from g."""
+    rows, first = ws.rows, part * ws.rows.strip_columns
+    count = min(rows.strip_columns, rows.n - first)
+    if rows.pending:
+        measure_columns(rows, scratch, first, count, scratch.strip, whole_groups(count))
+    for k in range(rows.pending):
+        # Strips start at different rows, so that two threads do not ask for the same fresh page.
+        line = (k + rows.pending * first // rows.n) % rows.pending
+        measures = scratch.strip[line * whole_groups(count) :]
+        start = rows.start[rows.missing[line]]
+        apply_kernel(
+            rows, measures, rows.values[start + first :] if start >= 0 else measures, count
+        )
+    subtract_columns(rows, scratch, first, count)
+
+
+measure_strips = shared_out(MEASURE_STRIPS, measure_strip)
+finish_rows = shared_out(WHOLE_ROWS, finish_row)
+update_strips = shared_out(STRIPS, update_strip)
+
+
+@compiled
+def cut_into_strips(rows: KernelRows, cycles: int, most_columns: int) -> int:
+    """Choose the width of the strips, and return how many there are."""
+    parts = 1
+    if rows.job.helpers:
+        parts = max(1, min(_PARTS_PER_THREAD * (rows.job.helpers + 1), cycles // LEAST_PART))
+    rows.strip_columns = min(whole_groups((rows.n + parts - 1) // parts), most_columns)
+    return (rows.n + rows.strip_columns - 1) // rows.strip_columns
+
+
+@compiled
+def compute_whole_rows(ws: WorkingSet) -> None:
+    rows, count = ws.rows, ws.rows.missing_count
+    cycles = count * rows.n * rows.points.entry_cycles
+    if not rows.points.is_sparse:
+        measure_strips(ws, cut_into_strips(rows, cycles, rows.length), cycles)
+    finish_rows(ws, count, cycles)
+    rows.rows_tried += count
+    for line in range(count):
+        rows.rows_sparse += rows.entries[rows.missing[line]] < rows.n
+
+
+@compiled
+def place_pending_rows(rows: KernelRows) -> None:
+    rows.pending, size = rows.missing_count, whole_groups(rows.n)
+    for line in range(rows.pending):
+        i = rows.missing[line]
+        rows.start[i], rows.entries[i] = -1 - line, rows.n
+        if is_worth_storing(rows, i, size) or is_short(rows):
+            rows.start[i] = reserve(rows, i, size)
+
+
+@compiled
+def compute_and_subtract(ws: WorkingSet, missing: int, first_change: int, end_change: int) -> None:
+    """Compute so many rows of `missing`, and subtract that part of the changed rows from g."""
+    rows, read_before = ws.rows, ws.rows.entries_read
+    rows.missing_count, rows.pending = missing, 0
+    rows.first_change, rows.end_change = first_change, end_change
+    for line in range(missing):
+        rows.missing_points[line] = rows.ids[rows.missing[line]]
+    add_to_table(ws, rows.missing_points, missing)
+    if missing and (rows.points.is_sparse or may_be_sparse(rows)):
+        compute_whole_rows(ws)
+    else:
+        place_pending_rows(rows)
+    for k in range(first_change, end_change):
+        rows.changed_start[k] = rows.start[rows.changed[k]]
+        rows.entries_read += rows.entries[rows.changed[k]]
+    cycles = rows.pending * rows.n * rows.points.entry_cycles + rows.entries_read - read_before
+    most_columns = STRIP_COLUMNS if rows.pending else rows.length
+    update_strips(ws, cut_into_strips(rows, cycles, most_columns), cycles)
+
+
+@compiled
+def update_gradient(ws: WorkingSet, count: int) -> None:
+    """Subtract change[k] times kernel row changed[k] from g, for each k below `count`."""
+    rows, first, missing = ws.rows, 0, 0
     for k in range(count):
-        if not is_stored(rows, changed[k]):
-            rows.missing[missing] = changed[k]
+        if not is_stored(rows, rows.changed[k]):
+            rows.missing[missing] = rows.changed[k]
             missing += 1
         if missing == rows.block_rows or k == count - 1:
-            compute_missing(rows, missing)
-            subtract_rows(rows, g, changed[first:], change[first:], k + 1 - first)
+            compute_and_subtract(ws, missing, first, k + 1)
             first, missing = k + 1, 0

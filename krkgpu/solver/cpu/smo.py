@@ -1,10 +1,12 @@
 """Sequential minimal optimisation on the working set, with second-order choice of the pair."""
 
+from krkgpu.solver.cpu.block import line_of
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import larger, largest, load, place_of, spread, store, tagged
-from krkgpu.solver.cpu.state import WIDTH, WorkingSet
+from krkgpu.solver.cpu.state import WorkingSet
+from krkgpu.solver.cpu.structs import WIDTH
 from krkgpu.solver.cpu.vectors import FAR
-from krkgpu.solver.cpu.working_set import line_of, set_beta
+from krkgpu.solver.cpu.working_set import set_beta
 from krkgpu.solver.method import MIN_CURVATURE
 from krkgpu.support.arrays import Floats
 

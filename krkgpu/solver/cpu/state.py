@@ -1,33 +1,22 @@
-"""The arrays that the solver works on. All are allocated here, so compiled code allocates nothing.
+"""The structs that the solver works on. Python allocates them, so compiled code allocates nothing.
 
 The problem is padded to whole lanes with rows that do not train.
 """
 
-import math
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
-
-from krkgpu.solver.cpu.structs import Struct
-from krkgpu.solver.method import MIN_VIOLATORS, ROWS_PER_VIOLATOR, WORKING_SET
-from krkgpu.solver.task import Task
+from krkgpu.solver.cpu.structs import WIDTH, Indices, Struct, struct
 from krkgpu.support.arrays import Floats, Ints
-from krkgpu.support.sparse import Rows, is_sparse, squared_norms
-from krkgpu.svm.kernel import centre_of
 
-Indices: TypeAlias = NDArray[np.uint32]
-
-WIDTH = 8  # Lanes.
 GROUP = 4 * WIDTH  # Points whose features lie together in `by_feature`.
-MANY_FEATURES = 16  # From this many on, distances come from matrix products.
-BLOCK_ROWS = 32  # Kernel rows computed at once from many features; from few, a quarter of that.
+MANY_FEATURES = 32  # From this many on, distances come from matrix products.
+BLOCK_ROWS = 32  # Kernel rows computed at once from many features; from few, half of that.
+STRIP_COLUMNS = 1024  # The most columns of a block that are worked on at once.
+SHORT_CHAIN = 1024  # Up to this many rows, the working set is the whole chain.
 SPARE_LINES = 4
 DROPS_AT_ONCE = 16
 NEVER = -(2**62)
-_CACHE_LINE = 64
 
 
+@struct
 class Points(Struct):
     """The data, which all threads share. A point's *measure* against another is what the kernel is
     a function of: their squared distance, or else their dot product."""
@@ -36,7 +25,9 @@ class Points(Struct):
     features: int
     is_rbf: bool
     by_product: bool  # Whether measures come from matrix products, or feature by feature.
+    entry_cycles: int  # Roughly what one entry of the kernel costs.
     by_row: Floats  # Centred, for distances by product.
+    centre: Floats
     row_length: int
     is_sparse: bool  # Then `by_row` holds only the values that are not zero,
     row_starts: Ints  # with the start of each point's
@@ -52,10 +43,40 @@ class Points(Struct):
     slot_of: Ints  # For each point its place in `table`, or -1.
 
 
+@struct
+class Scratch(Struct):
+    """What one thread needs to do its part of a job."""
+
+    strip: Floats  # Up to STRIP_COLUMNS of each row of a block.
+    dots: Floats  # The products of a sparse point with all.
+    near: Indices
+    points: Ints  # Up to BLOCK_ROWS points, and where the measures of each are to go.
+    starts: Ints
+    unlisted: Ints  # The same two, for those that are not in the table.
+    unlisted_starts: Ints
+
+
+@struct
+class Job(Struct):
+    """Work of one chain that is cut into parts, so that idle threads can help with it."""
+
+    helpers: int  # How many threads are waiting for parts.
+    give_way: int  # The address of the system's function that lets another thread run.
+    kind: int
+    parts: int
+    is_claimed: Ints  # For each part.
+    unclaimed: Ints  # These three have one element each, which threads change atomically.
+    unfinished: Ints
+    lock: Ints
+
+
+@struct
 class KernelRows(Struct):
     """The rows of a chain's kernel matrix that have been asked for."""
 
     points: Points
+    job: Job
+    scratch: Scratch  # That of the thread which owns the chain.
     gamma: float
     degree: int
     coef0: float
@@ -76,17 +97,28 @@ class KernelRows(Struct):
     written_at: Ints  # For each row, what `written` was when it was stored, or NEVER.
     computed: int  # The same two for all that has been computed, stored or not.
     computed_at: Ints
-    missing: Ints  # Scratch: the rows of a block.
-    new_rows: Ints  # Scratch: rows for a matrix product, and where each is to go.
+    times_computed: Ints  # For each row, in this chain.
+    are_shared: bool  # Whether other fits will need the same rows.
+    rows_tried: int  # How many rows of this kernel were searched for negligible entries,
+    rows_sparse: int  # and how many of those had enough of them.
+    missing: Ints  # The rows of the block that is being computed,
+    missing_points: Ints  # their points,
+    missing_count: int
+    pending: int  # and how many of them are still to be computed strip by strip.
+    strip_columns: int
+    new_points: Ints  # Points that are being added to the table, and where each goes.
     new_starts: Ints
-    slots: Ints  # Scratch: where those are in the table,
-    unlisted: Ints  # and the same as the two above for those that are not there.
-    unlisted_starts: Ints
-    near: Indices  # Scratch.
-    dots: Floats  # Scratch: the products of a sparse point with all.
+    new_count: int
+    g: Floats  # The chain's gradient.
+    changed: Ints  # The rows to subtract from it,
+    change: Floats  # the multiple of each,
+    changed_start: Ints  # and where each is: in `values`, or else -1 less its place in the block.
+    first_change: int  # The part of those lists that is being subtracted.
+    end_change: int
     entries_read: int  # Into gradients, which measures the work done.
 
 
+@struct
 class WorkingSet(Struct):
     """The m rows that one round works on, and their part of the problem."""
 
@@ -113,10 +145,11 @@ class WorkingSet(Struct):
     spare: int  # The spare line that was last written.
     rising: Floats  # The worst violator of each bucket, tagged.
     falling: Floats
-    changed: Ints  # Rows, and by how much, for the update of the whole gradient.
-    change: Floats
+    listed: Ints  # The members whose lines are being computed together.
+    listed_count: int
 
 
+@struct
 class Face(Struct):
     """The free rows F and the factors of their kernel: U'DU = K_FF + RIDGE I.
 
@@ -148,6 +181,7 @@ class Face(Struct):
     carried: Floats  # For each of those, three numbers that pass from panel to panel.
 
 
+@struct
 class Batch(Struct):
     """A task, and its results so far. The arrays are those of Task, Chains and Solution."""
 
@@ -158,11 +192,13 @@ class Batch(Struct):
     steps: int
     tol: float
     chains: int
-    done: int
+    next_chain: Ints  # One element. Each thread that works on the task takes its chains from it.
+    shares_rows: bool  # Whether other fits will need the same kernel rows.
     starts: Ints
     rows: Ints
     signs: Floats
     weights: Floats
+    has_start: bool
     start: Floats
     held_out: Ints
     scored: int
@@ -173,10 +209,12 @@ class Batch(Struct):
     stalled: Ints  # For each C, how many fits have not converged.
 
 
+@struct
 class Chain(Struct):
     """The chain that is being solved, and the current point."""
 
     batch: Batch
+    number: int  # Among the chains of the batch; past the last when none is left.
     n: int
     y: Floats
     weight: Floats
@@ -199,174 +237,54 @@ class Chain(Struct):
     drift: float  # An estimate of the rounding error in g.
 
 
+@struct
+class Scoring(Struct):
+    """Fits of one kernel, each with a weighted sum of kernel entries for each pair of classes, and
+    the rows that they are to score."""
+
+    points: Points  # Those of the sums.
+    queries: Points  # Those to score.
+    query_ids: Ints  # Padded to whole groups.
+    query_count: int
+    gamma: float
+    degree: int
+    coef0: float
+    classes: int
+    fits: int
+    starts: Ints  # These three are as in Chains and Solution, with a chain for every pair.
+    rows: Ints
+    coefficients: Floats
+    offsets: Floats
+    vectors: Ints  # The points that have a coefficient other than 0,
+    vector_count: int
+    vector_of: Ints  # and for each point 1 more than its place among those, or 0.
+    term_starts: Ints  # For each pair and fit, where its terms start in the next two.
+    term_entries: Indices  # Where the term's vector is in a strip of kernel entries.
+    term_weights: Floats
+    next_strip: Ints  # One element, from which threads take the strips of GROUP queries.
+    keeps_pairs: bool
+    pair_scores: Floats  # Fits by pairs by queries, if kept.
+    class_scores: Floats  # Otherwise these two: fits by classes by queries,
+    winners: Ints  # and fits by queries.
+
+
+@struct
+class ScoringScratch(Struct):
+    scratch: Scratch
+    entries: Floats  # Vectors by GROUP.
+    by_feature: Floats  # One group.
+    votes: Floats  # Fits by classes by GROUP.
+    sums: Floats
+
+
 def padded(count: int) -> int:
     return (count + WIDTH - 1) & -WIDTH
 
 
-def _in_groups(count: int) -> int:
+def in_groups(count: int) -> int:
     return (count + GROUP - 1) & -GROUP
-
-
-def zeros(*shape: int) -> Floats:
-    """Return zeros that start on a cache line, so that lanes never lie across two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + WIDTH)
-    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
-    return memory[start : start + size].reshape(shape)
-
-
-def new_points(x: Rows, is_rbf: bool) -> Points:
-    features, n = x.shape[1], padded(x.shape[0])
-    by_product = features >= MANY_FEATURES or not is_rbf or is_sparse(x)
-    return Points(
-        n=n,
-        features=features,
-        is_rbf=is_rbf,
-        by_product=by_product,
-        **(_sparse_values(x, n) if is_sparse(x) else _dense_values(x, n, by_product, is_rbf)),
-        all=np.arange(n),
-        slots_taken=np.zeros(1, np.int64),
-        slot_of=np.full(n, -1),
-    )
-
-
-def _dense_values(x: Floats, n: int, by_product: bool, is_rbf: bool) -> dict[str, Any]:
-    rows, features = x.shape
-    by_row = zeros(n, padded(features) if by_product else features)
-    np.subtract(x, centre_of(x) if by_product and is_rbf else 0.0, out=by_row[:rows, :features])
-    return {"by_row": by_row, "row_length": by_row.shape[1], "norms": squared_norms(by_row)}
-
-
-def _sparse_values(x: Rows, n: int) -> dict[str, Any]:
-    columns, padding = x.tocsc(), (0, n - x.shape[0])
-    return {
-        "is_sparse": True,
-        "by_row": x.data,
-        "row_starts": np.pad(x.indptr.astype(np.int64), padding, "edge"),
-        "row_features": x.indices.astype(np.int64),
-        "by_column": columns.data,
-        "column_starts": columns.indptr.astype(np.int64),
-        "column_points": columns.indices.astype(np.int64),
-        "norms": np.pad(squared_norms(x), padding),
-    }
-
-
-def _largest_set(n: int, room: int) -> int:
-    violators = max(MIN_VIOLATORS, room // 2, n // ROWS_PER_VIOLATOR)
-    return _in_groups(max(2 * WORKING_SET, room + violators))
 
 
 def factor_size(lines: int) -> int:
     columns = (lines + WIDTH - 1) & -WIDTH
     return columns * (columns + WIDTH) // 2
-
-
-def _least_arena(n: int, room: int) -> int:
-    rows = (3 * BLOCK_ROWS + 3) * _in_groups(n)  # A block, and a ring of twice the margin.
-    return rows + SPARE_LINES * _largest_set(n, room) + factor_size(room)
-
-
-def _vector_bytes(n: int, room: int) -> int:
-    return 8 * (63 * n + (14 + MANY_FEATURES) * _largest_set(n, room) + 60 * room)
-
-
-def least_bytes(n: int, room: int) -> int:
-    """Return what a thread needs for faces of `room` rows, if it keeps next to no kernel rows."""
-    return 8 * _least_arena(n, room) + _vector_bytes(n, room)
-
-
-def new_workspace(
-    points: Points, n: int, room: int, limit: int, memory: int
-) -> tuple[Chain, WorkingSet, Face]:
-    """One array holds the kernel rows from its start, and the block and the factor from its end."""
-    members = _largest_set(n, room)
-    useful = n * _in_groups(n) + min(members, _in_groups(n)) ** 2
-    spare = min(useful, max(0, memory - least_bytes(n, room)) // 8)
-    arena = zeros(padded(_least_arena(n, room) + spare))
-    vectors = (
-        "beta",
-        "g",
-        "lo",
-        "hi",
-        "rise_bar",
-        "fall_bar",
-        "rising",
-        "falling",
-        "half_diagonal",
-    )
-    working_set = WorkingSet(
-        rows=_new_rows(points, n, arena),
-        members=np.zeros(members, np.int64),
-        ids=np.zeros(members, np.int64),
-        position=np.full(n, -1),
-        by_feature=zeros(0 if points.by_product else points.features * members),
-        block=arena,
-        line_start=np.zeros(members, np.int64),
-        changed=np.empty(n, np.int64),
-        change=np.empty(n),
-        **{name: zeros(members) for name in vectors},
-    )
-    chain = Chain(**{name: zeros(n) for name in ("y", "weight", "reach", "beta", "g", "lo", "hi")})
-    return chain, working_set, _new_face(n, room, limit, arena)
-
-
-def _new_rows(points: Points, n: int, arena: Floats) -> KernelRows:
-    length = _in_groups(n)
-    block_rows = BLOCK_ROWS if points.by_product else BLOCK_ROWS // 4
-    for_a_block = ("missing", "new_rows", "new_starts", "slots", "unlisted", "unlisted_starts")
-    return KernelRows(
-        points=points,
-        ids=np.zeros(n, np.int64),
-        by_feature=zeros(0 if points.by_product else points.features * length),
-        length=length,
-        block_rows=block_rows,
-        values=arena,
-        indices=arena.view(np.uint32),
-        size=len(arena),
-        ring_start=block_rows * length,
-        margin=(block_rows + 1) * length,
-        near=np.zeros(n, np.uint32),
-        dots=zeros(points.n * points.is_sparse),
-        **{k: np.zeros(n, np.int64) for k in ("start", "entries", "written_at", "computed_at")},
-        **{k: np.zeros(BLOCK_ROWS, np.int64) for k in for_a_block},
-    )
-
-
-def _new_face(n: int, room: int, limit: int, arena: Floats) -> Face:
-    vectors = ("d", "inverse_d", "ones", "slope", "direction", "beta", "lo", "hi")
-    return Face(
-        limit=limit,
-        room=room,
-        rows=np.empty(room, np.int64),
-        contains=np.zeros(n, np.int64),
-        u=arena,
-        end=len(arena),
-        places=np.empty(room, np.int64),
-        g=zeros(_largest_set(n, room)),
-        dropping=np.empty(DROPS_AT_ONCE, np.int64),
-        rotations=zeros(DROPS_AT_ONCE * 3 * room),
-        left=zeros(DROPS_AT_ONCE * WIDTH),
-        carried=zeros(DROPS_AT_ONCE * 3),
-        **{name: zeros(padded(room)) for name in vectors},
-    )
-
-
-def new_batch(task: Task, tol: float, coefficients: bool) -> Batch:
-    chains, steps = task.chains, len(task.c_values)
-    return Batch(
-        gamma=task.kernel.gamma,
-        degree=task.kernel.degree,
-        coef0=task.kernel.coef0,
-        c_values=task.c_values,
-        steps=steps,
-        tol=tol,
-        chains=len(chains),
-        **vars(chains),
-        start=np.zeros(len(chains.rows)) if task.start is None else task.start,
-        scored=len(chains.held_out),
-        scores=np.empty((steps, len(chains.held_out))),
-        keeps_coefficients=coefficients,
-        coefficients=np.empty((steps if coefficients else 0, len(chains.rows))),
-        offsets=np.empty((steps, len(chains))),
-        stalled=np.zeros(steps, np.int64),
-    )

@@ -1,49 +1,103 @@
-"""Objects that Python fills in and compiled code reads, as a C struct of 8-byte fields."""
+"""Objects that Python fills in and compiled code reads, as C structs of 8-byte words."""
 
+import ctypes
 import inspect
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
+
+from krkgpu.support.arrays import Floats, Ints
+
+Indices: TypeAlias = NDArray[np.uint32]
+
+WIDTH = 8  # Lanes. So many numbers also fill a cache line.
+ELEMENT_TYPES: dict[Any, Any] = {
+    Floats: np.dtype(np.float64),
+    Ints: np.dtype(np.int64),
+    Indices: np.dtype(np.uint32),
+}
+_NUMBER_TYPES = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
+_CACHE_LINE = 8 * WIDTH
 
 
-class Struct:
-    """Annotations declare the fields. A number is held by value, and all else by its address.
+class Struct(ctypes.Structure):
+    """Annotations declare the fields, and `@struct` lays them out.
 
-    Compiled code may change the numbers and the arrays' contents. It sees an array as a bare
-    pointer, with no length and no check of bounds.
+    A number is held by value, another struct by its address, and an array by its address and its
+    length. Compiled code may change the numbers and the arrays' contents. A field that is not
+    given is 0.
     """
 
-    fields: dict[str, Any]
+    fields: ClassVar[dict[str, Any]]
+    _references: ClassVar[dict[str, tuple[str, str, Any]]]
 
-    def __init_subclass__(cls) -> None:
-        cls.fields = inspect.get_annotations(cls)
-        for place, (name, kind) in enumerate(cls.fields.items()):
-            setattr(cls, name, _Field(place, kind))
+    def __init__(self, zeroed: Mapping[str, int] | None = None, **values: Any) -> None:
+        """`zeroed` gives the lengths of arrays that only compiled code uses. They share one
+        allocation, since a small fit would spend longer on making each than on its work."""
+        if zeroed:
+            self._allocate(zeroed)
+        self.assign(**values)
 
-    def __init__(self, **values: Any) -> None:
-        """A field that is not given is 0."""
-        self._words = np.zeros(len(self.fields), np.int64)
-        self._alive: dict[int, Any] = {}
-        self.address = self._words.ctypes.data
+    def assign(self, **values: Any) -> None:
+        """Set fields, checking the type of each array and struct, and keeping it alive."""
         for name, value in values.items():
+            if name in self._references:
+                self._refer_to(name, value)
             setattr(self, name, value)
 
+    def _refer_to(self, name: str, value: Any) -> None:
+        address, length, element_type = self._references[name]
+        if element_type is None:
+            if type(value) is not self.fields[name]:
+                raise TypeError(f"{name} must be a {self.fields[name].__name__}")
+            setattr(self, address, ctypes.addressof(value))
+            return
+        if value.dtype != element_type or not value.flags.c_contiguous:
+            raise TypeError(f"{name} must be a contiguous array of {element_type}")
+        setattr(self, address, value.ctypes.data)
+        setattr(self, length, value.size)
 
-class _Field:
-    def __init__(self, place: int, kind: Any) -> None:
-        self._place, self._kind = place, kind
+    def _allocate(self, lengths: Mapping[str, int]) -> None:
+        self._memory = np.zeros(sum(lengths.values()) + WIDTH * (len(lengths) + 1))
+        free = self._memory.ctypes.data
+        for name, count in lengths.items():
+            address, length, _ = self._references[name]
+            free += -free % _CACHE_LINE
+            setattr(self, address, free)
+            setattr(self, length, count)
+            free += 8 * count
 
-    def __get__(self, struct: Struct, owner: type) -> Any:
-        if self._kind in (int, bool, float):
-            return self._kind(self._numbers(struct)[self._place])
-        return struct._alive[self._place]
 
-    def __set__(self, struct: Struct, value: Any) -> None:
-        if self._kind not in (int, bool, float):
-            struct._alive[self._place] = value
-            assert isinstance(value, Struct) or value.flags.c_contiguous
-            value = value.address if isinstance(value, Struct) else value.ctypes.data
-        self._numbers(struct)[self._place] = value
+S = TypeVar("S", bound=type[Struct])
 
-    def _numbers(self, struct: Struct) -> Any:
-        return struct._words.view(np.float64) if self._kind is float else struct._words
+
+def struct(kind: S) -> S:
+    kind.fields, kind._references = inspect.get_annotations(kind), {}
+    words: list[tuple[str, Any]] = []
+    for name, annotation in kind.fields.items():
+        if annotation in _NUMBER_TYPES:
+            words.append((name, _NUMBER_TYPES[annotation]))
+            continue
+        address, length = f"{name}_address", f"{name}_length"
+        words += [(address, ctypes.c_uint64), (length, ctypes.c_int64)]
+        kind._references[name] = address, length, ELEMENT_TYPES.get(annotation)
+    kind._fields_ = words
+    return kind
+
+
+def first_word(kind: type[Struct], name: str) -> int:
+    """Return the place of a field's value or address. An array's length follows it."""
+    if name in kind._references:
+        name = kind._references[name][0]
+    return int(getattr(kind, name).offset) // 8
+
+
+def zeros(*shape: int) -> Floats:
+    """Return zeros that start on a cache line, so that lanes never lie across two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + WIDTH)
+    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    return memory[start : start + size].reshape(shape)

@@ -1,31 +1,43 @@
-"""Spreading tasks over threads. A chain's arithmetic never depends on which thread runs it."""
+"""Spreading tasks over threads. A chain's arithmetic never depends on which threads work on it.
 
+A thread takes a whole task while any is left. Then it takes chains of a task that others have
+begun, and last it helps with a single chain. The caller's thread is one of them. All end with the
+call, so nothing is left over for a fork to inherit, and nothing is shared between two calls.
+"""
+
+import math
 import queue
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from krkgpu.solver.cpu.machine_code import load_solver
-from krkgpu.solver.cpu.state import (
-    MANY_FEATURES,
-    Points,
+from krkgpu.solver.cpu.allocation import (
+    helper_bytes,
     least_bytes,
     new_batch,
     new_points,
+    new_scratch,
+    new_table,
     new_workspace,
-    padded,
 )
+from krkgpu.solver.cpu.machine_code import load_solver
+from krkgpu.solver.cpu.state import MANY_FEATURES, Batch, Points, Scratch, padded
 from krkgpu.solver.memory import face_rows, least_memory
-from krkgpu.solver.method import WORKING_SET
 from krkgpu.solver.task import Solution, Task
+from krkgpu.support.machine import usable_cores
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.kernel import Kernel
 
 # Rounds between two looks at the cancel flag, times the number of rows.
 _ROW_ROUNDS_PER_CALL = 200_000
+# Roughly the cycles of work that pay for starting one more thread.
+CYCLES_PER_THREAD = 4_000_000
+# A kernel row that takes fewer cycles is better computed by one core than passed between two.
+_LEAST_SHARED_ROW = 8000
+_WAIT_SECONDS = 1e-4
+_SMO_COLUMNS = 400  # A row's steps of SMO cost about as much as so many more entries would.
 
 
 class Workspace:
@@ -33,47 +45,121 @@ class Workspace:
 
     def __init__(self, points: Points, n: int, room: int, limit: int, memory: int) -> None:
         self.chain, self.working_set, self.face = new_workspace(points, n, room, limit, memory)
-        self.n, self.kernel = n, Kernel(0.0)
+        self.kernel, self._turns = Kernel(0.0), 1 + _ROW_ROUNDS_PER_CALL // n
 
-    def solve(
-        self, task: Task, tol: float, coefficients: bool, cancelled: threading.Event
-    ) -> Solution | None:
-        chain, face, batch = self.chain, self.face, new_batch(task, tol, coefficients)
-        chain.batch, chain.step, chain.started, face.outgrown = batch, 0, False, False
-        self.kernel, turns = task.kernel, 1 + _ROW_ROUNDS_PER_CALL // self.n
-        while batch.done < batch.chains:
-            if face.outgrown or cancelled.is_set():
-                return None
-            load_solver()(chain.address, self.working_set.address, face.address, turns)
-        kept = batch.coefficients if coefficients else None
-        return task.finish(Solution(batch.scores, kept, batch.offsets, batch.stalled == 0))
+    def begin(self, kernel: Kernel, batch: Batch) -> None:
+        self.chain.assign(batch=batch, number=0, step=0, started=False)
+        self.kernel, self.face.outgrown = kernel, False
+
+    def advance(self) -> None:
+        load_solver().advance(self.chain, self.working_set, self.face, self._turns)
 
 
-class Backlog:
-    """The tasks not yet begun, handed out so that kernel rows are seldom computed twice."""
+@dataclass
+class Attempt:
+    """A task that has been begun."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    index: int
+    batch: Batch
+    workers: int = 1
+    outgrown: bool = False
+
+    @property
+    def chains_left(self) -> int:
+        if self.outgrown or not self.workers:
+            return 0
+        return self.batch.chains - int(self.batch.next_chain[0])
+
+
+class Schedule:
+    """The tasks of one call, and who is working on them."""
+
+    def __init__(self, tasks: Sequence[Task], tol: float, coefficients: bool) -> None:
+        self._tasks, self._tol, self._coefficients = tasks, tol, coefficients
         self._lock = threading.Lock()
-        self._by_kernel: dict[Kernel, list[int]] = defaultdict(list)
+        self._waiting: dict[Kernel, list[int]] = defaultdict(list)
         for index, task in enumerate(tasks):
-            self._by_kernel[task.kernel].append(index)
+            self._waiting[task.kernel].append(index)
+        self._task_counts = {kernel: len(indices) for kernel, indices in self._waiting.items()}
+        self._busy: dict[Workspace, Attempt] = {}
+        self.cancelled = False
+        self.finished: queue.SimpleQueue[tuple[int, Solution | None] | BaseException]
+        self.finished = queue.SimpleQueue()
 
-    def take(self, kernel: Kernel, from_top: bool) -> int | None:
-        """Return a task of this kernel, else of the largest or smallest gamma with most left.
+    def solve_tasks(self, space: Workspace, from_top: bool) -> Iterator[None]:
+        """Work until no task or chain is left to begin. It yields after each bounded step."""
+        while attempt := self._take(space, from_top):
+            task, batch = self._tasks[attempt.index], attempt.batch
+            space.begin(task.kernel, batch)
+            while space.chain.number < batch.chains and not attempt.outgrown:
+                if self.cancelled:
+                    return
+                space.advance()
+                if space.face.outgrown:
+                    attempt.outgrown = True
+                yield
+            with self._lock:
+                del self._busy[space]
+                attempt.workers -= 1
+                is_last = attempt.workers == 0
+            if is_last:
+                self.finished.put((attempt.index, self._solution(attempt)))
+
+    def help_others(self, scratch: Scratch, number: int) -> Iterator[None]:
+        """Help the chain with the fewest helpers, until all are finished."""
+        while not self.cancelled:
+            with self._lock:
+                if not self._busy and not self._waiting:
+                    return
+                sets = [space.working_set for space in self._busy]
+                helped = min(sets, key=lambda ws: ws.rows.job.helpers, default=None)
+                if helped is not None:
+                    helped.rows.job.helpers += 1
+            if helped is None:  # An owner is about to begin, and needs the GIL for that.
+                time.sleep(_WAIT_SECONDS)
+            else:
+                load_solver().assist(helped, scratch, 1 + (number - 1) % helped.rows.job.helpers)
+                with self._lock:
+                    helped.rows.job.helpers -= 1
+            yield
+
+    def _take(self, space: Workspace, from_top: bool) -> Attempt | None:
+        with self._lock:
+            if self._waiting:
+                attempt = self._begin_task(space.kernel, from_top)
+            else:
+                begun = [each for each in self._busy.values() if each.chains_left > 0]
+                if not begun:
+                    return None
+                attempt = max(begun, key=lambda each: each.chains_left / each.workers)
+                attempt.workers += 1
+            self._busy[space] = attempt
+            return attempt
+
+    def _begin_task(self, kernel: Kernel, from_top: bool) -> Attempt:
+        """Take a task of this kernel, whose rows the thread has. Failing that, take one of the
+        largest or the smallest gamma with most left.
 
         Large gammas are bound by memory and small ones by arithmetic, so threads that start from
         opposite ends get less in each other's way.
         """
-        with self._lock:
-            left = self._by_kernel
-            if not left:
-                return None
-            if kernel not in left:
-                kernel = max(left, key=lambda k: (len(left[k]), k.gamma if from_top else -k.gamma))
-            index = left[kernel].pop(0)
-            if not left[kernel]:
-                del left[kernel]
-            return index
+        left = self._waiting
+        if kernel not in left:
+            kernel = max(left, key=lambda k: (len(left[k]), k.gamma if from_top else -k.gamma))
+        index = left[kernel].pop(0)
+        if not left[kernel]:
+            del left[kernel]
+        task = self._tasks[index]
+        shares_rows = len(task.c_values) > 1 or self._task_counts[kernel] > 1
+        return Attempt(index, new_batch(task, self._tol, self._coefficients, shares_rows))
+
+    def _solution(self, attempt: Attempt) -> Solution | None:
+        if attempt.outgrown:
+            return None
+        batch = attempt.batch
+        kept = batch.coefficients if self._coefficients else None
+        found = Solution(batch.scores, kept, batch.offsets, batch.stalled == 0)
+        return self._tasks[attempt.index].finish(found)
 
 
 class CpuSolver:
@@ -84,63 +170,93 @@ class CpuSolver:
     ) -> None:
         load_solver()
         self._tol, self._threads, self._memory = tol, threads, memory
-        self._points, self.face_limit = new_points(x, is_rbf), face_limit
+        self.points, self.face_limit = new_points(x, is_rbf), face_limit
         spare = memory / threads - least_memory(x.shape[0])
-        self.first_room = face_rows(spare / 2 if self._points.by_product else spare)
-        self.workspaces: list[Workspace] = []
-        self._shape = (0, 0)
+        self.first_room = face_rows(spare / 2 if self.points.by_product else spare)
+        self._workspaces: list[Workspace] = []
+        self._helpers: list[Scratch] = []  # For the threads that own no workspace.
+        self._helping_threads = 0  # Those with a lower number help when they have nothing to do.
+        self._shape: tuple[int, ...] = ()
 
     def solve(
         self, tasks: Sequence[Task], coefficients: bool, room: int
     ) -> Generator[tuple[int, Solution | None], None, None]:
-        self._make_workspaces(tasks, room)
-        backlog, cancelled = Backlog(tasks), threading.Event()
-        if len(self.workspaces) == 1:  # Ctrl-C is then noticed between two calls.
-            [space] = self.workspaces
-            while (index := backlog.take(space.kernel, True)) is not None:
-                yield index, space.solve(tasks[index], self._tol, coefficients, cancelled)
+        self._allocate(tasks, room)
+        schedule, left = Schedule(tasks, self._tol, coefficients), len(tasks)
+        others = []
+        try:
+            for number in range(1, len(self._workspaces) + len(self._helpers)):
+                thread = threading.Thread(target=self._serve, args=(schedule, number), daemon=True)
+                thread.start()
+                others.append(thread)
+            own_work = self._work(schedule, 0)
+            while left:
+                if schedule.finished.empty() and next(own_work, True) is None:
+                    continue  # Between two steps, results are passed on and Ctrl-C is noticed.
+                outcome = schedule.finished.get()
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                left -= 1
+                yield outcome
+        finally:
+            schedule.cancelled = True
+            for thread in others:
+                thread.join()
+            if left:  # A workspace may have stopped in the middle of a round.
+                self._shape = ()
+
+    def _work(self, schedule: Schedule, number: int) -> Iterator[None]:
+        if number >= len(self._workspaces):
+            yield from schedule.help_others(self._helpers[number - len(self._workspaces)], number)
             return
-        finished: queue.SimpleQueue[tuple[int, Solution | None] | BaseException]
-        finished = queue.SimpleQueue()
+        space = self._workspaces[number]
+        yield from schedule.solve_tasks(space, from_top=number % 2 == 0)
+        if number < self._helping_threads:
+            yield from schedule.help_others(space.working_set.rows.scratch, number)
 
-        def work(space: Workspace, from_top: bool) -> None:
-            try:
-                while (index := backlog.take(space.kernel, from_top)) is not None:
-                    if cancelled.is_set():
-                        return
-                    solution = space.solve(tasks[index], self._tol, coefficients, cancelled)
-                    finished.put((index, solution))
-            except BaseException as error:
-                finished.put(error)
+    def _serve(self, schedule: Schedule, number: int) -> None:
+        try:
+            for _ in self._work(schedule, number):
+                pass
+        except BaseException as error:
+            schedule.finished.put(error)
 
-        with ThreadPoolExecutor(len(self.workspaces)) as pool:
-            try:
-                for number, space in enumerate(self.workspaces):
-                    pool.submit(work, space, from_top=number % 2 == 0)
-                for _ in tasks:
-                    outcome = finished.get()
-                    if isinstance(outcome, BaseException):
-                        raise outcome
-                    yield outcome
-            finally:
-                cancelled.set()
+    def _threads_worth_starting(self, tasks: Sequence[Task]) -> int:
+        if self._threads == 1:
+            return 1
+        cycles = 0.0
+        for task in tasks:
+            rows = len(task.chains.rows)
+            columns = rows / len(task.chains) + _SMO_COLUMNS
+            cycles += rows * columns * self.points.entry_cycles * math.sqrt(len(task.c_values))
+        return max(1, min(self._threads, int(cycles // CYCLES_PER_THREAD)))
 
-    def _make_workspaces(self, tasks: Sequence[Task], room: int) -> None:
-        """Divide the memory between the table and as many threads as it holds at this room."""
-        points, n = self._points, padded(max(task.chains.longest for task in tasks))
-        room = min(room, max(n, WORKING_SET))
-        least = least_bytes(n, room)
-        threads = max(1, min(self._threads, len(tasks), self._memory // least))
-        if len(self.workspaces) >= threads and self._shape == (n, room):
+    def _allocate(self, tasks: Sequence[Task], room: int) -> None:
+        """Divide the memory between the table, the threads that own chains, and their helpers."""
+        points, n = self.points, padded(max(task.chains.longest for task in tasks))
+        room, threads = min(room, n), self._threads_worth_starting(tasks)
+        least, chains = least_bytes(n, room), sum(len(task.chains) for task in tasks)
+        owners = max(1, min(threads, chains, self._memory // least))
+        spare, helpers, slots = max(0, self._memory - owners * least), 0, 0
+        self._helping_threads = 0
+        if threads > 1 and n * points.entry_cycles >= _LEAST_SHARED_ROW:
+            # A helper without a core of its own would only be in the way.
+            self._helping_threads = min(threads, usable_cores())
+            helpers = max(0, self._helping_threads - owners)
+            helpers = min(helpers, spare // (2 * helper_bytes(points, n)))
+            spare -= helpers * helper_bytes(points, n)
+        if points.features >= MANY_FEATURES and len({task.kernel for task in tasks}) > 1:
+            slots = min(points.n, spare // (2 * 8 * points.n))
+        elif 8 * points.n * points.slots <= spare // 2:
+            slots = points.slots  # What an earlier stage has put in the table still serves.
+        if self._shape == (n, room, owners, helpers, slots):
             return
-        self.workspaces.clear()
-        is_shared = len({task.kernel for task in tasks}) > 1 or len(tasks[0].chains) > 1
-        slots = min(points.n, max(0, self._memory - threads * least) // (2 * 8 * points.n))
-        slots *= is_shared and points.by_product and points.features >= MANY_FEATURES
+        self._workspaces.clear()
         if slots != points.slots:
-            points.table, points.slots = np.empty((slots, points.n)), slots
-            points.slots_taken[0], points.slot_of[:] = 0, -1
-        share, self._shape = (self._memory - 8 * points.n * slots) // threads, (n, room)
-        self.workspaces += [
-            Workspace(points, n, room, self.face_limit, share) for _ in range(threads)
+            new_table(points, slots)
+        share = least + (spare - 8 * points.n * slots) // owners
+        self._workspaces = [
+            Workspace(points, n, room, self.face_limit, share) for _ in range(owners)
         ]
+        self._helpers = [new_scratch(points, n) for _ in range(helpers)]
+        self._shape = n, room, owners, helpers, slots

@@ -4,13 +4,15 @@ from typing import Any
 
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import larger, load, pair_sums, spread, store, total
-from krkgpu.solver.cpu.state import WIDTH, padded
+from krkgpu.solver.cpu.state import in_groups, padded
+from krkgpu.solver.cpu.structs import WIDTH
 from krkgpu.support.arrays import Floats, Ints
 
 # Stands for infinity, which cannot be tagged.
 FAR = 1e300
 
 whole_lanes = inlined(padded)
+whole_groups = inlined(in_groups)
 
 
 @inlined

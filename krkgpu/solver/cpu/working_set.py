@@ -1,12 +1,7 @@
-"""The rows of one round: choosing them, their block of the kernel, and putting them back."""
+"""The rows of one round: choosing them, copying them in, and putting them back."""
 
-from krkgpu.solver.cpu.entries import (
-    apply_kernel,
-    diagonal,
-    exponentials,
-    gather_features,
-    squares_by_feature,
-)
+from krkgpu.solver.cpu.block import prepare_block
+from krkgpu.solver.cpu.entries import diagonal, gather_features
 from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import (
     if_less,
@@ -18,19 +13,11 @@ from krkgpu.solver.cpu.lanes import (
     store,
     tagged,
 )
-from krkgpu.solver.cpu.rows import (
-    block_of_measures,
-    is_stored,
-    shrink_ring,
-    sparse_indices,
-    update_gradient,
-)
-from krkgpu.solver.cpu.state import BLOCK_ROWS, GROUP, SPARE_LINES, WIDTH, Chain, WorkingSet
+from krkgpu.solver.cpu.rows import is_short, update_gradient
+from krkgpu.solver.cpu.state import Chain, WorkingSet
+from krkgpu.solver.cpu.structs import WIDTH
 from krkgpu.solver.cpu.vectors import FAR, fill, subtract_multiple, tag_mask, whole_lanes
 from krkgpu.solver.method import DUST_OF_BETA, DUST_OF_TOL
-from krkgpu.support.arrays import Floats
-
-_SHORT_ROW = 2048
 
 
 @inlined
@@ -38,6 +25,13 @@ def add_member(ws: WorkingSet, i: int) -> None:
     if ws.position[i] < 0:
         ws.position[i], ws.members[ws.m] = ws.m, i
         ws.m += 1
+
+
+@inlined
+def add_all_rows(ws: WorkingSet) -> None:
+    ws.m = ws.rows.n
+    for i in range(ws.m):
+        ws.position[i], ws.members[i] = i, i
 
 
 @compiled
@@ -82,56 +76,6 @@ def set_beta(ws: WorkingSet, p: int, value: float) -> None:
     ws.fall_bar[p] = 0.0 if value > ws.lo[p] else FAR
 
 
-@inlined
-def has_room(ws: WorkingSet) -> bool:
-    return ws.lines < ws.most_lines
-
-
-@inlined
-def new_line(ws: WorkingSet, p: int) -> int:
-    """Return where member p's line of the block is to be written. In a full block it is not kept,
-    and lasts until SPARE_LINES more have been asked for."""
-    if not has_room(ws):
-        ws.spare = (ws.spare + 1) % SPARE_LINES
-        return ws.block_start + ws.spare * ws.line_length
-    ws.line_start[p] = ws.block_start + ws.lines * ws.line_length
-    ws.lines += 1
-    return ws.line_start[p]
-
-
-@compiled
-def lines_by_product(ws: WorkingSet, count: int) -> None:
-    """Compute the lines that `new_rows` and `new_starts` list, in one product."""
-    rows = ws.rows
-    block_of_measures(rows, count, ws.ids, ws.m)
-    for k in range(count):
-        line = ws.block[rows.new_starts[k] :]
-        apply_kernel(rows, line, line, ws.m)
-
-
-@compiled
-def prepare_block(ws: WorkingSet) -> None:
-    """Compute in blocks the lines that cannot be picked from a stored row."""
-    rows, count = ws.rows, 0
-    for p in range(ws.m):
-        if has_room(ws) and not is_stored(rows, ws.members[p]):
-            rows.new_rows[count], rows.new_starts[count] = ws.ids[p], new_line(ws, p)
-            count += 1
-        if count == BLOCK_ROWS or p == ws.m - 1:
-            lines_by_product(ws, count)
-            count = 0
-
-
-@compiled
-def place_block(ws: WorkingSet, end: int) -> None:
-    """Put the block below `end`, where the factor begins. It goes before the kernel rows."""
-    rows, ws.line_length, ws.lines = ws.rows, (ws.m + GROUP - 1) & -GROUP, SPARE_LINES
-    room = end - rows.ring_start - 2 * rows.margin - GROUP
-    ws.most_lines = min(SPARE_LINES + ws.m, room // ws.line_length)
-    ws.block_start = end - ws.most_lines * ws.line_length
-    shrink_ring(rows, ws.block_start)
-
-
 @compiled
 def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
     """Copy in the members' state. Only differences of g matter, so it is centred for precision."""
@@ -146,48 +90,11 @@ def load_members(chain: Chain, ws: WorkingSet, middle: float) -> None:
     ws.mask = tag_mask(ws.m)
     diagonal(ws.rows, ws.ids, ws.m, ws.half_diagonal)
     subtract_multiple(ws.half_diagonal, 0.5, ws.half_diagonal, ws.m)
-    if ws.rows.points.by_product:
-        prepare_block(ws)
-    else:
-        gather_features(ws.rows.points, ws.ids, ws.m, ws.by_feature)
-
-
-@compiled
-def pick_from_row(ws: WorkingSet, i: int, line: Floats) -> None:
-    values, count = ws.rows.values[ws.rows.start[i] :], ws.rows.entries[i]
-    if count == ws.rows.n:
-        for q in range(whole_lanes(ws.m)):
-            line[q] = values[ws.members[q]]
+    if is_short(ws.rows):
         return
-    fill(line, 0.0, ws.m)
-    indices = sparse_indices(ws.rows, i)
-    for k in range(count):
-        if ws.position[indices[k]] >= 0:
-            line[ws.position[indices[k]]] = values[k]
-
-
-@compiled
-def fill_line(ws: WorkingSet, p: int) -> int:
-    """With few features, entries are computed sooner than they are picked from a long row."""
-    rows, i, start = ws.rows, ws.members[p], new_line(ws, p)
-    picking_pays = rows.points.by_product or (
-        rows.points.features >= WIDTH and rows.n <= _SHORT_ROW
-    )
-    if picking_pays and is_stored(rows, i):
-        pick_from_row(ws, i, ws.block[start:])
-    elif not rows.points.by_product:
-        squares_by_feature(rows.points, ws.ids[p], ws.by_feature, ws.block[start:], ws.m)
-        exponentials(ws.block[start:], rows.gamma, ws.block[start:], ws.m)
-    else:
-        rows.new_rows[0], rows.new_starts[0] = ws.ids[p], start
-        lines_by_product(ws, 1)
-    return start
-
-
-@inlined
-def line_of(ws: WorkingSet, p: int) -> int:
-    """Return where in the block the kernel between member p and every member starts."""
-    return ws.line_start[p] if ws.line_start[p] >= 0 else fill_line(ws, p)
+    if not ws.rows.points.by_product:
+        gather_features(ws.rows.points, ws.ids, ws.m, ws.by_feature)
+    prepare_block(ws)
 
 
 @compiled
@@ -209,16 +116,16 @@ def store_members(chain: Chain, ws: WorkingSet, middle: float) -> tuple[float, f
 
     Return how far they moved, and what the objective gained.
     """
-    count, distance, gain = 0, 0.0, 0.0
+    rows, count, distance, gain = ws.rows, 0, 0.0, 0.0
     for p in range(ws.m):
         i = ws.members[p]
         ws.position[i] = -1
         if ws.beta[p] != chain.beta[i]:
-            ws.changed[count], ws.change[count] = i, ws.beta[p] - chain.beta[i]
-            distance += abs(ws.change[count])
-            gain += ws.change[count] * (chain.g[i] - middle + ws.g[p]) / 2
+            rows.changed[count], rows.change[count] = i, ws.beta[p] - chain.beta[i]
+            distance += abs(rows.change[count])
+            gain += rows.change[count] * (chain.g[i] - middle + ws.g[p]) / 2
             chain.beta[i] = ws.beta[p]
             count += 1
-    update_gradient(ws.rows, chain.g, ws.changed, ws.change, count)
+    update_gradient(ws, count)
     ws.m = 0
     return distance, gain

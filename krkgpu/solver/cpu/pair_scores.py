@@ -1,0 +1,157 @@
+"""Scoring rows and counting their votes, a strip of GROUP rows at a time.
+
+This is the compiled form of `Svm.scores` and `Calls.of`. Only coefficients other than 0 cost
+anything, and a pair's score is voted on as soon as it is summed, so none needs to be stored.
+"""
+
+from krkgpu.solver.cpu.entries import (
+    exponentials,
+    gather_features,
+    measures_by_product,
+    powers,
+    sparse_measure,
+    sparse_products,
+    squares_by_feature,
+)
+from krkgpu.solver.cpu.jit import compiled, inlined
+from krkgpu.solver.cpu.lanes import if_less, load, new_tile, store
+from krkgpu.solver.cpu.state import BLOCK_ROWS, GROUP, Scoring, ScoringScratch
+from krkgpu.solver.cpu.structs import WIDTH
+from krkgpu.solver.cpu.team import atomic_add
+from krkgpu.solver.cpu.vectors import fill
+from krkgpu.support.arrays import Floats, Ints
+
+
+@inlined
+def pair_count(scoring: Scoring) -> int:
+    return scoring.classes * (scoring.classes - 1) // 2
+
+
+@compiled
+def list_terms(scoring: Scoring) -> None:
+    """List the coefficients that are not 0, pair by pair and fit by fit, and their vectors."""
+    pairs, terms = pair_count(scoring), 0
+    for pair in range(pairs):
+        for fit in range(scoring.fits):
+            coefficients = scoring.coefficients[fit * scoring.starts[pairs] :]
+            for k in range(scoring.starts[pair], scoring.starts[pair + 1]):
+                if coefficients[k] == 0.0:
+                    continue
+                point = scoring.rows[k]
+                if scoring.vector_of[point] == 0:
+                    scoring.vectors[scoring.vector_count] = point
+                    scoring.vector_count += 1
+                    scoring.vector_of[point] = scoring.vector_count
+                scoring.term_entries[terms] = GROUP * (scoring.vector_of[point] - 1)
+                scoring.term_weights[terms] = coefficients[k]
+                terms += 1
+            scoring.term_starts[pair * scoring.fits + fit + 1] = terms
+
+
+@compiled
+def measure_sparse_queries(scoring: Scoring, own: ScoringScratch, ids: Ints, count: int) -> None:
+    points, queries, dots = scoring.points, scoring.queries, own.scratch.dots
+    for q in range(count):
+        sparse_products(queries, ids[q], points, dots)
+        for v in range(scoring.vector_count):
+            j = scoring.vectors[v]
+            own.entries[GROUP * v + q] = sparse_measure(queries, ids[q], points, j, dots[j])
+
+
+@compiled
+def measure_queries(scoring: Scoring, own: ScoringScratch, ids: Ints, count: int) -> None:
+    """Write the measures of each vector against a strip of queries."""
+    points, queries, scratch = scoring.points, scoring.queries, own.scratch
+    if points.is_sparse:
+        measure_sparse_queries(scoring, own, ids, count)
+    elif points.by_product:
+        for first in range(0, scoring.vector_count, BLOCK_ROWS):
+            lines = min(BLOCK_ROWS, scoring.vector_count - first)
+            for line in range(lines):
+                scratch.points[line] = scoring.vectors[first + line]
+                scratch.starts[line] = GROUP * (first + line)
+            measures_by_product(points, scratch, lines, queries, ids, count, own.entries)
+    else:
+        gather_features(queries, ids, GROUP, own.by_feature)
+        for v in range(scoring.vector_count):
+            out = own.entries[GROUP * v :]
+            squares_by_feature(points, scoring.vectors[v], own.by_feature, out, GROUP)
+
+
+@inlined
+def sum_terms(scoring: Scoring, entries: Floats, line: int, offset: float, out: Floats) -> None:
+    sums = new_tile()
+    for k in range(scoring.term_starts[line], scoring.term_starts[line + 1]):
+        weight, start = scoring.term_weights[k], scoring.term_entries[k]
+        for part in range(0, GROUP, WIDTH):
+            store(sums, part, load(sums, part) + weight * load(entries, start + part))
+    for part in range(0, GROUP, WIDTH):
+        store(out, part, load(sums, part) + offset)
+
+
+@inlined
+def count_vote(own: ScoringScratch, scores: Floats, first: int, second: int) -> None:
+    """The two classes' votes and sums start at `first` and at `second`."""
+    for part in range(0, GROUP, WIDTH):
+        score, a, b = load(scores, part), first + part, second + part
+        store(own.votes, a, load(own.votes, a) + if_less(score, 0.0, 1.0, 0.0))
+        store(own.votes, b, load(own.votes, b) + if_less(score, 0.0, 0.0, 1.0))
+        store(own.sums, a, load(own.sums, a) - score)
+        store(own.sums, b, load(own.sums, b) + score)
+
+
+@compiled
+def score_pairs(scoring: Scoring, own: ScoringScratch, first_query: int, count: int) -> None:
+    classes, pairs, pair, scores = scoring.classes, pair_count(scoring), 0, new_tile()
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            for fit in range(scoring.fits):
+                offset = scoring.offsets[fit * pairs + pair]
+                sum_terms(scoring, own.entries, pair * scoring.fits + fit, offset, scores)
+                if scoring.keeps_pairs:
+                    start = (fit * pairs + pair) * scoring.query_count + first_query
+                    for q in range(count):
+                        scoring.pair_scores[start + q] = scores[q]
+                else:
+                    lines = fit * classes
+                    count_vote(own, scores, GROUP * (lines + first), GROUP * (lines + second))
+            pair += 1
+
+
+@compiled
+def record_votes(scoring: Scoring, own: ScoringScratch, first_query: int, count: int) -> None:
+    for fit in range(scoring.fits):
+        lines = fit * scoring.classes
+        votes, sums = own.votes[GROUP * lines :], own.sums[GROUP * lines :]
+        for q in range(count):
+            winner = 0
+            for code in range(scoring.classes):
+                k = GROUP * code + q
+                if votes[k] > votes[GROUP * winner + q]:
+                    winner = code
+                place = (lines + code) * scoring.query_count + first_query + q
+                scoring.class_scores[place] = votes[k] + sums[k] / (3.0 * (abs(sums[k]) + 1.0))
+            scoring.winners[fit * scoring.query_count + first_query + q] = winner
+
+
+@compiled
+def score_strips(scoring: Scoring, own: ScoringScratch, most_strips: int) -> None:
+    """Take strips that no other thread has taken, and score them."""
+    entries, size = own.entries, GROUP * scoring.vector_count
+    for _ in range(most_strips):
+        first = GROUP * atomic_add(scoring.next_strip, 1)
+        if first >= scoring.query_count:
+            return
+        count = min(GROUP, scoring.query_count - first)
+        if count < GROUP:  # The entries of the last strip would stay, and could overflow.
+            fill(entries, 0.0, size)
+        measure_queries(scoring, own, scoring.query_ids[first:], count)
+        if scoring.points.is_rbf:
+            exponentials(entries, scoring.gamma, entries, size)
+        else:
+            powers(entries, scoring.gamma, scoring.degree, scoring.coef0, entries, size)
+        fill(own.votes, 0.0, GROUP * scoring.fits * scoring.classes)
+        fill(own.sums, 0.0, GROUP * scoring.fits * scoring.classes)
+        score_pairs(scoring, own, first, count)
+        if not scoring.keeps_pairs:
+            record_votes(scoring, own, first, count)

@@ -1,0 +1,154 @@
+"""Scoring rows in compiled code, on as many threads as the work is worth."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from krkgpu.solver.cpu.allocation import new_points, new_scratch
+from krkgpu.solver.cpu.machine_code import load_solver
+from krkgpu.solver.cpu.state import GROUP, Points, Scoring, ScoringScratch, in_groups
+from krkgpu.solver.cpu.threads import CYCLES_PER_THREAD
+from krkgpu.solver.pairs import PairLayout
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import Narrowing, Rows, dense, is_sparse, row_blocks
+from krkgpu.svm.kernel import RBF, Kernel
+from krkgpu.svm.model import Svm
+from krkgpu.svm.votes import Calls
+
+_CYCLES_PER_CALL = 100_000_000  # Between two of them Ctrl-C is noticed.
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """Fits of one kernel as the solver holds them: for each pair, coefficients on some points."""
+
+    kernel: Kernel
+    points: Points
+    layout: PairLayout
+    coefficients: Floats  # Fits by the layout's rows.
+    offsets: Floats  # Fits by pairs.
+
+    def scores(self, queries: Points, ids: Ints, threads: int) -> Floats:
+        """Return fits by pairs by queries."""
+        scoring, scores = self._scoring(queries, ids), np.empty((*self.offsets.shape, len(ids)))
+        scoring.assign(keeps_pairs=True, pair_scores=scores)
+        _score(scoring, threads)
+        return scores
+
+    def calls(self, queries: Points, ids: Ints, threads: int) -> Calls:
+        """Return `Calls.of(scores)`, without holding the scores of more than one pair."""
+        fits, classes = len(self.offsets), self.layout.classes
+        if classes == 2:
+            return Calls.of(self.scores(queries, ids, threads))
+        calls = Calls(np.empty((fits, len(ids)), np.int64), np.empty((fits, classes, len(ids))))
+        scoring = self._scoring(queries, ids)
+        scoring.assign(winners=calls.classes, class_scores=calls.scores)
+        _score(scoring, threads)
+        return calls
+
+    def _scoring(self, queries: Points, ids: Ints) -> Scoring:
+        terms = int(np.count_nonzero(self.coefficients))
+        query_ids = np.zeros(in_groups(len(ids)), np.int64)
+        query_ids[: len(ids)] = ids
+        lengths = {
+            "vectors": self.points.n,
+            "vector_of": self.points.n,
+            "term_starts": self.offsets.size + 1,
+            "term_entries": terms,
+            "term_weights": terms,
+        }
+        scoring = Scoring(
+            lengths,
+            points=self.points,
+            queries=queries,
+            query_ids=query_ids,
+            query_count=len(ids),
+            gamma=self.kernel.gamma,
+            degree=self.kernel.degree,
+            coef0=self.kernel.coef0,
+            classes=self.layout.classes,
+            fits=len(self.offsets),
+            starts=self.layout.starts,
+            rows=self.layout.rows,
+            coefficients=self.coefficients,
+            offsets=self.offsets,
+            next_strip=np.zeros(1, np.int64),
+        )
+        load_solver().list_terms(scoring)
+        return scoring
+
+
+def _score(scoring: Scoring, threads: int) -> None:
+    points, strips = scoring.points, in_groups(scoring.query_count) // GROUP
+    cycles_per_strip = GROUP * (scoring.vector_count * points.entry_cycles + 1)
+    cycles_per_strip += len(scoring.coefficients.flat)
+    threads = min(threads, strips, strips * cycles_per_strip // CYCLES_PER_THREAD)
+
+    def work() -> None:
+        lengths = dict.fromkeys(("votes", "sums"), GROUP * scoring.fits * scoring.classes)
+        lengths["entries"] = GROUP * scoring.vector_count
+        if not points.by_product:
+            lengths["by_feature"] = GROUP * points.features
+        own = ScoringScratch(lengths, scratch=new_scratch(points, 0))
+        while scoring.next_strip[0] < strips:
+            load_solver().score_strips(scoring, own, 1 + _CYCLES_PER_CALL // cycles_per_strip)
+
+    if threads <= 1:
+        work()
+        return
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(work) for _ in range(threads - 1)]
+        try:
+            work()
+        finally:
+            scoring.next_strip[0] = strips  # After Ctrl-C, this stops the others too.
+        for other in others:
+            other.result()
+
+
+class Scorer:
+    """Gives what `svm.scores` and `Calls.of` give, from compiled code."""
+
+    def __init__(self, svm: Svm, threads: int) -> None:
+        self._svm, self._threads = svm, threads
+
+    def scores(self, x: Rows) -> Floats:
+        blocks = [self._sums.scores(*self._queries(x, part)) for part in self._blocks(x)]
+        scores = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
+        return scores.reshape(*self._svm.offsets.shape, x.shape[0])
+
+    def calls(self, x: Rows) -> Calls:
+        blocks = [self._sums.calls(*self._queries(x, part)) for part in self._blocks(x)]
+        calls = blocks[0] if len(blocks) == 1 else Calls.joined(blocks)
+        return calls if self._svm.offsets.ndim > 1 else calls.of_fit(0)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_svm": self._svm, "_threads": self._threads}
+
+    @cached_property
+    def _narrowing(self) -> Narrowing | None:
+        return Narrowing(self._svm.vectors) if is_sparse(self._svm.vectors) else None
+
+    @cached_property
+    def _sums(self) -> PairSums:
+        svm, vectors = self._svm, self._svm.vectors
+        if self._narrowing:
+            vectors = self._narrowing.apply(vectors)
+        layout = PairLayout.of(svm.codes, svm.classes)
+        offsets = np.ascontiguousarray(svm.offsets, np.float64).reshape(-1, len(layout.starts) - 1)
+        stacked = svm.coefficients.reshape(len(offsets), svm.classes - 1, len(svm.codes))
+        coefficients = np.ascontiguousarray(stacked[:, layout.lines, layout.rows], np.float64)
+        points = new_points(vectors, svm.kernel.name == RBF)
+        return PairSums(svm.kernel, points, layout, coefficients, offsets)
+
+    def _blocks(self, x: Rows) -> list[slice]:
+        """Rows are copied, and perhaps made dense, so they go in blocks."""
+        width = 1 if self._narrowing else x.shape[1]
+        return list(row_blocks(x.shape[0], width))
+
+    def _queries(self, x: Rows, part: slice) -> tuple[Points, Ints, int]:
+        rows = self._narrowing.apply(x[part]) if self._narrowing else dense(x[part])
+        points = self._sums.points
+        return new_points(rows, points.is_rbf, points), np.arange(rows.shape[0]), self._threads

@@ -1,0 +1,45 @@
+"""The rows of every pair of classes, one pair after another in a flat array."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from krkgpu.support.arrays import Floats, Ints, Mask
+from krkgpu.svm.votes import pairs_of
+
+
+class PairLayout(NamedTuple):
+    """Pair k has the places from starts[k] to starts[k + 1]."""
+
+    classes: int
+    starts: Ints
+    rows: Ints
+    signs: Floats  # 1 for a row of its pair's second class, and -1 for one of the first.
+    lines: Ints  # Which of a row's coefficients, as `Svm` holds them, belongs to this pair.
+
+    @classmethod
+    def of(cls, codes: Ints, classes: int, used: Mask | None = None) -> Self:
+        """Lay out all rows, or those `used`. A pair is empty if either class has no such row.
+
+        Two classes keep the order of the rows. With more, a pair has its first class first.
+        """
+        rows = np.arange(len(codes)) if used is None else used.nonzero()[0]
+        codes = codes[rows]
+        if classes == 2:
+            starts = np.array([0, len(rows)])
+            return cls(2, starts, rows, 2.0 * codes - 1.0, np.zeros(len(rows), np.int64))
+        by_class = rows[codes.argsort(kind="stable")]
+        counts, pairs = np.bincount(codes, minlength=classes), pairs_of(classes)
+        lengths = counts[pairs]
+        if not counts.all():
+            lengths[(lengths == 0).any(axis=1)] = 0
+        run_lengths, own, other = lengths.ravel(), pairs.ravel(), pairs[:, ::-1].ravel()
+        run_ends = run_lengths.cumsum()
+        shifts = (counts.cumsum()[own] - run_ends).repeat(run_lengths)
+        return cls(
+            classes,
+            starts=np.concatenate([[0], run_ends[1::2]]),
+            rows=by_class[np.arange(run_ends[-1]) + shifts],
+            signs=np.where(own > other, 1.0, -1.0).repeat(run_lengths),
+            lines=(other - (other > own)).repeat(run_lengths),
+        )
