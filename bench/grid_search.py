@@ -1,70 +1,170 @@
-"""krkgpu.GridSearchCV against scikit-learn's: python -m bench.grid_search JOBS CASE...
+"""krkgpu.GridSearchCV against scikit-learn's: python -m bench.grid_search PART FOLDER
 
-Both have the same n_jobs. The cases are iris, pipeline, coarse, and a CSV file of numbers, which is
-searched with the linear kernel.
+FOLDER holds german.numer, phoneme.csv, segment.scale, heart_scale and vehicle.arff.
+
+`everyday` times eight searches of 16 cells on one thread, and `variants` the same with data frames,
+other scalers and other scorers. `jobs` times 110 cells with one job and with two. `balanced` sets
+our winner against scikit-learn's scores, with balanced class weights. The two classes take turns,
+and the command fails if scikit-learn's search scores our winner well below its own.
 """
 
+import statistics
 import sys
 import time
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
-from sklearn import model_selection
-from sklearn.datasets import load_iris
+import pandas as pd
+from sklearn import datasets, model_selection
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.svm import SVC
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
 
 import krkgpu
-from krkgpu.harness.parity import EVERY_CELL
+from krkgpu.api.fold_batch import FoldBatch
+from krkgpu.data.loading import load_training
+from krkgpu.data.options import ReadOptions
 from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA
+from krkgpu.support.sparse import dense
+
+GRID = {"svc__C": [0.1, 1, 10, 100], "svc__gamma": [0.001, 0.01, 0.1, 1]}
+_MOST_REGRET = 0.01
+_QUICK_SECONDS, _TURNS = 1.0, 5  # A search that scikit-learn does so quickly is timed so often.
 
 
-def case(name: str) -> tuple[Any, dict[str, Any], Any, Any]:
-    if name == "iris":
-        return SVC(), {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, *load_iris(return_X_y=True)
-    pipeline = make_pipeline(StandardScaler(), SVC())
-    if name not in ("pipeline", "coarse"):
-        table, grid = np.loadtxt(name, delimiter=","), {"svc__C": [0.01, 0.1, 1, 10, 100]}
-        return pipeline, {**grid, "svc__kernel": ["linear"]}, table[:, :-1], table[:, -1]
-    x, y = krkgpu.load_krk()
-    rows = np.random.RandomState(0).permutation(len(y))[: 2500 if name == "pipeline" else 5000]
-    axes = np.logspace(-1, 4, 6), np.logspace(-4, 0, 5)
-    if name == "coarse":
-        axes = 2 ** np.array(COARSE_LOG2_C), 2 ** np.array(COARSE_LOG2_GAMMA)
-    return pipeline, {"svc__C": axes[0], "svc__gamma": axes[1]}, x[rows], y[rows]
+class Case(NamedTuple):
+    name: str
+    x: Any
+    y: Any
+    cv: Any = 5
 
 
-def timed_search(
-    kind: Any, estimator: Any, grid: dict[str, Any], x: Any, y: Any
-) -> tuple[float, Any]:
+def read(path: Path) -> tuple[Any, Any]:
+    data = load_training(path, ReadOptions())
+    return dense(data.x), data.y
+
+
+def everyday_cases(folder: Path) -> Iterator[Case]:
+    yield Case("iris", *datasets.load_iris(return_X_y=True))
+    yield Case("breast cancer", *datasets.load_breast_cancer(return_X_y=True))
+    yield Case("german.numer", *read(folder / "german.numer"))
+    x, y = read(folder / "phoneme.csv")
+    some = np.random.RandomState(0).permutation(len(y))[:1500]
+    yield Case("phoneme.csv, 1,500 rows", x[some], y[some])
+    yield Case("phoneme.csv", x, y)
+    yield Case("digits", *datasets.load_digits(return_X_y=True))
+    yield Case("segment.scale", *read(folder / "segment.scale"))
+    x, y = read(folder / "heart_scale")
+    yield Case("heart_scale, leave one out", x[:120], y[:120], model_selection.LeaveOneOut())
+
+
+def timed(search: Any, case: Case) -> float:
     start = time.perf_counter()
-    search = kind(estimator, grid).fit(x, y)
-    return time.perf_counter() - start, search
+    search.fit(case.x, case.y)
+    return time.perf_counter() - start
 
 
-def main(jobs: int, names: list[str]) -> None:
-    kinds = [partial(k, n_jobs=jobs) for k in (krkgpu.GridSearchCV, model_selection.GridSearchCV)]
-    for kind in kinds:
-        timed_search(kind, *case("iris"))
-    for name in names:
-        given = case(name)
-        samples = [
-            [timed_search(k, *given) for k in kinds] for _ in range(31 if name == "iris" else 1)
-        ]
-        ours, theirs = np.median([[seconds for seconds, _ in pair] for pair in samples], axis=0)
-        means = [search.cv_results_["mean_test_score"] for _, search in samples[0]]
-        rows, refit = (
-            np.abs(means[0] - means[1]).max() * len(given[3]),
-            samples[0][0][1].refit_time_,
+def regret(ours: Any, theirs: Any) -> float:
+    return float(theirs.best_score_ - theirs.cv_results_["mean_test_score"][ours.best_index_])
+
+
+def race(case: Case, scaler: Any, scoring: str | None) -> tuple[float, float]:
+    ours, theirs = (
+        kind(make_pipeline(scaler, SVC()), GRID, cv=case.cv, scoring=scoring, n_jobs=1)
+        for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV)
+    )
+    timed(ours, case)
+    samples = [(timed(ours, case), timed(theirs, case))]
+    while samples[0][1] < _QUICK_SECONDS and len(samples) < _TURNS:
+        samples.append((timed(ours, case), timed(theirs, case)))
+    assert ours.accelerated_.all() and regret(ours, theirs) <= _MOST_REGRET, case.name
+    our_seconds, their_seconds = map(statistics.median, zip(*samples, strict=True))
+    return our_seconds, their_seconds
+
+
+def everyday(folder: Path) -> None:
+    lines = []
+    for case in everyday_cases(folder):
+        ours, theirs = race(case, StandardScaler(), None)
+        lines.append(
+            [case.name, f"{len(case.y):,} x {case.x.shape[1]}", ours, theirs, theirs / ours]
         )
-        assert rows <= EVERY_CELL.of(len(given[3])) and samples[0][0][1].accelerated_.all()
-        print(
-            f"{name}: {ours:.3g} s ({refit:.2g} s of it the stock refit) against {theirs:.3g} s, "
-            f"{theirs / ours:.3g}x; cells differ by at most {rows:.0f} rows"
+    print(tabulate(lines, ["Data", "Rows", "Ours (s)", "sklearn (s)", "Ratio"], floatfmt=".3g"))
+    print(f"Geometric mean: {statistics.geometric_mean(line[-1] for line in lines):.3g}")
+
+
+def variants(folder: Path) -> None:
+    cases = list(everyday_cases(folder))
+    frames = [case._replace(x=pd.DataFrame(case.x), y=pd.Series(case.y)) for case in cases]
+    rankable = [case for case in cases if case.y.max() == 1 and case.cv == 5]
+    lines = []
+    for name, chosen, scaler, scoring in (
+        ("Data frames", frames, StandardScaler(), None),
+        ("MinMaxScaler", cases, MinMaxScaler(), None),
+        ("RobustScaler", cases, RobustScaler(), None),
+        ("f1_macro", cases, StandardScaler(), "f1_macro"),
+        ("roc_auc", rankable, StandardScaler(), "roc_auc"),
+    ):
+        times = [race(case, scaler, scoring) for case in chosen]
+        ratios = [theirs / ours for ours, theirs in times]
+        lines.append(
+            [name, len(ratios), statistics.geometric_mean(ratios), min(ratios), max(ratios)]
         )
+    print(tabulate(lines, ["Variant", "Searches", "Mean ratio", "Worst", "Best"], floatfmt=".3g"))
+
+
+def jobs(folder: Path) -> None:
+    case = Case("german.numer", *read(folder / "german.numer"))
+    grid = {"svc__C": np.exp2(COARSE_LOG2_C), "svc__gamma": np.exp2(COARSE_LOG2_GAMMA)}
+    one, two = (
+        krkgpu.GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    samples = [(timed(one, case), timed(two, case)) for _ in range(2 * _TURNS + 1)]
+    alone, together = map(statistics.median, zip(*samples, strict=True))
+    print(f"One job {alone:.3g} s, two {together:.3g} s: {alone / together:.3g} times as fast.")
+    solve, parallel = FoldBatch.solve, []
+
+    def timed_solve(*arguments: Any) -> None:
+        start = time.perf_counter()
+        solve(*arguments)
+        parallel.append(time.perf_counter() - start)
+
+    with mock.patch.object(FoldBatch, "solve", timed_solve):
+        whole = sum(timed(one, case) for _ in range(_TURNS))
+    print(f"On one thread, {1 - sum(parallel) / whole:.1%} is spent outside the folds' solving.")
+
+
+def balanced(folder: Path) -> None:
+    sets = {name: read(folder / name) for name in ("heart_scale", "german.numer", "vehicle.arff")}
+    for name in ("breast_cancer", "wine", "iris"):
+        sets[name] = getattr(datasets, f"load_{name}")(return_X_y=True)
+    sets["one in ten positive"] = datasets.make_classification(600, weights=[0.9], random_state=0)
+    grid = {"svc__C": np.logspace(-2, 2, 5), "svc__gamma": np.logspace(-4, -1, 4)}
+    pipeline, lines = make_pipeline(StandardScaler(), SVC(class_weight="balanced")), []
+    for name, (x, y) in sets.items():
+        regrets, ratios = [], []
+        for seed in range(10):
+            train_x, _, train_y, _ = model_selection.train_test_split(x, y, random_state=seed)
+            ours = krkgpu.GridSearchCV(pipeline, grid, n_jobs=1)
+            theirs, case = (
+                model_selection.GridSearchCV(pipeline, grid),
+                Case(name, train_x, train_y),
+            )
+            ratios.append(timed(theirs, case) / timed(ours, case))
+            regrets.append(regret(ours, theirs))
+        lines.append([name, max(regrets), statistics.median(ratios), min(ratios)])
+    print(tabulate(lines, ["Data", "Worst regret", "Median ratio", "Worst"], floatfmt=".3g"))
+    assert max(line[1] for line in lines) <= _MOST_REGRET
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:])
+    krkgpu.SVC().fit([[0], [1]], [0, 1])
+    part = {"everyday": everyday, "variants": variants, "jobs": jobs, "balanced": balanced}
+    with threadpool_limits(1):
+        part[sys.argv[1]](Path(sys.argv[2]))

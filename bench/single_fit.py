@@ -1,4 +1,4 @@
-"""One fit and its prediction, beside scikit-learn's and Intel's: python -m bench.single_fit PART
+"""One `krkgpu.SVC`, beside scikit-learn's and Intel's: python -m bench.single_fit PART
 
 `large` gives each library all cores, and times the fit and the scoring apart. `threads` times our
 largest fit on 1, 2 and 8 threads. `small [FILE...]` is on one thread, for the digits and for any
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import parallel_config
 from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -24,15 +25,13 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 import krkgpu
-from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
+from krkgpu.api.sklearn_private import model_of
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.sparse import dense
 from krkgpu.svm.certificate import audit_refit
-from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.problem import Cell, Refit, make_problem
+from krkgpu.svm.problem import Refit, make_problem
 
 TOL = 1e-3
 _LARGE_TURNS, _SMALL_TURNS = 3, 21
@@ -97,9 +96,8 @@ def small_cases(files: list[str]) -> Iterator[Case]:
 
 
 def fit_ours(case: Case, jobs: int) -> Any:
-    problem = make_problem(case.x, case.y, int(case.y.max()) + 1, [], TOL)
-    backend = registry.create("batch-cpu", Resources(jobs))
-    return backend.open(problem).refit(Cell(float(case.c), Kernel(case.gamma)))
+    with parallel_config(n_jobs=jobs):
+        return krkgpu.SVC(C=case.c, gamma=case.gamma, tol=TOL).fit(case.x, case.y)
 
 
 def fit_rival(case: Case, kind: Any, **arguments: Any) -> Any:
@@ -107,8 +105,13 @@ def fit_rival(case: Case, kind: Any, **arguments: Any) -> Any:
     return svc.fit(case.x, case.y)
 
 
-def predict(model: Any, x: Any) -> Any:
-    return model.calls(x).classes if isinstance(model, Refit) else model.predict(x)
+def is_certified(case: Case, svc: Any) -> bool:
+    problem = make_problem(case.x, case.y, len(svc.classes_), [], TOL)
+    svm = model_of(svc)
+    [certificate] = audit_refit(
+        problem, case.c, Refit(svm, svc.support_, True, svm.scores)
+    ).certificates
+    return bool(svc.accelerated_ and certificate.meets(TOL))
 
 
 def race(case: Case, fitters: list[Callable[[Case], Any]], turns: int) -> list[Timing]:
@@ -120,11 +123,9 @@ def race(case: Case, fitters: list[Callable[[Case], Any]], turns: int) -> list[T
             start = time.perf_counter()
             models.append(fit(case))
             fitted = time.perf_counter()
-            predictions.append(predict(models[-1], case.test_x))
+            predictions.append(models[-1].predict(case.test_x))
             timings.append(Timing(fitted - start, time.perf_counter() - fitted))
-    problem = make_problem(case.x, case.y, int(case.y.max()) + 1, [], TOL)
-    [certificate] = audit_refit(problem, case.c, models[0]).certificates
-    assert certificate.meets(TOL), case.name
+    assert is_certified(case, models[0]), case.name
     assert np.mean(predictions[0] != predictions[1]) <= _MOST_DISAGREEMENT, case.name
     return [Timing(*map(statistics.median, zip(*each, strict=True))) for each in samples]
 
@@ -151,9 +152,9 @@ def large() -> None:
 
 def threads() -> None:
     counts = (1, 2, 8)
-    timings = race(narrow_case(), [partial(fit_ours, jobs=jobs) for jobs in counts], 5)
-    lines = [[jobs, *each] for jobs, each in zip(counts, timings, strict=True)]
-    print(tabulate(lines, ["Threads", "Fit (s)", "Scoring (s)"], floatfmt=".3g"))
+    timings = race(narrow_case(), [partial(fit_ours, jobs=jobs) for jobs in counts], 9)
+    lines = [[jobs, each.fit] for jobs, each in zip(counts, timings, strict=True)]
+    print(tabulate(lines, ["Threads", "Fit (s)"], floatfmt=".3g"))
 
 
 def small(*files: str) -> None:

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from krkgpu.api.grid_search import GridSearchCV
     from krkgpu.api.pipeline import load
     from krkgpu.api.search_cv import SVCSearchCV
+    from krkgpu.api.svc import SVC
 
 __all__ = [
+    "SVC",
     "BackendError",
     "GridSearchCV",
     "InputError",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "GridSearchCV": "grid_search",
+    "SVC": "svc",
     "SVCSearchCV": "search_cv",
     "benchmark": "benchmarking",
     "load": "pipeline",

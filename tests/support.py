@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.svm import SVC
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import Resources
@@ -30,6 +31,9 @@ SMALL = ["--train-size", "500", "--log2c=1,9,4", "--log2g=-5,-1,2", "--no-refine
 RBF_KERNEL = Kernel(1.0)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+needs_probability = pytest.mark.skipif(
+    "probability" not in SVC().get_params(), reason="this scikit-learn's SVC has no probability"
+)
 
 
 def shared(name):

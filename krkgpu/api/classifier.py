@@ -4,25 +4,29 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.api.fitting import Request, TrainingRows, backend_name, fit_many, resources_for, rows_of
+from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import REFEREE
-from krkgpu.harness.processes import fastest_usable
 from krkgpu.harness.settings import Settings
+from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.solver.pairs import PairLayout
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.errors import InputError, require, require_choice
-from krkgpu.support.limits import MAX_DEGREE, MIN_TOL, check_class_count, check_magnitude
-from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
+from krkgpu.support.limits import MAX_DEGREE, MIN_TOL, check_class_count
+from krkgpu.support.sparse import Rows, is_sparse
+from krkgpu.svm.free_offsets import is_notably_free
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
 from krkgpu.svm.model import Svm
-from krkgpu.svm.problem import BALANCED, Cell, ClassWeights, make_problem
-from krkgpu.svm.votes import class_scores, vote
+from krkgpu.svm.problem import BALANCED, Cell, ClassWeights
+from krkgpu.svm.votes import Calls
+
+_SAMPLED_SCORES = 2**20
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -37,23 +41,29 @@ class Classifier(ClassifierMixin, BaseEstimator):
     kernel, degree, coef0 = Settings.kernel, Settings.degree, Settings.coef0
 
     def predict(self, X: Any) -> Any:
-        codes = vote(self._pair_scores(X))
+        codes = self._calls(X).classes
         return self.classes_[codes]
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score for each row or, with more than two classes, for each row and class."""
-        scores = self._pair_scores(X)
-        return scores[0] if len(scores) == 1 else class_scores(scores).T
+        scores = self._calls(X).scores
+        return np.asarray(scores[0] if len(scores) == 1 else scores.T)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _pair_scores(self, X: Any) -> Floats:
+    def _calls(self, X: Any) -> Calls:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        return self._svm.scores(X)
+        if not self._was_solved_here:  # A saved model predicts without compiling the solver.
+            return self._svm.calls(X)
+        return Scorer(self._svm, thread_count(self.n_jobs)).calls(X)
+
+    @property
+    def _was_solved_here(self) -> bool:
+        return hasattr(self, "converged_") or hasattr(self, "best_estimator_")
 
     def _training_rows(
         self, X: Any, y: Any, sample_weight: Any
@@ -96,30 +106,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return Kernel.of(self.kernel, gamma, self.degree, self.coef0)
 
 
-def rows_of(X: Any) -> Rows:
-    """Return validated rows for the solver. Sparse ones stay so if they are mostly zeros."""
-    check_magnitude("X", stored_values(X))
-    return by_density(X) if is_sparse(X) else X
-
-
-def backend_name(name: str) -> str:
-    return fastest_usable() if name == "auto" else name
-
-
-def create_backend(name: str, n_jobs: int | None) -> Backend:
-    return registry.create(name, Resources(effective_n_jobs(n_jobs)))
-
-
-def svc_attributes(svm: Svm) -> dict[str, Any]:
-    """Return the fitted attributes of an SVC. With more than two classes its signs are reversed."""
-    sign = 1.0 if svm.classes == 2 else -1.0
-    return {
-        "support_vectors_": svm.vectors,
-        "dual_coef_": sign * svm.coefficients.astype(np.float64),
-        "intercept_": sign * svm.offsets,
-    }
-
-
 class RbfClassifier(Classifier):
     """One C and one kernel, of any kind. Its fitted attributes are SVC's, in the order of the
     rows."""
@@ -144,24 +130,48 @@ class RbfClassifier(Classifier):
         for name, value in (("C", self.C), ("gamma", self.gamma)):
             require(0 < value < math.inf, name, "a positive number", value)
         x, y, weights = self._training_rows(X, y, sample_weight)
-        problem = make_problem(
-            x, y, len(self.classes_), [], self.tol, self._class_weights(y), weights
-        )
+        rows = TrainingRows(x, y, len(self.classes_), weights)
         cell = Cell(float(self.C), self._kernel(self.gamma))
-        refit = create_backend(backend_name(self.backend), self.n_jobs).open(problem).refit(cell)
-        if refit.svm is None:  # A plug-in that keeps its coefficients to itself.
-            refit = create_backend(REFEREE, self.n_jobs).open(problem).refit(cell)
-        assert refit.svm
-        self.support_, self.converged_ = refit.support, refit.converged
-        return self.adopt(refit.svm, self.classes_)
+        resources = resources_for(thread_count(self.n_jobs))
+        for backend in (
+            backend_name(self.backend),
+            REFEREE,
+        ):  # A plug-in may hide its coefficients.
+            request = Request(cell, self.tol, self._class_weights(y), backend)
+            if stacks := list(fit_many(rows, [request], resources)):
+                break
+        fit, self._sparse = stacks[0].fit(0), is_sparse(X)
+        self.support_, self.converged_, self._slack = fit.support, fit.converged, fit.slack
+        return self.adopt(fit.svm, self.classes_)
 
     def adopt(self, svm: Svm, classes: Any) -> Self:
-        """Become the fitted model `svm`, held as plain arrays."""
-        self.__dict__.update(svc_attributes(svm))
+        """Become the fitted model `svm`. With more than two classes, SVC reverses its signs."""
+        sign = 1.0 if svm.classes == 2 else -1.0
+        self.support_vectors_, self.intercept_ = svm.vectors, sign * svm.offsets
+        self.dual_coef_ = sign * svm.coefficients.astype(np.float64)
         self.classes_, self.n_features_in_ = classes, svm.vectors.shape[1]
         self.n_support_ = np.bincount(svm.codes, minlength=svm.classes)
         self._gamma, self._codes = svm.kernel.gamma, svm.codes
         return self
+
+    def depends_on_a_free_offset(self, x: Rows) -> bool:
+        if not self._slack.any():
+            return False
+        sample = x[:: 1 + x.shape[0] * len(self._slack) // _SAMPLED_SCORES]
+        scores = Scorer(self._svm, thread_count(self.n_jobs)).scores(sample)
+        return is_notably_free(scores, down=self._slack, up=self._slack, tol=self.tol)
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of a linear fit, a line for each pair of classes; sparse if its rows were."""
+        if self.kernel != LINEAR:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        layout = PairLayout.of(self._svm.codes, len(self.classes_))
+        weights = self.dual_coef_[layout.lines, layout.rows]
+        shape = len(self.intercept_), self.support_vectors_.shape[0]
+        planes = sparse.csr_array((weights, layout.rows, layout.starts), shape)
+        planes = planes @ self.support_vectors_
+        return sparse.csr_array(planes) if getattr(self, "_sparse", False) else planes
 
     @property
     def _svm(self) -> Svm:

@@ -1,274 +1,182 @@
-"""scikit-learn's GridSearchCV, with its SVCs solved in batches.
+"""scikit-learn's searches, with their SVCs solved in batches. Users' pickles name this module."""
 
-scikit-learn's own `fit` does the search: it clones, splits, scores, ranks and refits. All that
-changes is the `fit` of each clone. The first to meet a fold fits the preprocessing, and solves the
-SVCs of all candidates that share it. The others take their part of that.
-"""
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
 
-import copy
-import itertools
-import threading
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Self
-
-import joblib
 import numpy as np
-from sklearn import model_selection
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC
+from sklearn import model_selection, svm
+from sklearn.base import is_classifier
+from sklearn.utils import indexable
 
-from krkgpu.api.classifier import backend_name, create_backend
-from krkgpu.api.solved_svc import SolvedSVC, obstacle_in, solve_svcs
-from krkgpu.backends.base import Backend
+from krkgpu.api import scorers, sklearn_private
+from krkgpu.api.candidates import (
+    Candidate,
+    CandidateMaker,
+    last_step,
+    with_last_step,
+    with_params,
+)
+from krkgpu.api.evaluation import Evaluation
+from krkgpu.api.fold_batch import Search, takes_common_scorers
+from krkgpu.api.sklearn_private import Outcome
+from krkgpu.api.svc import SVC, Overrides, as_class, overriding
+from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import listing
 from krkgpu.support.errors import log
 
+_AUTO = "auto"
 
-class GridSearchCV(model_selection.GridSearchCV):
-    """`sklearn.model_selection.GridSearchCV`, faster for an SVC or a Pipeline that ends in one.
 
-    The arguments and attributes are scikit-learn's, and these:
-
-    backend : "auto" for the fastest usable one, or a name that `krkgpu doctor` lists.
-    accelerated_ : for each candidate, whether the backend solved it. scikit-learn has fitted the
-        others, and a line in the log `krkgpu` says why.
-    """
-
-    estimator: Any
-    cv: Any
-
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any,
-        *,
-        scoring: Any = None,
-        n_jobs: int | None = None,
-        refit: Any = True,
-        cv: Any = None,
-        verbose: int = 0,
-        pre_dispatch: Any = "2*n_jobs",
-        error_score: Any = np.nan,
-        return_train_score: bool = False,
-        backend: str = "auto",
-    ) -> None:
-        super().__init__(
-            estimator,
-            param_grid,
-            scoring=scoring,
-            n_jobs=n_jobs,
-            refit=refit,
-            cv=cv,
-            verbose=verbose,
-            pre_dispatch=pre_dispatch,
-            error_score=error_score,
-            return_train_score=return_train_score,
+def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, params: Any) -> Any:
+    """Do for these candidates all that a search's `fit` does. Return them, with their obstacles."""
+    scorer, (X, y) = sklearn_private.checked_scorer(cv), indexable(X, y)
+    routed, backend = sklearn_private.routed(cv, X, params), cv.backend
+    search = Search(
+        estimator=cv.estimator,
+        X=X,
+        y=y,
+        scorer=scorer,
+        common=_common_scorers(cv.scoring) if takes_common_scorers(routed) else None,
+        params=routed,
+        return_train_score=cv.return_train_score,
+        error_score=cv.error_score,
+        backend=None if backend == _AUTO else backend,
+        default_backend=backend,
+        threads=thread_count(cv.n_jobs),
+    )
+    candidates = list(map(CandidateMaker(cv.estimator).make, every_params))
+    splits = _splits(cv, search)
+    if cv.verbose > 0:
+        fits = len(splits) * len(candidates)
+        print(
+            f"Fitting {len(splits)} folds for each of {len(candidates)} candidates, "
+            f"totalling {fits} fits"
         )
+    if not candidates or not splits:
+        raise ValueError(
+            "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+        )
+    outcomes = Evaluation(search, candidates, splits, cv.n_jobs, cv.pre_dispatch, cv.verbose).run()
+    results = sklearn_private.cv_results(every_params, outcomes)
+    _choose_winner(cv, results, outcomes[0])
+    if cv.refit:
+        _refit(cv, search, candidates[cv.best_index_])
+    cv.scorer_, cv.cv_results_ = sklearn_private.shown_scorer(scorer), results
+    return candidates
+
+
+def _common_scorers(scoring: Any) -> dict[str | None, str] | None:
+    named: dict[Any, Any]
+    if scoring is None or isinstance(scoring, str):
+        named = {None: scoring or "accuracy"}
+    elif callable(scoring):
+        return None
+    else:
+        named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+    are_common = all(isinstance(name, str) and name in scorers.NAMES for name in named.values())
+    return named if are_common else None
+
+
+def _splits(cv: Any, search: Search) -> list[Any]:
+    X, y, params = search.X, search.y, search.params.split
+    splitter = model_selection.check_cv(cv.cv, y, classifier=is_classifier(cv.estimator))
+    cv.n_splits_ = splitter.get_n_splits(X, y, **params)
+    splits = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, **params)]
+    if len(splits) != cv.n_splits_:
+        raise ValueError(
+            "cv.split and cv.get_n_splits return inconsistent results. "
+            f"Expected {cv.n_splits_} splits, got {len(splits)}"
+        )
+    return splits
+
+
+def _choose_winner(cv: Any, results: dict[str, Any], first: Outcome) -> None:
+    cv.multimetric_, metric = isinstance(first["test_scores"], dict), "score"
+    if cv.multimetric_:
+        sklearn_private.check_refit(cv, first["test_scores"])
+        metric = cv.refit
+    if cv.refit or not cv.multimetric_:
+        cv.best_index_ = sklearn_private.best_index(cv, results, metric)
+        if not callable(cv.refit):
+            cv.best_score_ = results[f"mean_test_{metric}"][cv.best_index_]
+        cv.best_params_ = results["params"][cv.best_index_]
+
+
+def _refit(cv: Any, search: Search, winner: Candidate) -> None:
+    """Fit the winner on all rows, and deliver it as the class that the user gave."""
+    best, backend = with_params(cv.estimator, winner.params), search.backend
+    is_stock = winner.svc is not None and type(winner.svc) is svm.SVC
+    if winner.svc is not None:
+        backend = search.backend_for(winner.svc)
+    if is_stock:
+        best = with_last_step(best, as_class(last_step(best)[1], SVC))
+    start, given = time.perf_counter(), [search.X] if search.y is None else [search.X, search.y]
+    with overriding(Overrides(backend, search.threads, by_scikit_learn=winner.rescored)):
+        best.fit(*given, **search.params.fit)
+    if is_stock:
+        best = with_last_step(best, as_class(last_step(best)[1], svm.SVC))
+    cv.best_estimator_, cv.refit_time_ = best, time.perf_counter() - start
+    if hasattr(best, "feature_names_in_"):
+        cv.feature_names_in_ = best.feature_names_in_
+
+
+class _Accelerated:
+    """What the searches share. A subclass says only which candidates there are."""
+
+    _stock: ClassVar[type[Any]]
+    backend: str
+
+    def __init__(self, *arguments: Any, backend: str = _AUTO, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         self.backend = backend
+
+    def _candidates(self) -> Iterable[dict[str, Any]]:
+        raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Run the search, as scikit-learn's class does."""
-        if self.backend != "auto":
+        if self.backend != _AUTO:
             listing(self.backend)
-        candidates = _candidates(self.estimator, self.param_grid)
-        if type(self)._run_search is not GridSearchCV._run_search:  # The order is then unknown.
-            candidates = [_Candidate(obstacle="a search of its own") for _ in candidates]
-        if all(candidate.obstacle for candidate in candidates):
-            super().fit(X, y, **params)
+        if sklearn_private.runs_like(self, self._stock):
+            sklearn_private.checked_scorer(self)  # Before the candidates, as in scikit-learn.
+            candidates = run_search(self, list(self._candidates()), X, y, params)
+            obstacles = [candidate.obstacle for candidate in candidates]
         else:
-            self._fit_in_batches(candidates, X, y, params)
-        self.accelerated_ = np.array([not candidate.obstacle for candidate in candidates], bool)
-        if reasons := Counter(candidate.obstacle for candidate in candidates if candidate.obstacle):
+            self._stock.fit(self, X, y, **params)
+            obstacles = ["a search of its own" for _ in vars(self)["cv_results_"]["params"]]
+        self.accelerated_ = np.array([obstacle is None for obstacle in obstacles], bool)
+        if reasons := Counter(filter(None, obstacles)):
             why = "; ".join(f"{count} for {reason}" for reason, count in reasons.items())
             log.warning(
-                f"scikit-learn fitted {reasons.total()} of {len(candidates)} candidates: {why}"
+                f"scikit-learn fitted {reasons.total()} of {len(obstacles)} candidates: {why}"
             )
         return self
 
     def __dir__(self) -> list[str]:
-        """A search that scikit-learn did alone lists just scikit-learn's results, as its tests
-        ask."""
+        """A search that scikit-learn did alone lists just its results, as its tests ask."""
         hidden = [] if np.any(getattr(self, "accelerated_", True)) else ["accelerated_"]
         return [name for name in super().__dir__() if name not in hidden]
 
-    def _fit_in_batches(
-        self, candidates: list["_Candidate"], X: Any, y: Any, params: dict[str, Any]
-    ) -> None:
-        self._validate_params()
-        given, splitter = (
-            (self.estimator, self.cv),
-            model_selection.check_cv(self.cv, y, classifier=True),
-        )
-        backend = create_backend(backend_name(self.backend), self.n_jobs)
-        self.cv = counted_splitter = _CountedSplitter(splitter)
-        shared = _SharedFits(candidates, counted_splitter, backend)
-        try:
-            # The fits meet in this process, so the jobs are threads. LIBSVM releases the GIL.
-            with (
-                shared.template(self.estimator) as self.estimator,
-                joblib.parallel_config("threading"),
-            ):
-                super().fit(X, y, **params)
-        finally:
-            self.estimator, self.cv = given
-            self.__dict__.update(
-                {k: splitter for k, v in vars(self).items() if v is counted_splitter}
-            )
 
+class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
+    """`sklearn.model_selection.GridSearchCV`, faster for an SVC or a Pipeline that ends in one.
 
-class _CountedSplitter:
-    """A splitter that notes how many splits it has said there are."""
+    The arguments and attributes are scikit-learn's, and these:
 
-    def __init__(self, splitter: Any) -> None:
-        self._splitter, self.count = splitter, 0
+    backend : "auto" for the estimator's own or else the fastest usable one, or a name that
+        `krkgpu doctor` lists.
+    accelerated_ : for each candidate, whether the backend solved it. scikit-learn has fitted the
+        others, and a line in the log `krkgpu` says why.
+    """
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self._splitter, name)
+    _stock = model_selection.GridSearchCV
 
-    def get_n_splits(self, *arguments: Any, **options: Any) -> int:
-        self.count = self._splitter.get_n_splits(*arguments, **options)
-        return self.count
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
 
+    __init__.__signature__ = sklearn_private.with_backend_argument(_stock, _AUTO)  # type: ignore[attr-defined]
 
-@dataclass
-class _Candidate:
-    svc: Any = None  # Not fitted.
-    preprocessing: Hashable = None  # Equal for candidates that differ only in the SVC.
-    obstacle: str | None = None  # Why it is left to scikit-learn.
-
-
-def _candidates(estimator: Any, grid: Any) -> list[_Candidate]:
-    try:
-        every = list(model_selection.ParameterGrid(grid))
-    except (TypeError, ValueError):  # scikit-learn will say what is wrong.
-        return []
-    return [_candidate(estimator, params) for params in every]
-
-
-def _candidate(estimator: Any, params: dict[str, Any]) -> _Candidate:
-    if type(estimator) is not SVC and not isinstance(estimator, Pipeline):
-        return _Candidate(obstacle="not being an SVC")
-    try:
-        path, svc = _last_step(clone(estimator).set_params(**clone(params, safe=False)))
-        if type(svc) is not SVC:
-            return _Candidate(obstacle="not being an SVC")
-        svc._validate_params()
-    except Exception:
-        return _Candidate(obstacle="invalid arguments")
-    others: list[Any] = [
-        (name, type(value), value if np.isscalar(value) else id(value))
-        for name, value in params.items()
-        if not f"{name}__".startswith(path)
-    ]
-    return _Candidate(svc, tuple(others), obstacle_in(svc))
-
-
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of its parameters' names, and the step."""
-    if not isinstance(estimator, Pipeline):
-        return "", estimator
-    name, step = estimator.steps[-1]
-    path, last = _last_step(step)
-    return f"{name}__{path}", last
-
-
-def _with_last_step(estimator: Any, last: Any) -> Any:
-    """Return a copy that shares all other steps."""
-    if not isinstance(estimator, Pipeline):
-        return last
-    twin, (name, step) = copy.copy(estimator), estimator.steps[-1]
-    twin.steps = [*estimator.steps[:-1], (name, _with_last_step(step, last))]
-    return twin
-
-
-@dataclass
-class _FoldFits:
-    """Those of the candidates that share their preprocessing, on one fold."""
-
-    y: Any
-    estimator: Any = None  # With its preprocessing fitted.
-    solved: dict[int, SolvedSVC | str] = field(default_factory=dict)  # Or why one is not.
-
-
-class _SharedFits:
-    def __init__(
-        self, candidates: list[_Candidate], splitter: _CountedSplitter, backend: Backend
-    ) -> None:
-        self._candidates, self._splitter, self._backend = candidates, splitter, backend
-        self._siblings: dict[Hashable, dict[int, Any]] = defaultdict(dict)
-        for number, candidate in enumerate(candidates):
-            if not candidate.obstacle:
-                self._siblings[candidate.preprocessing][number] = candidate.svc
-        self._ours = {number for siblings in self._siblings.values() for number in siblings}
-        self._folds: dict[tuple[Hashable, int], _FoldFits] = {}
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def template(self, estimator: Any) -> Iterator[Any]:
-        """Give a stock estimator, whose clone's clones have our `fit`.
-
-        scikit-learn makes one for each candidate and fold, in that order, and one for the refit.
-        """
-        template, base, count = copy.copy(estimator), clone(estimator), itertools.count()
-
-        def next_clone() -> Any:
-            fresh, (number, fold) = (
-                clone(estimator),
-                divmod(next(count), max(self._splitter.count, 1)),
-            )
-            if number in self._ours:
-                fresh.fit = partial(self._fit, fresh, number, fold)
-            return fresh
-
-        template.__sklearn_clone__, base.__sklearn_clone__ = lambda: base, next_clone
-        try:
-            yield template
-        finally:
-            del template.__sklearn_clone__  # A scorer may keep it.
-
-    def _fit(
-        self, estimator: Any, number: int, fold: int, X: Any, y: Any = None, **params: Any
-    ) -> Any:
-        del estimator.fit
-        candidate, key = self._candidates[number], (self._candidates[number].preprocessing, fold)
-        with self._lock:  # One batch at a time, which has all the jobs.
-            if key not in self._folds:
-                self._folds[key] = self._fit_fold(estimator, candidate, X, y, params)
-            fits = self._folds[key]
-            solved = fits.solved.pop(number, "data that it cannot take")
-            if not fits.solved and fits.estimator is not None:
-                del self._folds[key]
-        if _last_step(estimator)[1].C != candidate.svc.C or not np.array_equal(y, fits.y):
-            solved = "an unexpected order of the fits"
-        if isinstance(solved, str):
-            candidate.obstacle = solved
-            return estimator.fit(X, y, **params)
-        fitted = _with_last_step(fits.estimator, solved)
-        estimator.__class__ = type(fitted)
-        vars(estimator).update(vars(fitted))
-        return estimator
-
-    def _fit_fold(
-        self, estimator: Any, candidate: _Candidate, X: Any, y: Any, params: dict[str, Any]
-    ) -> _FoldFits:
-        """Fit the estimator with an SVC that only takes what reaches it, and solve on that."""
-        svc, fits = copy.copy(_last_step(estimator)[1]), _FoldFits(y)
-
-        def solve(X: Any, y: Any, sample_weight: Any = None) -> Any:
-            siblings = self._siblings[candidate.preprocessing]
-            fits.solved = solve_svcs(self._backend, siblings, X, y, sample_weight)
-            return svc
-
-        svc.fit = solve
-        fitted = _with_last_step(clone(estimator), svc)
-        # Each candidate then fails in scikit-learn's own way, and with its message.
-        with suppress(Exception):
-            fits.estimator = fitted.fit(X, y, **params)
-        return fits
+    def _candidates(self) -> Iterable[dict[str, Any]]:
+        return model_selection.ParameterGrid(self.param_grid)

@@ -12,7 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
-from krkgpu.api.classifier import Classifier, RbfClassifier, backend_name, create_backend
+from krkgpu.api import sklearn_private
+from krkgpu.api.classifier import Classifier, RbfClassifier
+from krkgpu.api.fitting import backend_name
+from krkgpu.api.threads import thread_count
+from krkgpu.backends import registry
+from krkgpu.backends.base import Resources
 from krkgpu.backends.registry import REFEREE, listing
 from krkgpu.harness.closer_look import Judge
 from krkgpu.harness.settings import (
@@ -29,6 +34,7 @@ from krkgpu.support.errors import BackendError, InputError, require, require_cho
 from krkgpu.support.limits import MAX_EXPONENT, check_grid_size
 from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
+from krkgpu.svm import free_offsets
 from krkgpu.svm.kernel import LINEAR, gamma_by_rule
 from krkgpu.svm.metrics import score_of
 from krkgpu.svm.model import Svm
@@ -43,6 +49,7 @@ from krkgpu.svm.search import (
     fill_stage,
     two_stage_search,
 )
+from krkgpu.svm.votes import Calls
 
 
 class SVCSearchCV(Classifier):
@@ -103,6 +110,8 @@ class SVCSearchCV(Classifier):
         self.best_estimator_ = winner.fit(X, y, sample_weight)
         if stalled := sum(r.unconverged for r in results) + (winner.converged_ is False):
             warnings.warn(f"{counted(stalled, 'fit')} did not converge", ConvergenceWarning, 2)
+        if winner.depends_on_a_free_offset(x):
+            warnings.warn(free_offsets.WARNING, UserWarning, 2)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -111,12 +120,13 @@ class SVCSearchCV(Classifier):
             return float(super().score(X, y, sample_weight))
         if len(self.classes_) > 2 and self._scoring != "roc_auc":  # Also with labels that are new.
             return float(get_scorer(self._scoring)(self, X, y, sample_weight=sample_weight))
-        scores, matches = self._pair_scores(X), np.ravel(y)[:, None] == self.classes_
-        codes = np.where(matches.any(axis=1), matches.argmax(axis=1), 0 if len(scores) == 1 else -1)
+        calls, matches = self._calls(X), np.ravel(y)[:, None] == self.classes_
+        unknown = 0 if len(self.classes_) == 2 else -1
+        codes = np.where(matches.any(axis=1), matches.argmax(axis=1), unknown)
         if self._detects_first_class:
-            codes, scores = 1 - codes, -scores
+            codes, calls = 1 - codes, Calls.of(-calls.scores)
         weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
-        return score_of(self._scoring, codes, scores, weights)
+        return score_of(self._scoring, codes, calls, weights)
 
     @property
     def _detects_first_class(self) -> bool:
@@ -161,7 +171,10 @@ class SVCSearchCV(Classifier):
     ) -> tuple[list[CellResult], CellResult]:
         """Return each cell's result, in the order of GridSearchCV and then of the fine grid, and
         the best."""
-        backend, kernel = create_backend(name, self.n_jobs), self._kernel(1.0)
+        backend, kernel = (
+            registry.create(name, Resources(thread_count(self.n_jobs))),
+            self._kernel(1.0),
+        )
         fitter, tally = backend.open(problem), Tally(problem, self._scoring)
         as_given = [{math.log2(value): value for value in axis} for axis in (c_values, gammas)]
         results: dict[Point, CellResult] = {}
@@ -223,19 +236,13 @@ def _mask(rows: Any, n: int) -> Mask:
 
 def _cv_results(results: list[CellResult], seconds: float, c_alone: bool) -> dict[str, Any]:
     """Fits share their work, so each is given an equal part of the time, scoring included."""
-    scores = np.array([result.scores for result in results])
-    means = np.array([result.mean_score for result in results])
-    losses, names = -means.round(TIE_DECIMALS), ("C",) if c_alone else ("C", "gamma")
+    names = ("C",) if c_alone else ("C", "gamma")
     params = [dict(zip(names, result.point, strict=False)) for result in results]
-    return {
-        "mean_fit_time": np.full(len(results), seconds / scores.size),
-        **{
-            k: np.zeros(len(results)) for k in ("std_fit_time", "mean_score_time", "std_score_time")
-        },
-        **{f"param_{k}": np.ma.array([each[k] for each in params], mask=False) for k in names},
-        "params": params,
-        **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
-        "mean_test_score": means,
-        "std_test_score": scores.std(axis=1),
-        "rank_test_score": (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32),
-    }
+    scores = [score for result in results for score in result.scores]
+    times = {"fit_time": seconds / len(scores), "score_time": 0.0}
+    table = sklearn_private.cv_results(params, [{"test_scores": s, **times} for s in scores])
+    # These two follow the search: its means leave out undefined folds, and its ties are rounded.
+    table["mean_test_score"] = means = np.array([result.mean_score for result in results])
+    losses = -means.round(TIE_DECIMALS)
+    table["rank_test_score"] = (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
+    return table

@@ -1,5 +1,6 @@
 """What a backend is."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Resources:
     device: int = 0
     face_memory: int | None = None  # The budget that limits a face, where that is not `memory`.
     sharers: int = 1  # How many backends divide the budget of one device.
+    cancelled: threading.Event | None = None  # Lets another thread stop `batch-cpu`.
 
     def host_budget(self) -> int:
         """Even a budget that is given keeps within the address space that `ulimit -v` leaves."""

@@ -50,7 +50,8 @@ class BatchCpu(BatchBackend):
     def new_solver(self, x: Rows, is_rbf: bool, tol: float, share: float) -> ChainSolver:
         memory = self.budget()
         limit = face_limit(x.shape[0], int(share * (self.resources.face_memory or memory)))
-        return CpuSolver(x, is_rbf, tol, limit, self.resources.jobs, int(share * memory))
+        threads, cancelled = self.resources.jobs, self.resources.cancelled
+        return CpuSolver(x, is_rbf, tol, limit, threads, int(share * memory), cancelled)
 
     def open(self, problem: Problem) -> "CpuFitter":
         return CpuFitter(self, problem)
@@ -100,13 +101,17 @@ class FoldChains:
             starts, self._unfitted_offsets = np.unique(starts), problem.unfitted_offsets(fold)
         self.chains = Chains(starts, rows, signs, weights[rows], scored)
 
+    def by_pairs(self, by_chains: Array, for_the_rest: Array = 0) -> Array:
+        """Return each C's figures for every pair, also for those that lack a class."""
+        if by_chains is None or self._unfitted_offsets is None:
+            return by_chains
+        figures = np.empty((len(by_chains), len(self._fitted)), by_chains.dtype)
+        figures[:] = for_the_rest
+        figures[:, self._fitted] = by_chains
+        return figures
+
     def offsets(self, solution: Solution) -> Floats:
-        """Return each C's offsets for every pair, also for those that lack a class."""
-        if self._unfitted_offsets is None:
-            return solution.offsets
-        offsets = np.tile(self._unfitted_offsets, (len(solution.offsets), 1))
-        offsets[:, self._fitted] = solution.offsets
-        return offsets
+        return np.asarray(self.by_pairs(solution.offsets, self._unfitted_offsets))
 
     def unpack(self, solution: Solution, c_values: Floats, scale: float) -> tuple[Floats, Floats]:
         """Return each C's coefficients for every row, and its offsets for every pair."""
@@ -205,14 +210,19 @@ class BatchFitter:
             yield self._all_fits(work, solution, coefficients)
 
     def _all_fits(self, work: FoldTask, solution: Solution, coefficients: bool) -> Fits:
-        scores = beta = offsets = None
+        fold, scores = self._folds[work.fold], None
         if self._problem.classes == 2:
             scores = solution.scores[:, None]
+        elif len(fold.held_out) == 0:
+            scores = np.empty((len(work.c_values), len(fold.layout.starts) - 1, 0))
         elif solution.calls is None:
             scores = self._held_out_scores(work, solution)
-        if coefficients:
-            beta, offsets = self._unpack(work, solution)
-        return Fits(*work, scores, solution.converged.tolist(), beta, offsets, solution.calls)
+        fits = Fits(*work, scores, solution.converged.tolist(), calls=solution.calls)
+        if not coefficients:
+            return fits
+        beta, offsets = self._unpack(work, solution)
+        slack, rounds = fold.by_pairs(solution.slack), fold.by_pairs(solution.rounds)
+        return replace(fits, coefficients=beta, offsets=offsets, slack=slack, rounds=rounds)
 
     def _unpack(self, work: FoldTask, solution: Solution) -> tuple[Floats, Floats]:
         c_values, scale = np.array(work.c_values), self._scale(work.kernel)

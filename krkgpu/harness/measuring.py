@@ -23,6 +23,7 @@ from krkgpu.support.arrays import Floats, Ints, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Certificate, audit_refit, certify_fits, score_error
+from krkgpu.svm.free_offsets import is_notably_free
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.metrics import Curves, Evaluation, evaluate
 from krkgpu.svm.model import Svm
@@ -106,6 +107,7 @@ class Tested:
     seconds: dict[str, float]
     certificate: Certificate | None = None
     score_check: Check | None = None
+    has_free_offset: bool = False  # One on which many predictions depend.
 
     def is_certified(self, tol: float) -> bool:
         return bool(self.converged and self.certificate and self.certificate.meets(tol))
@@ -243,8 +245,14 @@ class Measurer:
         step = 1 + len(y) // _SCORES_CHECKED
         scores = calls.scores[:, ::step] if problem.classes == 2 else refit.score(x[::step])
         error = score_error(refit.svm, x[::step], to_host(scores))
-        [certificate] = audit_refit(problem, cell.c, refit).certificates
-        return replace(tested, certificate=certificate, score_check=Check.at_most("scores", *error))
+        audit, offsets = audit_refit(problem, cell.c, refit), refit.svm.offsets
+        down, up = offsets - audit.lowest_offsets[0], audit.highest_offsets[0] - offsets
+        return replace(
+            tested,
+            certificate=audit.certificates[0],
+            score_check=Check.at_most("scores", *error),
+            has_free_offset=is_notably_free(to_host(scores), down, up, problem.tol),
+        )
 
     def cross_validated(self, stage: Stage, kernel: Kernel) -> Evaluated:
         """Evaluate the winner on all its held-out rows together. Our solvers repeat its chain."""

@@ -53,6 +53,7 @@ from krkgpu.support.errors import BackendError, BackendUnavailableError, InputEr
 from krkgpu.support.machine import describe_machine
 from krkgpu.support.text import counted
 from krkgpu.support.version import __version__
+from krkgpu.svm import free_offsets
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
@@ -161,6 +162,9 @@ class Benchmark:
                 objections.append(why)
             elif refit.svm:
                 fit = refit.svm, refit.cell.c, search.run.backend
+                if refit.has_free_offset and free_offsets.WARNING not in self._warnings:
+                    self._warnings.append(free_offsets.WARNING)
+                    log.warning(free_offsets.WARNING)
                 model = Model(self.inputs.data.schema, split.encoding, *fit)
                 return Outcome(runs, comparisons, search.exact_roc, model)
         finished = {search.run.backend: search for search in searches if search.ok}

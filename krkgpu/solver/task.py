@@ -38,13 +38,14 @@ class Solution:
     coefficients: Floats | None  # For the rows of all chains.
     offsets: Floats  # By chains.
     converged: Mask  # Whether every chain's fit has.
+    slack: Floats | None = None  # By chains: how far either way an offset would stay optimal.
+    rounds: Ints | None = None  # By chains.
     calls: Calls | None = None  # Of held-out rows, if the task's `finish` has made them.
 
     def of_fit(self, fit: int) -> "Solution":
         """Return the solution for one C alone."""
-        line = slice(fit, fit + 1)
-        coefficients = None if self.coefficients is None else self.coefficients[line]
-        return Solution(self.scores[line], coefficients, self.offsets[line], self.converged[line])
+        known = {name: array for name, array in vars(self).items() if array is not None}
+        return Solution(**{name: array[fit : fit + 1] for name, array in known.items()})
 
 
 @dataclass(frozen=True)

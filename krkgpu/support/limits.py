@@ -46,8 +46,12 @@ def _check_count(name: object, count: int, limit: int, what: str) -> None:
         raise InputError(f"{name} has at least {count:,} {what}, and the limit is {limit:,}")
 
 
+def is_within_magnitude(values: Any) -> bool:
+    return not (abs(values) > MAX_MAGNITUDE).any()
+
+
 def check_magnitude(name: str, values: Any) -> None:
-    if (abs(values) > MAX_MAGNITUDE).any():
+    if not is_within_magnitude(values):
         raise InputError(f"{name} has a value past the limit of {MAX_MAGNITUDE:g}")
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints
-from krkgpu.support.sparse import Rows, is_sparse
+from krkgpu.support.sparse import Rows, is_sparse, row_blocks
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.votes import pairs_by_class
+from krkgpu.svm.votes import Calls, pairs_by_class
 
 # Kernel entries formed at once: few enough for a processor's cache, or enough to fill a GPU.
 _HOST_BLOCK, _DEVICE_BLOCK = 2**16, 2**24
@@ -60,6 +60,11 @@ class Svm:
                 its_pairs = xp.asarray(pairs_by_class(self.classes)[code])
                 scores[..., its_pairs, part] += sums.reshape(*stack[:-1], self.classes - 1, -1)
         return scores
+
+    def calls(self, x: Rows) -> Calls:
+        """Vote on a block of rows at a time, so that the scores of all pairs are never held."""
+        blocks = row_blocks(x.shape[0], self.offsets.size)
+        return Calls.joined(Calls.of(self.scores(x[part])) for part in blocks)
 
     def reordered(self, order: Ints) -> "Svm":
         """Return one fit with its classes in another order: class k is the old class order[k]."""

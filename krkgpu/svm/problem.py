@@ -107,6 +107,9 @@ class Fits:
     coefficients: Array = None  # As in Svm, for every row; if asked for and exposed.
     offsets: Array = None  # By pairs.
     calls: Calls | None = None  # In place of the scores, where those were not asked for.
+    # By pairs, with the coefficients, where the backend tells them:
+    slack: Array = None  # how far either way each offset would stay optimal,
+    rounds: Array = None  # and the rounds that each fit took.
 
     @property
     def cells(self) -> list[Cell]:

@@ -46,9 +46,9 @@ class Model:
     def calls(self, x: Rows, remarks: Remarks) -> Calls:
         """Classify rows of the schema's columns, a block at a time."""
         remarks.count(self.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
-        width = len(self.svm.offsets) + self.encoding.count * (not is_sparse(self.svm.vectors))
+        width = 1 if is_sparse(self.svm.vectors) else self.encoding.count
         blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))
-        return Calls.joined(Calls.of(self.svm.scores(block)) for block in blocks)
+        return Calls.joined(self.svm.calls(block) for block in blocks)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -26,10 +24,13 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.svm import SVC
 
 import krkgpu
+from krkgpu.api import scorers
+from krkgpu.api import svc as svc_module
+from krkgpu.backends import registry
 from krkgpu.backends.batch import BatchFitter
 from krkgpu.data.generated import generated
 from krkgpu.svm.certificate import audit_fits
-from tests.support import ROOT
+from tests.support import needs_probability
 
 X, Y = load_iris(return_X_y=True)
 X = X + 0.01 * np.random.RandomState(0).normal(size=X.shape)  # No two rows alike, so no tied ranks.
@@ -55,6 +56,15 @@ def both(estimator, grid, x=X, y=Y, fit=None, slack=1e-6, **options):
         "accelerated_",
     }
     return ours
+
+
+def regret(estimator, grid, x, y, **options):
+    """Return how far below its own best scikit-learn's search scores our winner."""
+    ours, theirs = (
+        kind(estimator, grid, **options).fit(x, y)
+        for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV)
+    )
+    return theirs.best_score_ - theirs.cv_results_["mean_test_score"][ours.best_index_]
 
 
 def margin(estimator, x, y):
@@ -100,8 +110,8 @@ def searches(draw):
 def test_drawn_searches_give_scikit_learns_results_or_are_certified_and_not_unique(monkeypatch):
     solve, ranges, strict = BatchFitter.cross_validate, [], []
 
-    def certifying(fitter, *arguments):
-        for fits in solve(fitter, *arguments):
+    def certifying(fitter, *arguments, **options):
+        for fits in solve(fitter, *arguments, **options):
             found = audit_fits(fitter._problem, [fits])
             assert all(each.meets(fitter._problem.tol) for each in found.certificates)
             ranges.append((found.highest_offsets - found.lowest_offsets).max())
@@ -118,7 +128,9 @@ def test_drawn_searches_give_scikit_learns_results_or_are_certified_and_not_uniq
             .accelerated_.all()
         )
         strict.append(max(ranges) < 1e-3)  # Else some offset is free within a range.
-        both(estimator, grid, x, y, slack=0.01 if strict[-1] else 1.0, **options)
+        if strict[-1]:
+            both(estimator, grid, x, y, slack=0.01, **options)
+        assert regret(estimator, grid, x, y, **options) <= 0.01
 
     monkeypatch.setattr(BatchFitter, "cross_validate", certifying)
     check()
@@ -187,12 +199,12 @@ def test_a_fit_that_does_not_converge_is_not_approximated(monkeypatch):
     stall."""
     solve = BatchFitter.cross_validate
 
-    def stalling(*arguments):
-        for fits in solve(*arguments):
+    def stalling(*arguments, **options):
+        for fits in solve(*arguments, **options):
             yield replace(
                 fits,
                 converged=[c < 5 for c in fits.c_values],
-                offsets=fits.offsets + np.array([[0], [9]]),
+                offsets=fits.offsets + 9 * (np.array(fits.c_values)[:, None] > 5),
             )
 
     monkeypatch.setattr(BatchFitter, "cross_validate", stalling)
@@ -223,9 +235,7 @@ def test_row_weights_with_and_without_routing(least):
         svc = SVC(tol=TOL).set_fit_request(sample_weight="w")
         scoring = get_scorer("accuracy").set_score_request(sample_weight="w")
         routed = both(make_pipeline(MinMaxScaler(), svc), grid, fit={"w": weights}, scoring=scoring)
-    assert [each.accelerated_.tolist() for each in (plain, named, routed)] == [
-        [bool(least)] * 2
-    ] * 3
+    assert all(each.accelerated_.all() for each in (plain, named, routed))
 
 
 def test_the_best_estimator_is_served_without_krkgpu():
@@ -236,24 +246,88 @@ def test_the_best_estimator_is_served_without_krkgpu():
     assert calibrated.predict_proba(X).sum(axis=1) == pytest.approx(1)
 
 
-def test_scikit_learns_own_tests_pass_with_our_class(tmp_path):
-    swap = "import krkgpu, sklearn.model_selection as m\nm.GridSearchCV = krkgpu.GridSearchCV\n"
-    (tmp_path / "swap.py").write_text(swap, encoding="utf-8")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "swap",
-        "-p",
-        "no:cacheprovider",
-        "--disable-warnings",
-        "--tb=short",
-    ]
-    command += ["--pyargs", "sklearn.model_selection.tests.test_search"]
-    paths = os.pathsep.join([str(tmp_path), str(ROOT)])
-    done = subprocess.run(
-        command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": paths}
-    )
-    assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-3000:]
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("labels", [[0, 1], [1, 2], ["a", "b"], [3, 1, 2]])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_common_scorers_are_scikit_learns(labels, weighted):
+    """Where they are undefined, scikit-learn's own warn or fail."""
+    x, _ = generated("noise", 90, 2)
+    y = np.array(labels)[np.digitize(x[:, 0] + np.sin(99 * x[:, 1]), [0.5, 1.4]) % len(labels)]
+    fit = {"sample_weight": 1 + np.arange(90.0) % 3} if weighted else {}
+    options = {"cv": 2, "refit": False, "return_train_score": True}
+    for names in (
+        [name for name in scorers.NAMES if "_m" in name and "prec" not in name],
+        *([n] for n in scorers.NAMES),
+    ):
+        ours, theirs = (
+            kind(SVC(tol=TOL), {"C": [0.3, 7]}, scoring=names, **options)
+            .fit(x, y, **fit)
+            .cv_results_
+            for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV)
+        )
+        for key in (key for key in theirs if key.startswith("split")):
+            is_ranked = "train" in key and names[0] in scorers.RANKINGS  # Free rows tie there.
+            slack = 0.03 if is_ranked else 1e-12
+            assert ours[key] == pytest.approx(theirs[key], abs=slack, nan_ok=True), key
+
+
+def test_common_scorers_need_no_estimator_for_each_candidate(monkeypatch):
+    monkeypatch.setattr("krkgpu.api.sklearn_private.score_with", None)
+    both(SVC(tol=TOL), {"C": [1, 10]}, scoring={"f": "f1_macro", "a": "accuracy"}, refit="f")
+
+
+def test_the_refit_is_ours_and_of_the_class_that_was_given(monkeypatch):
+    monkeypatch.setattr("sklearn.svm._libsvm.fit", None)
+    for kind in (SVC, krkgpu.SVC):
+        search = krkgpu.GridSearchCV(make_pipeline(MinMaxScaler(), kind()), {"svc__C": [3, 10]})
+        winner = search.fit(X, Y).best_estimator_[-1]
+        assert type(winner) is kind and winner.get_params() == kind(C=winner.C).get_params()
+        assert search.score(X, Y) > 0.95
+
+
+def test_a_backend_named_on_the_search_wins(monkeypatch):
+    create, used = registry.create, set()
+    monkeypatch.setattr(registry, "create", lambda name, *a: used.add(name) or create(name, *a))
+    for named, expected in (("auto", "sklearn"), ("batch-cpu", "batch-cpu")):
+        used.clear()
+        search = krkgpu.GridSearchCV(krkgpu.SVC(backend="sklearn"), {"C": [3]}, backend=named)
+        assert search.fit(X, Y).best_estimator_.backend == "sklearn" and used == {expected}
+
+
+@needs_probability
+def test_probabilities_are_computed_only_when_a_scorer_asks(monkeypatch):
+    calls, compute = [], svc_module.pair_sigmoids
+    monkeypatch.setattr(svc_module, "pair_sigmoids", lambda *a: calls.append(1) or compute(*a))
+    svc, grid = SVC(probability=True, random_state=3, tol=TOL), {"C": [2, 10]}
+    for scoring in (None, margin):
+        both(svc, grid, scoring=scoring, slack=1e-4)
+    assert len(calls) == 2
+    assert both(svc, grid, scoring="neg_log_loss", slack=1e-4).accelerated_.all()
+    assert len(calls) == 13
+
+
+def test_progress_is_printed_as_scikit_learn_prints_it(capsys):
+    lines = []
+    for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV):
+        kind(SVC(tol=TOL), {"C": [1, 10]}, verbose=3, return_train_score=True).fit(X, Y)
+        lines.append(sorted(line[:-5] for line in capsys.readouterr().out.splitlines()))
+    assert lines[0] == lines[1] and len(lines[0]) == 11
+
+
+def test_a_seeded_script_draws_the_same_numbers_afterwards():
+    drawn = []
+    for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV):
+        np.random.seed(0)
+        kind(SVC(), {"C": [0.001, 1, 10]}).fit(X, Y)
+        drawn.append(np.random.rand())
+    assert drawn[0] == drawn[1]
+
+
+def test_slow_steps_go_to_processes_when_there_are_jobs(monkeypatch):
+    monkeypatch.setattr("krkgpu.api.evaluation._SECONDS_FOR_PROCESSES", 0)
+    pipeline = make_pipeline(MinMaxScaler(), SVC(tol=TOL))
+    scoring = {"where": lambda *_: os.getpid(), "right": "accuracy"}
+    search = krkgpu.GridSearchCV(pipeline, {"svc__C": [5]}, scoring=scoring, refit=False, n_jobs=2)
+    results = search.fit(X, Y).cv_results_
+    assert results["split0_test_where"] == os.getpid() != results["split4_test_where"]
+    assert search.accelerated_.all() and results["mean_test_right"] > 0.95

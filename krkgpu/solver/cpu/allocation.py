@@ -218,6 +218,8 @@ def new_batch(task: Task, tol: float, coefficients: bool, shares_rows: bool) -> 
         scored=len(chains.held_out),
         scores=np.empty((steps, len(chains.held_out))),
         offsets=np.empty((steps, len(chains))),
+        slack=np.empty((steps, len(chains))),
+        rounds=np.empty((steps, len(chains)), np.int64),
         stalled=np.zeros(steps, np.int64),
     )
     if task.start is not None:

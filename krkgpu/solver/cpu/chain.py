@@ -100,6 +100,7 @@ def warm_start(chain: Chain) -> None:
     if scale != 1.0:
         chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * size_of_terms(chain)
     chain.started, chain.idle_rounds, chain.least_violation = True, 0, FAR
+    chain.rounds = 0
     if not chain.wide:
         chain.partial_work = 0.0
 
@@ -185,6 +186,7 @@ def run_round(chain: Chain, ws: WorkingSet, face: Face) -> None:
     if not whole:
         chain.partial_work += _SMO_COST * members * members + (ws.rows.entries_read - read_before)
     note_progress(chain, distance, gain)
+    chain.rounds += 1
 
 
 @compiled
@@ -217,7 +219,9 @@ def record_fit(chain: Chain) -> None:
         line = batch.coefficients[step * batch.starts[batch.chains] :]
         for k in range(first, batch.starts[chain.number + 1]):
             line[k] = chain.beta[k - first]
-    batch.offsets[step * batch.chains + chain.number] = chain.offset
+    fit = step * batch.chains + chain.number
+    batch.offsets[fit], batch.rounds[fit] = chain.offset, chain.rounds
+    batch.slack[fit] = max(chain.bottom - chain.top, 0.0) / 2
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
     trusted = ROUNDING * size_of_terms(chain) < chain.tol
     balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size

@@ -206,6 +206,8 @@ class Batch(Struct):
     keeps_coefficients: bool
     coefficients: Floats
     offsets: Floats
+    slack: Floats
+    rounds: Ints
     stalled: Ints  # For each C, how many fits have not converged.
 
 
@@ -230,6 +232,7 @@ class Chain(Struct):
     offset: float
     step: int  # Which value of C is being solved.
     started: bool  # Whether it has had its warm start.
+    rounds: int  # Of this fit.
     idle_rounds: int  # In a row.
     least_violation: float
     partial_work: float  # Spent on working sets that left free rows out.

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
 from krkgpu.solver.cpu.allocation import (
@@ -158,7 +159,9 @@ class Schedule:
             return None
         batch = attempt.batch
         kept = batch.coefficients if self._coefficients else None
-        found = Solution(batch.scores, kept, batch.offsets, batch.stalled == 0)
+        found = Solution(
+            batch.scores, kept, batch.offsets, batch.stalled == 0, batch.slack, batch.rounds
+        )
         return self._tasks[attempt.index].finish(found)
 
 
@@ -166,9 +169,17 @@ class CpuSolver:
     """Solves tasks on the points `x`, within `memory` bytes. Their kernels are all RBF, or none."""
 
     def __init__(
-        self, x: Rows, is_rbf: bool, tol: float, face_limit: int, threads: int, memory: int
+        self,
+        x: Rows,
+        is_rbf: bool,
+        tol: float,
+        face_limit: int,
+        threads: int,
+        memory: int,
+        cancelled: threading.Event | None = None,
     ) -> None:
         load_solver()
+        self._cancelled = cancelled
         self._tol, self._threads, self._memory = tol, threads, memory
         self.points, self.face_limit = new_points(x, is_rbf), face_limit
         spare = memory / threads - least_memory(x.shape[0])
@@ -191,6 +202,8 @@ class CpuSolver:
                 others.append(thread)
             own_work = self._work(schedule, 0)
             while left:
+                if self._cancelled and self._cancelled.is_set():
+                    raise CancelledError
                 if schedule.finished.empty() and next(own_work, True) is None:
                     continue  # Between two steps, results are passed on and Ctrl-C is noticed.
                 outcome = schedule.finished.get()

@@ -1,0 +1,117 @@
+"""A search's candidates: which of them end in an SVC that we can solve, and what they share."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from krkgpu.api.sklearn_private import has_valid_arguments
+from krkgpu.api.svc import SVC, as_class, obstacle_in
+
+NOT_AN_SVM, _INVALID = "not being an SVC", "invalid arguments"
+SOLVED_CLASSES = (svm.SVC, SVC)  # A subclass may fit in a way of its own.
+
+
+@dataclass
+class Candidate:
+    params: dict[str, Any]
+    obstacle: str | None = None  # Why it is left to scikit-learn, on some split or on all.
+    svc: Any = None  # Not fitted. None if no split is ours.
+    template: Any = None  # The estimator, with all parameters set but the SVC's.
+    preprocessing: Hashable = None  # Equal for candidates that differ only in the SVC.
+    rescored: bool = False  # Whether scikit-learn has scored it again, for its free offsets.
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix of its parameters' names, and the step."""
+    if not isinstance(estimator, Pipeline) or not estimator.steps:
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = last_step(step)
+    return f"{name}__{prefix}", last
+
+
+def with_last_step(estimator: Any, last: Any) -> Any:
+    """Return a copy that shares all other steps."""
+    if not isinstance(estimator, Pipeline):
+        return last
+    twin, (name, step) = copy.copy(estimator), estimator.steps[-1]
+    twin.steps = [*estimator.steps[:-1], (name, with_last_step(step, last))]
+    return twin
+
+
+def only_transforms(estimator: Any) -> bool:
+    """Return whether an estimator is known to predict and score by passing transformed rows to its
+    last step. A pipeline of the user's own class may do more."""
+    if not isinstance(estimator, Pipeline):
+        return True
+    is_known = type(estimator).__module__ in ("sklearn.pipeline", "imblearn.pipeline")
+    return is_known and only_transforms(estimator.steps[-1][1])
+
+
+def with_params(estimator: Any, params: dict[str, Any]) -> Any:
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
+class CandidateMaker:
+    """Cloning a pipeline, and checking an SVC's arguments, cost more than a small fit. So each
+    template is cloned once, and each value checked once."""
+
+    def __init__(self, estimator: Any) -> None:
+        self._estimator = estimator
+        self._templates: dict[Hashable, Any] = {}
+        self._valid: dict[Hashable, set[Hashable]] = defaultdict(set)
+
+    def make(self, params: dict[str, Any]) -> Candidate:
+        estimator = self._estimator
+        if type(estimator) not in SOLVED_CLASSES and not isinstance(estimator, Pipeline):
+            return Candidate(params, NOT_AN_SVM)
+        try:
+            own, others = self._divided(params)
+            if _identity(others) not in self._templates:
+                self._templates[_identity(others)] = with_params(estimator, others)
+            template = self._templates[_identity(others)]
+            prefix, last = last_step(template)
+        except Exception:  # From the user's estimators. scikit-learn will report it.
+            return Candidate(params, _INVALID)
+        if type(last) not in SOLVED_CLASSES:
+            return Candidate(params, NOT_AN_SVM)
+        svc = as_class(last, type(last))
+        vars(svc).update(own)
+        if not self._is_valid(svc, last, own):
+            return Candidate(params, _INVALID)
+        if obstacle := obstacle_in(svc):
+            return Candidate(params, obstacle)
+        before = {name: others[name] for name in others if not f"{name}__".startswith(prefix)}
+        return Candidate(params, None, svc, template, _identity(before))
+
+    def _divided(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the last step's own parameters, and the others."""
+        prefix, _ = last_step(self._estimator)
+        own = {name[len(prefix) :]: params[name] for name in params if name.startswith(prefix)}
+        others = {name: params[name] for name in params if not name.startswith(prefix)}
+        nested = [name for name in own if "__" in name]
+        if nested or any(name.rpartition("__")[2] == "steps" for name in others):
+            return {}, params
+        return own, others
+
+    def _is_valid(self, svc: Any, last: Any, own: dict[str, Any]) -> bool:
+        known, values = self._valid[id(last), *own], {(), *_identity(own)}
+        if not values <= known:
+            if not (own.keys() <= last.get_params().keys() and has_valid_arguments(svc)):
+                return False
+            known |= values
+        return not (svc.break_ties and svc.decision_function_shape == "ovo")
+
+
+def _identity(params: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(
+        (name, type(value), value if np.isscalar(value) else id(value))
+        for name, value in params.items()
+    )

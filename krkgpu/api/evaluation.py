@@ -1,0 +1,265 @@
+"""The loop of the drop-in searches: every candidate on every split."""
+
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+from joblib.logger import short_format_time
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from krkgpu.api import sklearn_private
+from krkgpu.api.candidates import Candidate
+from krkgpu.api.fitting import resources_for
+from krkgpu.api.fold_batch import FoldBatch, Offsets, Result, Search, Split
+from krkgpu.api.sklearn_private import Outcome
+from krkgpu.api.svc import Overrides, overriding
+from krkgpu.api.threads import thread_count
+from krkgpu.backends.registry import REFEREE
+
+# Rows times rows times fits. A smaller fold is solved before a thread could take it over.
+_LEAST_FOR_A_THREAD = 1_000_000
+# Of the user's own steps and scorers. With more left to do, starting processes pays.
+_SECONDS_FOR_PROCESSES = 3.0
+_TIE = 1e-12
+_LINE_LENGTH = 80
+
+Place = tuple[int, int]  # The numbers of a candidate and of a split.
+
+
+class Work(NamedTuple):
+    """Candidates that share their preprocessing, by number, and a split."""
+
+    candidates: dict[int, Candidate]
+    split: int
+
+
+class Evaluation:
+    def __init__(
+        self,
+        search: Search,
+        candidates: list[Candidate],
+        splits: list[Split],
+        n_jobs: int | None,
+        pre_dispatch: Any,
+        verbose: int,
+    ) -> None:
+        self._search, self._candidates, self._splits = search, candidates, splits
+        self._n_jobs, self._pre_dispatch, self._verbose = n_jobs, pre_dispatch, verbose
+        self._outcomes: dict[Place, Outcome] = {}
+        self._offsets: dict[Place, Offsets] = {}
+        self._user_seconds = 0.0
+
+    def run(self) -> list[Outcome]:
+        """Return the outcomes, candidate by candidate, and note each one's obstacle."""
+        groups: dict[Hashable, dict[int, Candidate]] = defaultdict(dict)
+        for number, candidate in enumerate(self._candidates):
+            if candidate.svc is not None:
+                groups[candidate.preprocessing][number] = candidate
+        work = [Work(group, k) for group in groups.values() for k in range(len(self._splits))]
+        self._solve_in_processes(self._solve_here(work))
+        places = self._places(range(len(self._candidates)))
+        self._leave_to_scikit_learn([place for place in places if place not in self._outcomes])
+        outcomes = [self._outcomes[place] for place in places]
+        sklearn_private.report_failures(outcomes, self._search.error_score)
+        while contenders := self._contenders():
+            self._rescore(contenders)
+        return [self._outcomes[place] for place in places]
+
+    def _places(self, numbers: Iterable[int]) -> list[Place]:
+        return [(number, k) for number in numbers for k in range(len(self._splits))]
+
+    def _solve_here(self, work: list[Work]) -> list[Work]:
+        """Keep as many folds in the solver as it has threads. Return what is left for processes."""
+        threads, cancelled = self._search.threads, threading.Event()
+        in_flight: deque[tuple[Work, FoldBatch, Future[None]]] = deque()
+        left: list[Work] = []
+
+        def finish_oldest() -> None:
+            done, batch, solved = in_flight.popleft()
+            solved.result()
+            self._finish(done, batch)
+
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                for number, each in enumerate(work):
+                    if self._processes_pay(number, len(work) - number):
+                        left = work[number:]
+                        break
+                    batch = self._prepared(each)
+                    if threads == 1 or not _is_for_a_thread(batch):
+                        batch.solve(resources_for(threads))
+                        self._finish(each, batch)
+                        continue
+                    # Where fewer folds than threads are left, each has several.
+                    together = min(threads, len(work) - number // threads * threads)
+                    resources = resources_for(threads // together, cancelled)
+                    in_flight.append((each, batch, pool.submit(batch.solve, resources)))
+                    if len(in_flight) > threads:
+                        finish_oldest()
+                while in_flight:
+                    finish_oldest()
+            finally:
+                cancelled.set()
+                pool.shutdown(cancel_futures=True)
+        return left
+
+    def _prepared(self, work: Work) -> FoldBatch:
+        start = time.perf_counter()
+        batch = FoldBatch(self._search, work.candidates, self._splits[work.split])
+        batch.prepare()
+        self._user_seconds += time.perf_counter() - start
+        return batch
+
+    def _finish(self, work: Work, batch: FoldBatch) -> None:
+        start = time.perf_counter()
+        self._record(work, batch.finish(), batch.obstacles)
+        self._user_seconds += time.perf_counter() - start
+
+    def _processes_pay(self, done: int, left: int) -> bool:
+        if done == 0 or left < 2 or self._user_seconds / done * left < _SECONDS_FOR_PROCESSES:
+            return False
+        return bool(effective_n_jobs(self._n_jobs) > 1)
+
+    def _solve_in_processes(self, work: list[Work]) -> None:
+        tasks = (
+            delayed(_solve_alone)(self._search, each.candidates, self._splits[each.split])
+            for each in work
+        )
+        for each, (results, obstacles) in zip(work, self._in_parallel(work, tasks), strict=True):
+            self._record(each, results, obstacles)
+
+    def _in_parallel(self, wanted: list[Any], tasks: Iterator[Any]) -> list[Any]:
+        if not wanted:
+            return []
+        return list(Parallel(n_jobs=self._n_jobs, pre_dispatch=self._pre_dispatch)(tasks))
+
+    def _record(self, work: Work, results: dict[int, Result], obstacles: dict[int, str]) -> None:
+        for number, obstacle in obstacles.items():
+            self._candidates[number].obstacle = obstacle
+        for number, result in results.items():
+            place = number, work.split
+            self._outcomes[place], self._offsets[place] = result
+            if self._verbose > 1:
+                print(self._progress_line(place))
+
+    def _leave_to_scikit_learn(self, places: list[Place], again: bool = False) -> None:
+        search = self._search
+        tasks = (
+            delayed(_fit_and_score)(
+                clone(search.estimator),
+                search.X,
+                search.y,
+                Overrides(search.backend, by_scikit_learn=self._candidates[number].svc is not None),
+                train=self._splits[k][0],
+                test=self._splits[k][1],
+                parameters=self._candidates[number].params,
+                scorer=search.scorer,
+                fit_params=search.params.fit,
+                score_params=search.params.score,
+                return_train_score=search.return_train_score,
+                error_score=search.error_score,
+                verbose=0 if again else self._verbose,
+                split_progress=(k, len(self._splits)),
+                candidate_progress=(number, len(self._candidates)),
+            )
+            for number, k in places
+        )
+        self._outcomes.update(zip(places, self._in_parallel(places, tasks), strict=True))
+
+    def _contenders(self) -> list[int]:
+        """Return the candidates whose scores depend on a free offset, and who could rank first.
+
+        People hand the winner to a stock SVC, which may choose another offset. So such a candidate
+        may win, or stand aside, only on scikit-learn's own scores.
+        """
+        matter = {number for (number, _), offsets in self._offsets.items() if offsets.matter}
+        doubtful = sorted(number for number in matter if not self._candidates[number].rescored)
+        if not doubtful:
+            return []
+        means = self._means(lambda place: _as_list(self._outcomes[place]["test_scores"]))
+        if leaders := [n for n in doubtful if (means[n] >= np.fmax.reduce(means) - _TIE).any()]:
+            return leaders
+        if not self._search.common:
+            means = self._means(lambda place: self._yardstick(place, "own"))
+        best = self._means(lambda place: self._yardstick(place, "best"))
+        to_beat = np.fmax.reduce(means, initial=-np.inf)
+        return [n for n in doubtful if (best[n] >= to_beat - _TIE).any()]
+
+    def _yardstick(self, place: Place, which: str) -> Any:
+        if place not in self._offsets or self._candidates[place[0]].rescored:
+            return np.full(len(self._search.yardsticks), np.nan)
+        return getattr(self._offsets[place], which)
+
+    def _means(self, figures_at: Any) -> Any:
+        """Return candidates by metrics."""
+        figures = [figures_at(place) for place in self._places(range(len(self._candidates)))]
+        shape = len(self._candidates), len(self._splits), -1
+        return np.array(figures, np.float64).reshape(shape).mean(axis=1)
+
+    def _rescore(self, numbers: list[int]) -> None:
+        state, places = np.random.get_state(), self._places(numbers)
+        self._leave_to_scikit_learn(places, again=True)
+        np.random.set_state(state)  # scikit-learn's search would not have made these fits.
+        for number in numbers:
+            self._candidates[number].rescored = True
+
+    def _progress_line(self, place: Place) -> str:
+        """Say what scikit-learn says at the end of a fit."""
+        (number, k), outcome = place, self._outcomes[place]
+        progress = f" {k + 1}/{len(self._splits)}" if self._verbose > 2 else ""
+        if self._verbose > 9:
+            progress += f"; {number + 1}/{len(self._candidates)}"
+        params = self._candidates[number].params
+        text = ", ".join(f"{name}={params[name]}" for name in sorted(params))
+        if text:
+            text += ";"
+        if self._verbose > 2:
+            text += _scores_text(outcome["test_scores"], outcome.get("train_scores"))
+        text += f" total time={short_format_time(outcome['fit_time'] + outcome['score_time'])}"
+        return f"[CV{progress}] END ".ljust(_LINE_LENGTH - len(text), ".") + text
+
+
+def _scores_text(test: Any, train: Any) -> str:
+    if not isinstance(test, dict):
+        if train is None:
+            return f", score={test:.3f}"
+        return f", score=(train={train:.3f}, test={test:.3f})"
+    text = ""
+    for name in sorted(test):
+        on_train = "" if train is None else f"train={train[name]:.3f}, "
+        text += f" {name}: ({on_train}test={test[name]:.3f})"
+    return text
+
+
+def _as_list(scores: Any) -> list[float]:
+    return [scores[name] for name in sorted(scores)] if isinstance(scores, dict) else [scores]
+
+
+def _is_for_a_thread(batch: FoldBatch) -> bool:
+    """A card is chosen for one thread, and the libraries have threads of their own."""
+    if {request.backend for request in batch.requests.values()} != {REFEREE}:
+        return False
+    return len(batch.rows.y) ** 2 * len(batch.requests) >= _LEAST_FOR_A_THREAD
+
+
+def _solve_alone(
+    search: Search, candidates: dict[int, Candidate], split: Split
+) -> tuple[dict[int, Result], dict[int, str]]:
+    """Do a whole batch in one of joblib's workers, on that worker's share of the cores."""
+    threads = thread_count()
+    batch = FoldBatch(replace(search, threads=threads), candidates, split)
+    batch.prepare()
+    batch.solve(resources_for(threads))
+    return batch.finish(), batch.obstacles
+
+
+def _fit_and_score(estimator: Any, X: Any, y: Any, overrides: Overrides, **rest: Any) -> Outcome:
+    with overriding(overrides):
+        return sklearn_private.fit_and_score(estimator, X, y, **rest)

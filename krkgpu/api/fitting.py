@@ -1,0 +1,140 @@
+"""Many fits on one set of rows, solved in one batch. A single fit is the case of one."""
+
+import importlib.util
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from krkgpu.backends import registry
+from krkgpu.backends.base import Resources
+from krkgpu.backends.registry import REFEREE, listing
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.limits import check_magnitude
+from krkgpu.support.machine import usable_cores
+from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
+from krkgpu.svm.certificate import audit_fits
+from krkgpu.svm.model import Svm, svm_of_rows
+from krkgpu.svm.problem import Cell, ClassWeights, Fits, Problem, make_problem
+
+
+class TrainingRows(NamedTuple):
+    x: Rows  # From `rows_of`.
+    y: Ints
+    classes: int
+    weights: Floats | None
+
+
+class Request(NamedTuple):
+    """All that tells one fit from another on the same rows."""
+
+    cell: Cell
+    tol: float
+    class_weights: str | ClassWeights | None
+    backend: str
+
+
+@dataclass(frozen=True)
+class Fit:
+    svm: Svm
+    support: Ints  # The rows that are its vectors.
+    converged: bool | None
+    slack: Floats  # For each pair, how far its offset could move and stay optimal.
+    rounds: Ints  # For each pair; 0 where the backend does not count them.
+
+
+@dataclass(frozen=True)
+class FitStack:
+    """Fits of one kernel on the same vectors, which can be scored together."""
+
+    requests: list[Request]
+    svms: Svm
+    support: Ints
+    converged: list[bool | None]
+    slack: Floats
+    rounds: Ints
+
+    def fit(self, k: int) -> Fit:
+        svms = self.svms
+        svm, kept = svm_of_rows(
+            svms.kernel, svms.vectors, svms.codes, svms.coefficients[k], svms.offsets[k]
+        )
+        return Fit(svm, self.support[kept], self.converged[k], self.slack[k], self.rounds[k])
+
+
+def rows_of(X: Any) -> Rows:
+    """Return validated rows for the solver. Sparse ones stay so if they are mostly zeros."""
+    check_magnitude("X", stored_values(X))
+    return by_density(X) if is_sparse(X) else X
+
+
+def backend_name(name: str | None) -> str:
+    return _fastest_usable() if name == "auto" else name or REFEREE
+
+
+@cache
+def _fastest_usable() -> str:
+    """The harness tries a card in a process of its own. It is not even imported without CuPy."""
+    if importlib.util.find_spec("cupy") is None:
+        return REFEREE
+    from krkgpu.harness.processes import fastest_usable
+
+    return fastest_usable()
+
+
+def resources_for(threads: int, cancelled: threading.Event | None = None) -> Resources:
+    """A fit on some of the cores leaves memory for others beside it, such as joblib's workers.
+
+    The limit of a face still comes from the whole budget, so that results do not depend on that.
+    """
+    whole = Resources(threads).host_budget()
+    memory = int(whole * min(1.0, threads / usable_cores()))
+    return Resources(threads, memory, face_memory=whole, cancelled=cancelled)
+
+
+def open_backend(name: str, resources: Resources, problem: Problem) -> Any:
+    if listing(name).gpu:  # Its budget comes from the card.
+        resources = Resources(resources.jobs)
+    return registry.create(name, resources).open(problem)
+
+
+def fit_many(
+    rows: TrainingRows, requests: Iterable[Request], resources: Resources
+) -> Iterator[FitStack]:
+    """Yield the fits as they finish. Those of a backend that hides its coefficients never come."""
+    by_problem: dict[tuple[Any, ...], dict[Cell, Request]] = defaultdict(dict)
+    for request in requests:
+        by_problem[request.tol, request.class_weights, request.backend][request.cell] = request
+    for (tol, class_weights, backend), by_cell in by_problem.items():
+        scored = np.zeros(len(rows.y), bool)
+        scored[0] = backend != REFEREE  # The libraries refuse to score no rows.
+        problem = make_problem(rows.x, rows.y, rows.classes, [], tol, class_weights, rows.weights)
+        problem = replace(problem, folds=[replace(problem.whole, held_out=scored)])
+        fitter = open_backend(backend, resources, problem)
+        for fits in fitter.cross_validate(list(by_cell), coefficients=True):
+            if fits.coefficients is not None:
+                yield _stack(problem, fits.on_host(), [by_cell[cell] for cell in fits.cells])
+
+
+def _stack(problem: Problem, fits: Fits, requests: list[Request]) -> FitStack:
+    svms, support = svm_of_rows(fits.kernel, problem.x, problem.y, fits.coefficients, fits.offsets)
+    rounds = np.zeros(fits.offsets.shape, np.int64) if fits.rounds is None else fits.rounds
+    return FitStack(requests, svms, support, list(fits.converged), slack_of(problem, fits), rounds)
+
+
+def slack_of(problem: Problem, fits: Fits) -> Floats:
+    """Return how far each offset could move. Where the solver is silent, the certificate says."""
+    if fits.slack is not None:
+        return np.asarray(fits.slack)
+    alpha = np.abs(fits.coefficients)
+    limits = np.outer(fits.c_values, problem.weights(problem.folds[fits.fold]))[:, None]
+    has_free_row = ((alpha > 1e-6 * limits) & (alpha < (1 - 1e-6) * limits)).any(axis=(1, 2))
+    if problem.classes == 2 and has_free_row.all():
+        return np.zeros(fits.offsets.shape)
+    found = audit_fits(problem, [fits])
+    slack = np.maximum(found.highest_offsets - fits.offsets, fits.offsets - found.lowest_offsets)
+    return np.where(slack > 10 * problem.tol, slack, 0.0)

@@ -1,0 +1,324 @@
+"""One split of a search, for all candidates that differ only in their SVC.
+
+`prepare` and `finish` run the user's steps and scorers, and so stay in the caller's thread. `solve`
+runs only our own code, in any thread.
+"""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
+
+from krkgpu.api import sklearn_private
+from krkgpu.api.candidates import Candidate, only_transforms, with_last_step
+from krkgpu.api.fitting import FitStack, Request, fit_many
+from krkgpu.api.scorers import RANKINGS, Truth, common_scores, truth_of
+from krkgpu.api.sklearn_private import Outcome, RecordingSVC, Routed
+from krkgpu.api.svc import (
+    NO_COEFFICIENTS,
+    NOT_CONVERGED,
+    PAST_LIMITS,
+    SVC,
+    Overrides,
+    UnsolvableError,
+    as_class,
+    overriding,
+    request_of,
+    training_rows,
+)
+from krkgpu.backends.base import Resources
+from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.support.arrays import Floats
+from krkgpu.support.errors import InputError
+from krkgpu.support.limits import is_within_magnitude
+from krkgpu.support.sparse import stored_values
+from krkgpu.svm.kernel import gamma_by_rule
+from krkgpu.svm.votes import Calls, pairs_of
+
+FAILED_STEP = "an error before the SVC was reached"
+Split = tuple[Any, Any]  # The training rows and the held-out ones.
+
+
+@dataclass(frozen=True)
+class Search:
+    """What all fits of a search share."""
+
+    estimator: Any
+    X: Any
+    y: Any
+    scorer: Any
+    # Where every metric is a common scorer: its name, by the metric's. A lone metric's is None.
+    common: dict[str | None, str] | None
+    params: Routed
+    return_train_score: bool
+    error_score: Any
+    backend: str | None  # Wins over an estimator's own,
+    default_backend: str  # which wins over this.
+    threads: int
+
+    def backend_for(self, svc: Any) -> str:
+        return self.backend or getattr(svc, "backend", None) or self.default_backend
+
+    @property
+    def yardsticks(self) -> list[str]:
+        """The scorers that tell whether another offset could make a candidate win."""
+        return list(self.common.values()) if self.common else ["accuracy"]
+
+
+class Offsets(NamedTuple):
+    """What a fit's free offsets could do to its held-out scores. The arrays are by yardsticks."""
+
+    matter: bool  # Whether they could change a prediction that is scored.
+    own: Floats
+    best: Floats  # With the offsets at the ends that LIBSVM might take.
+
+
+class Result(NamedTuple):
+    outcome: Outcome
+    offsets: Offsets
+
+
+class ScoredRows(NamedTuple):
+    x: Any  # As they reach the SVC.
+    truth: Truth
+
+
+class FoldBatch:
+    def __init__(self, search: Search, candidates: dict[int, Candidate], split: Split) -> None:
+        self._search, self._candidates, self._split = search, candidates, split
+        self.obstacles: dict[int, str] = {}  # Of the candidates that are left to scikit-learn.
+        self.requests: dict[int, Request] = {}
+        self._fits: dict[Request, tuple[FitStack, int]] = {}
+        self._test: ScoredRows | None = None
+        self._train: ScoredRows | None = None
+        self._scores: dict[tuple[Request, bool], tuple[Offsets, Floats | None]] = {}
+        self._fit_seconds = self._score_seconds = 0.0
+
+    def prepare(self) -> None:
+        """Fit the preprocessing, and catch the rows that reach the SVC."""
+        start = time.perf_counter()
+        try:
+            self._fit_preprocessing()
+        except Exception:  # Each candidate then fails in scikit-learn's way, and with its message.
+            self.obstacles = dict.fromkeys(self._candidates, FAILED_STEP)
+            return
+        try:
+            self.rows = training_rows(self._recorder, self._recorder.validated)
+        except UnsolvableError as error:
+            self.obstacles = dict.fromkeys(self._candidates, str(error))
+            return
+        self._make_requests()
+        self._fit_seconds += time.perf_counter() - start
+
+    def solve(self, resources: Resources) -> None:
+        """Fit all candidates, and compute the common scorers."""
+        start, stacks = time.perf_counter(), []
+        try:
+            if self.requests:
+                stacks = list(fit_many(self.rows, self.requests.values(), resources))
+        except InputError:
+            self.obstacles |= dict.fromkeys(self.requests, PAST_LIMITS)
+        solved = time.perf_counter()
+        for stack in stacks:
+            self._fits |= {request: (stack, k) for k, request in enumerate(stack.requests)}
+        if stacks and self._test:
+            self._score_together(stacks, resources.jobs)
+        self._fit_seconds += solved - start
+        self._score_seconds += time.perf_counter() - solved
+
+    def finish(self) -> dict[int, Result]:
+        """Return the results of the candidates that have no obstacle."""
+        results = {}
+        for number, request in self.requests.items():
+            stack, k = self._fits.get(request, (None, 0))
+            if stack is None:
+                self.obstacles.setdefault(number, NO_COEFFICIENTS)
+            elif stack.converged[k] is False:
+                self.obstacles[number] = NOT_CONVERGED
+            else:
+                results[number] = self._result(self._candidates[number].svc, stack, k)
+        return results
+
+    def _fit_preprocessing(self) -> None:
+        search, (train, test) = self._search, self._split
+        first = next(iter(self._candidates.values()))
+        self._recorder = as_class(first.svc, RecordingSVC)
+        self._recorder.random_state = 0  # It must draw no seed from the global generator.
+        self._fitted = with_last_step(clone(first.template), self._recorder)
+        self._train_X, self._train_y = self._rows(train)
+        fit_params = sklearn_private.params_for_rows(search.X, search.params.fit, train)
+        self._fitted.fit(self._train_X, self._train_y, **fit_params)
+        if only_transforms(self._fitted):
+            self._test = self._transformed(*self._rows(test), test)
+            if search.return_train_score and search.common:
+                self._train = self._transformed(*self._training_rows(), train)
+
+    def _rows(self, rows: Any) -> tuple[Any, Any]:
+        X, y = sklearn_private.split_rows(self._recorder, self._search.X, self._search.y, rows)
+        return X, y
+
+    def _training_rows(self) -> tuple[Any, Any]:
+        """Return a copy, since a step may transform rows in place."""
+        return sklearn_private.copy_of_rows(self._train_X), self._train_y
+
+    def _score_params(self, rows: Any) -> dict[str, Any]:
+        return sklearn_private.params_for_rows(self._search.X, self._search.params.score, rows)
+
+    def _transformed(self, X: Any, y: Any, rows: Any) -> ScoredRows | None:
+        weights = self._score_params(rows).get("sample_weight")
+        truth, x = truth_of(y, self._recorder.classes_, weights), self._fitted.predict(X)
+        if truth is None or x.shape[0] != len(truth.codes):
+            return None
+        return ScoredRows(x, truth) if is_within_magnitude(stored_values(x)) else None
+
+    def _make_requests(self) -> None:
+        recorder = self._recorder
+        class_weights = {id(recorder.class_weight): recorder.class_weight_}
+        gammas = {recorder.gamma: sklearn_private.gamma_of(recorder)}
+        for number, candidate in self._candidates.items():
+            svc = candidate.svc
+            if svc.gamma not in gammas:
+                is_rule = isinstance(svc.gamma, str)
+                gammas[svc.gamma] = gamma_by_rule(svc.gamma, self.rows.x) if is_rule else svc.gamma
+            try:
+                if id(svc.class_weight) not in class_weights:
+                    class_weights[id(svc.class_weight)] = self._class_weights_of(svc)
+                weights, backend = (
+                    class_weights[id(svc.class_weight)],
+                    self._search.backend_for(svc),
+                )
+                self.requests[number] = request_of(svc, gammas[svc.gamma], weights, backend)
+            except UnsolvableError as error:
+                self.obstacles[number] = str(error)
+
+    def _class_weights_of(self, svc: Any) -> Floats:
+        try:
+            return self._recorder.class_weights_of(svc)
+        except (ValueError, TypeError) as error:
+            raise UnsolvableError("class weights that are zero or invalid") from error
+
+    def _score_together(self, stacks: list[FitStack], threads: int) -> None:
+        assert self._test
+        names, test, train = self._search.yardsticks, self._test, self._train
+        requests = [request for stack in stacks for request in stack.requests]
+        scorers = [Scorer(stack.svms, threads) for stack in stacks]
+        test_calls = _stacked([scorer.calls(test.x) for scorer in scorers])
+        train_calls = _stacked([scorer.calls(train.x) for scorer in scorers]) if train else None
+        others, owners = self._at_other_offsets(stacks, threads)
+        for breaks_ties in {candidate.svc.break_ties for candidate in self._candidates.values()}:
+            calls = _predictions(test_calls, breaks_ties)
+            own = common_scores(names, test.truth, calls)
+            best, matter = own.copy(), np.zeros(len(own), bool)
+            if others:
+                moved = _predictions(others, breaks_ties)
+                np.fmax.at(best, owners, common_scores(names, test.truth, moved))
+                matter[owners[(moved.classes != calls.classes[owners]).any(axis=1)]] = True
+            on_train = None
+            if train and train_calls:
+                on_train = common_scores(names, train.truth, _predictions(train_calls, breaks_ties))
+            for k, request in enumerate(requests):
+                offsets = Offsets(bool(matter[k]), own[k], best[k])
+                self._scores[request, breaks_ties] = (
+                    offsets,
+                    None if on_train is None else on_train[k],
+                )
+
+    def _at_other_offsets(self, stacks: list[FitStack], threads: int) -> tuple[Calls | None, Any]:
+        """Score the fits that have free offsets with all of those at the low end, at the high end,
+        and at the end that favours the larger class. Return the calls, and whose each is."""
+        assert self._test
+        if self.rows.classes == 2 and set(self._search.yardsticks) <= set(RANKINGS):
+            return None, None
+        sizes = np.bincount(self.rows.y, self.rows.weights)[pairs_of(self.rows.classes)]
+        ends = [np.full(len(sizes), -1.0), np.full(len(sizes), 1.0)]
+        if self.rows.classes > 2:
+            ends.append(np.sign(sizes[:, 1] - sizes[:, 0]))
+        calls, owners, first = [], [], 0
+        for stack in stacks:
+            free, svms = np.flatnonzero(stack.slack.any(axis=1)), stack.svms
+            if len(free):
+                fits = np.tile(free, len(ends))
+                offsets = svms.offsets[fits] + stack.slack[fits] * np.repeat(ends, len(free), 0)
+                moved = replace(svms, coefficients=svms.coefficients[fits], offsets=offsets)
+                calls.append(Scorer(moved, threads).calls(self._test.x))
+                owners.append(first + fits)
+            first += len(stack.requests)
+        return (_stacked(calls), np.concatenate(owners)) if calls else (None, None)
+
+    def _result(self, svc: Any, stack: FitStack, k: int) -> Result:
+        search, start = self._search, time.perf_counter()
+        offsets, on_train = self._scores.get((stack.requests[k], svc.break_ties)) or self._untried(
+            stack, k
+        )
+        found = {"test_scores": offsets.own.tolist()}
+        if search.return_train_score:
+            found["train_scores"] = [math.nan] if on_train is None else on_train.tolist()
+        if search.common and not any(math.isnan(sum(scores)) for scores in found.values()):
+            outcome = {side: self._by_metric(scores) for side, scores in found.items()}
+            _draw_seed_as_a_fit_does(svc)
+        else:
+            outcome = self._scored_alone(svc, stack, k)
+        own_seconds, shares = time.perf_counter() - start, len(self.requests)
+        outcome |= {
+            "fit_error": None,
+            "fit_time": self._fit_seconds / shares,
+            "score_time": self._score_seconds / shares + own_seconds,
+            "n_test_samples": len(self._split[1]),
+        }
+        return Result(outcome, offsets)
+
+    def _untried(self, stack: FitStack, k: int) -> tuple[Offsets, None]:
+        """Without rows to try them on, free offsets are taken to matter, and to be able to win."""
+        unknown = np.full(len(self._search.yardsticks), np.nan)
+        return Offsets(bool(stack.slack[k].any()), unknown, np.full(len(unknown), np.inf)), None
+
+    def _by_metric(self, scores: list[float]) -> Any:
+        assert self._search.common
+        by_metric = dict(zip(self._search.common, scores, strict=True))
+        return by_metric.get(None, by_metric)
+
+    def _scored_alone(self, svc: Any, stack: FitStack, k: int) -> Outcome:
+        """Give scikit-learn's scorer a real fitted estimator."""
+        search, (train, test) = self._search, self._split
+        with overriding(Overrides(stack.requests[k].backend, search.threads, solved=stack.fit(k))):
+            fitted = as_class(clone(svc), SVC).fit(*self._recorder.given)
+        estimator = with_last_step(self._fitted, fitted)
+
+        def score(X: Any, y: Any, rows: Any) -> Any:
+            params = self._score_params(rows)
+            with overriding(Overrides(threads=search.threads)):
+                return sklearn_private.score_with(
+                    estimator, X, y, search.scorer, params, search.error_score
+                )
+
+        outcome = {"test_scores": score(*self._rows(test), test)}
+        if search.return_train_score:
+            outcome["train_scores"] = score(*self._training_rows(), train)
+        return outcome
+
+
+def takes_common_scorers(params: Routed) -> bool:
+    """With metadata routing, a scorer's arguments may be meant for a step, or for one metric."""
+    if get_config()["enable_metadata_routing"]:
+        return not params.score
+    return set(params.score) <= {"sample_weight"}
+
+
+def _stacked(parts: list[Calls]) -> Calls:
+    return Calls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def _predictions(calls: Calls, breaks_ties: bool) -> Calls:
+    if breaks_ties and calls.scores.shape[1] > 1:
+        return Calls(calls.scores.argmax(axis=1), calls.scores)
+    return calls
+
+
+def _draw_seed_as_a_fit_does(svc: Any) -> None:
+    """So that a script which has seeded NumPy goes on to draw the numbers that it always did."""
+    if svc.random_state is None:
+        np.random.randint(2**31 - 1)

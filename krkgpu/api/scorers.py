@@ -1,0 +1,131 @@
+"""scikit-learn's common scorers, computed for many fits at once.
+
+A score is NaN where scikit-learn's would warn or fail. The search then asks scikit-learn's own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.svm.metrics import score_of
+from krkgpu.svm.votes import Calls
+
+RANKINGS = ("roc_auc", "average_precision")  # No offset can change these.
+
+
+class Truth(NamedTuple):
+    codes: Ints
+    classes: int
+    positive: int | None  # The code of the label 1, where that is one of two classes.
+    weights: Floats | None
+
+
+class Counts(NamedTuple):
+    """Fits by classes, of rows or of their weights."""
+
+    right: Floats
+    true: Floats
+    called: Floats
+    occurs: Any  # Whether the class is any row's label or prediction.
+
+
+def truth_of(labels: Any, classes: Any, weights: Any) -> Truth | None:
+    """Return None unless every label is one of the classes, and the weights are positive."""
+    labels = np.asarray(labels)
+    if labels.ndim != 1:
+        return None
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    codes = np.array([code_of.get(label, -1) for label in labels.tolist()], np.int64)
+    if weights is not None:
+        weights = np.asarray(weights, np.float64)
+        if weights.shape != codes.shape or not (weights >= 0).all() or not weights.any():
+            return None
+    if len(codes) == 0 or codes.min() < 0:
+        return None
+    return Truth(codes, len(classes), code_of.get(1) if len(classes) == 2 else None, weights)
+
+
+def _count(truth: Truth, called: Ints) -> Counts:
+    fits, shape = len(called), (len(called), truth.classes)
+    weights = np.ones(len(truth.codes)) if truth.weights is None else truth.weights
+    lines = truth.classes * np.arange(fits)[:, None]
+
+    def tally(codes: Ints, amounts: Floats) -> Floats:
+        places, amounts = np.broadcast_arrays(lines + codes, amounts)
+        sums = np.bincount(places.ravel(), amounts.ravel(), fits * truth.classes)
+        return np.asarray(sums, np.float64).reshape(shape)
+
+    right, each = tally(called, weights * (called == truth.codes)), np.ones(1)
+    occurs = tally(truth.codes, each) + tally(called, each) > 0
+    return Counts(right, tally(truth.codes, weights), tally(called, weights), occurs)
+
+
+def _mean(values: Floats, weights: Any) -> Floats:
+    """Leave out the classes of weight 0. A NaN in any other is kept."""
+    return np.asarray(np.where(weights > 0, values * weights, 0).sum(axis=1) / weights.sum(axis=1))
+
+
+def _accuracy(counts: Counts, truth: Truth) -> Floats:
+    return np.asarray(counts.right.sum(axis=1) / counts.true.sum(axis=1))
+
+
+def _balanced_accuracy(counts: Counts, truth: Truth) -> Floats:
+    recall = _mean(counts.right / counts.true, counts.occurs)
+    return np.where(counts.occurs.sum(axis=1) > 1, recall, np.nan)
+
+
+_RATES: dict[str, Callable[[Counts], Floats]] = {
+    "precision": lambda counts: counts.right / counts.called,
+    "recall": lambda counts: counts.right / counts.true,
+    "f1": lambda counts: 2 * counts.right / (counts.true + counts.called),
+}
+
+
+def _averaged(rate: str, average: str, counts: Counts, truth: Truth) -> Floats:
+    by_class = _RATES[rate](counts)
+    if average == "binary":
+        undefined = np.full(len(by_class), np.nan)
+        return undefined if truth.positive is None else by_class[:, truth.positive]
+    macro = _mean(by_class, counts.occurs)
+    if average == "macro":
+        return macro
+    return np.where(np.isnan(macro), np.nan, _mean(by_class, counts.true))
+
+
+_OF_COUNTS: dict[str, Callable[[Counts, Truth], Floats]] = {
+    "accuracy": _accuracy,
+    "balanced_accuracy": _balanced_accuracy,
+}
+for _rate in _RATES:
+    _OF_COUNTS[_rate] = partial(_averaged, _rate, "binary")
+    _OF_COUNTS[f"{_rate}_micro"] = _accuracy
+    for _average in ("macro", "weighted"):
+        _OF_COUNTS[f"{_rate}_{_average}"] = partial(_averaged, _rate, _average)
+NAMES = (*_OF_COUNTS, *RANKINGS)
+
+
+def common_scores(names: list[str], truth: Truth, calls: Calls) -> Floats:
+    """Return fits by scorers."""
+    counts = _count(truth, calls.classes) if set(names) - set(RANKINGS) else None
+    columns = []
+    for name in names:
+        if name in RANKINGS:
+            columns.append(_ranking(name, truth, calls))
+        else:
+            assert counts
+            with np.errstate(divide="ignore", invalid="ignore"):
+                columns.append(_OF_COUNTS[name](counts, truth))
+    return np.stack(columns, axis=1)
+
+
+def _ranking(name: str, truth: Truth, calls: Calls) -> Floats:
+    """Average precision is that of the label 1. AUC is the same for either class."""
+    positive = 1 if name == "roc_auc" else truth.positive
+    has_both = np.bincount(truth.codes, truth.weights, minlength=2).all()
+    if truth.classes != 2 or positive is None or not has_both:
+        return np.full(len(calls.classes), np.nan)
+    codes, scores = (truth.codes, calls.scores) if positive else (1 - truth.codes, -calls.scores)
+    return np.array([score_of(name, codes, one, truth.weights) for one in scores])

@@ -1,0 +1,260 @@
+"""All that we use of scikit-learn's private interface. It is tested on 1.6 and on the newest.
+
+Our estimators replace only the methods that call LIBSVM. So the installed version still checks the
+arguments and the rows, gives its warnings, and derives its public attributes.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import svm
+from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.model_selection import GridSearchCV, _validation
+from sklearn.svm import _base
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import _safe_split
+from sklearn.utils.validation import _check_method_params, _num_samples
+
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import by_density, dense, is_sparse
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.model import Svm
+from krkgpu.svm.platt import Sigmoid
+
+row_count, split_rows, score_with = _num_samples, _safe_split, _validation._score
+
+# The estimators.
+
+
+class Validated(NamedTuple):
+    """What `fit` hands to LIBSVM."""
+
+    X: Any
+    y: Floats  # For classes, their codes.
+    weights: Floats  # Empty if there are none.
+    seed: int
+
+
+def libsvm_methods(
+    fit: Callable[[Any, Validated], bool],
+    predict: Callable[[Any, Any], Any],
+    scores: Callable[[Any, Any], Any],
+    probabilities: Callable[[Any, Any], Any],
+) -> dict[str, Callable[..., Any]]:
+    """Return methods that try these functions, and call LIBSVM if they return False or None.
+
+    Scores are rows by pairs, and positive for a pair's first class.
+    """
+
+    def fitting(stock: Callable[..., None]) -> Callable[..., None]:
+        def method(self: Any, X: Any, y: Any, weights: Any, *rest: Any, random_seed: int) -> None:
+            if not fit(self, Validated(X, y, weights, random_seed)):
+                stock(self, X, y, weights, *rest, random_seed=random_seed)
+
+        return method
+
+    def answering(stock: Callable[..., Any], ours: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        def method(self: Any, X: Any) -> Any:
+            answer = ours(self, X)
+            return stock(self, X) if answer is None else answer
+
+        return method
+
+    answers = {"predict": predict, "decision_function": scores, "predict_proba": probabilities}
+    methods = {}
+    for form in ("_dense_", "_sparse_"):
+        methods[f"{form}fit"] = fitting(getattr(_base.BaseSVC, f"{form}fit"))
+        for name, ours in answers.items():
+            methods[form + name] = answering(getattr(_base.BaseSVC, form + name), ours)
+    return methods
+
+
+def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rounds: Ints) -> None:
+    """Set what LIBSVM's fit sets. The model's vectors are these rows of X, with these numbers."""
+    order = model.codes.argsort(kind="stable")
+    vectors, coefficients = X[rows[order]], -model.coefficients[:, order].astype(np.float64)
+    coefficients = np.ascontiguousarray(coefficients) + 0.0  # Without negative zeros.
+    if is_sparse(X):
+        vectors, coefficients = _as_sparse(vectors.sorted_indices()), _every_value(coefficients)
+    estimator.support_ = numbers[order].astype(np.int32)
+    estimator.support_vectors_, estimator.dual_coef_ = vectors, coefficients
+    estimator.intercept_, estimator.fit_status_ = -model.offsets, 0
+    estimator._n_support = np.bincount(model.codes, minlength=model.classes).astype(np.int32)
+    estimator._num_iter = rounds.astype(np.int32)
+    store_sigmoids(estimator, [])
+
+
+def _as_sparse(matrix: Any) -> Any:
+    """Newer versions have a setting that chooses between SciPy's arrays and its matrices."""
+    return getattr(_base, "_align_api_if_sparse", sparse.csr_matrix)(matrix)
+
+
+def _every_value(matrix: Floats) -> Any:
+    """LIBSVM reads the stored values as a dense matrix, so the zeros are stored too."""
+    lines, columns = matrix.shape
+    places = np.tile(np.arange(columns), lines), np.arange(lines + 1) * columns
+    return _as_sparse(sparse.csr_array((matrix.ravel(), *places), matrix.shape))
+
+
+def model_of(estimator: Any) -> Svm:
+    """The reverse of `store_fit`, once `fit` has finished."""
+    kernel = Kernel.of(estimator.kernel, estimator._gamma, estimator.degree, estimator.coef0)
+    vectors, counts = estimator.support_vectors_, estimator._n_support
+    if is_sparse(vectors):
+        vectors = by_density(vectors)
+    codes = np.arange(len(counts)).repeat(counts)
+    return Svm(kernel, vectors, codes, -dense(estimator._dual_coef_), -estimator._intercept_)
+
+
+def store_sigmoids(estimator: Any, sigmoids: Sequence[Sigmoid]) -> None:
+    """LIBSVM gives the first class 1 / (1 + exp(A * its score + B))."""
+    estimator._probA = np.array([-sigmoid.slope for sigmoid in sigmoids], np.float64)
+    estimator._probB = np.array([sigmoid.intercept for sigmoid in sigmoids], np.float64)
+
+
+def sigmoids_of(estimator: Any) -> tuple[Floats, Floats]:
+    """Return the slopes and the intercepts."""
+    return -estimator._probA, estimator._probB
+
+
+class LateSigmoids:
+    """Lets an SVC put off fitting its sigmoids until something asks for them."""
+
+    def put_off_sigmoids(self, compute: Callable[[], list[Sigmoid]]) -> None:
+        del self._probA, self._probB
+        self._late_sigmoids = compute
+
+    def complete_sigmoids(self) -> None:
+        if compute := vars(self).pop("_late_sigmoids", None):
+            store_sigmoids(self, compute())
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_probA", "_probB"):
+            self.complete_sigmoids()
+        return object.__getattribute__(self, name)
+
+
+def has_valid_arguments(estimator: Any) -> bool:
+    try:
+        estimator._validate_params()
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
+def gamma_of(estimator: Any) -> float:
+    return float(estimator._gamma)
+
+
+class _Recorded(Exception):
+    pass
+
+
+class RecordingSVC(svm.SVC):
+    """Stands at the end of a pipeline, to catch the rows that reach it. It fits nothing."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        self.given = X, y, sample_weight
+        try:
+            super().fit(X, y, sample_weight)
+        except _Recorded:
+            self.support_vectors_ = np.empty(0)  # `predict` looks at them.
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the rows, validated."""
+        return self._validate_for_predict(X)
+
+    def _dense_fit(self, X: Any, y: Any, weights: Any, *rest: Any, random_seed: int) -> None:
+        self.validated = Validated(X, y, weights, random_seed)
+        raise _Recorded
+
+    _sparse_fit = _dense_fit
+
+    def class_weights_of(self, other: Any) -> Floats:
+        """Return the `class_weight_` that another SVC would have on the same rows."""
+        twin = copy.copy(other)
+        twin._validate_targets(self.classes_[self.validated.y.astype(np.int64)])
+        return np.asarray(twin.class_weight_)
+
+
+# The searches.
+
+Outcome = dict[str, Any]  # Of one candidate on one split, as `_fit_and_score` returns it.
+
+
+class Routed(NamedTuple):
+    """The other arguments of a search's `fit`, by where they go."""
+
+    fit: dict[str, Any]
+    split: dict[str, Any]
+    score: dict[str, Any]
+
+
+def routed(search: Any, X: Any, params: dict[str, Any]) -> Routed:
+    found = search._get_routed_params_for_fit(_check_method_params(X, params=params))
+    return Routed(dict(found.estimator.fit), dict(found.splitter.split), dict(found.scorer.score))
+
+
+def params_for_rows(X: Any, params: dict[str, Any], rows: Any) -> dict[str, Any]:
+    return dict(_check_method_params(X, params=params, indices=rows)) if params else {}
+
+
+def copy_of_rows(X: Any) -> Any:
+    return _safe_indexing(X, np.arange(_num_samples(X)))
+
+
+def runs_like(search: Any, stock: type[Any]) -> bool:
+    """Return whether a search only tries the stock class's candidates, with nothing watching."""
+    is_stock = type(search)._run_search is stock._run_search
+    return is_stock and not getattr(search, "_skl_callbacks", None)
+
+
+def checked_scorer(search: Any) -> Any:
+    """Check the search's arguments, and return one callable for all its metrics."""
+    search._validate_params()
+    return search._get_scorers()[0]
+
+
+def shown_scorer(scorer: Any) -> Any:
+    """Return a search's `scorer_`."""
+    return scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+
+
+def best_index(search: Any, results: dict[str, Any], metric: str) -> Any:
+    return search._select_best_index(search.refit, metric, results)
+
+
+def check_refit(search: Any, scores: dict[str, float]) -> None:
+    search._check_refit_for_multimetric(scores)
+
+
+def fit_and_score(estimator: Any, X: Any, y: Any, **arguments: Any) -> Outcome:
+    options = {"return_times": True, "return_n_test_samples": True}
+    return dict(_validation._fit_and_score(estimator, X, y, **arguments, **options))
+
+
+def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
+    """Warn or raise as scikit-learn does, and give failed fits a score for every metric."""
+    _validation._warn_or_raise_about_fit_failures(outcomes, error_score)
+    _validation._insert_error_scores(outcomes, error_score)
+
+
+def cv_results(candidates: list[dict[str, Any]], outcomes: list[Outcome]) -> dict[str, Any]:
+    """The outcomes go candidate by candidate, and within each split by split."""
+    search = GridSearchCV(None, {}, return_train_score="train_scores" in outcomes[0])
+    return dict(search._format_results(candidates, len(outcomes) // len(candidates), outcomes))
+
+
+def with_backend_argument(stock: type[Any], default: str | None) -> inspect.Signature:
+    """Return the installed version's signature of `__init__`, with `backend` at its end.
+
+    scikit-learn reads an estimator's parameters from its signature.
+    """
+    signature = inspect.signature(stock.__init__)
+    backend = inspect.Parameter("backend", inspect.Parameter.KEYWORD_ONLY, default=default)
+    return signature.replace(parameters=[*signature.parameters.values(), backend])

@@ -1,0 +1,191 @@
+"""Ways in which a drop-in search has gone wrong."""
+
+import os
+import signal
+import threading
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed, parallel_config
+from scipy import sparse
+from sklearn import datasets, model_selection
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from threadpoolctl import threadpool_limits
+
+import krkgpu
+from krkgpu.api.threads import thread_count
+from krkgpu.data.generated import generated
+from tests.api.test_grid_search import both, regret
+from tests.support import posix_only, shared
+
+CANCER = datasets.load_breast_cancer(return_X_y=True)
+BALANCED = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
+SMALL_C = {"svc__C": np.logspace(-2, 2, 5), "svc__gamma": np.logspace(-4, -1, 4)}
+
+
+def heart():
+    x, y = datasets.load_svmlight_file(shared("data/heart_scale"))
+    return model_selection.train_test_split(x.toarray(), y, random_state=1)
+
+
+def test_balanced_weights_do_not_crown_a_free_offset(caplog):
+    x, test_x, y, test_y = heart()
+    search = krkgpu.GridSearchCV(BALANCED, SMALL_C).fit(x, y)
+    assert search.best_params_ == pytest.approx({"svc__C": 1, "svc__gamma": 0.01})
+    assert search.best_score_ == pytest.approx(0.852, abs=1e-3)
+    assert search.score(test_x, test_y) == pytest.approx(0.824, abs=1e-3)
+    assert search.accelerated_.all() and not caplog.messages
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro", "matthews_corrcoef"])
+@pytest.mark.parametrize("weights", [[0.6], [0.9], [0.5, 0.3], [0.85, 0.1]])
+def test_with_balanced_weights_scikit_learn_agrees_with_our_winner(weights, scoring):
+    """With very unequal classes, the end that LIBSVM takes may be the most accurate of all."""
+    shape = {"n_classes": len(weights) + 1, "n_informative": 4, "class_sep": 0.6}
+    x, y = datasets.make_classification(170, 8, weights=weights, random_state=1, **shape)
+    assert regret(BALANCED, SMALL_C, x, y, scoring=scoring, cv=3) <= 0.01
+
+
+def test_a_winner_that_was_scored_again_is_refitted_by_scikit_learn():
+    x, y = CANCER
+    grid = {"svc__C": [0.01], "svc__gamma": [1e-4]}
+    ours = make_pipeline(StandardScaler(), krkgpu.SVC(class_weight="balanced"))
+    search = krkgpu.GridSearchCV(ours, grid).fit(x, y)
+    stock = model_selection.GridSearchCV(BALANCED, grid).fit(x, y)
+    assert search.accelerated_.all() and not search.best_estimator_[-1].accelerated_
+    assert search.best_score_ == stock.best_score_
+    assert search.decision_function(x).tolist() == stock.decision_function(x).tolist()
+
+
+def test_the_other_searches_keep_such_a_winner_and_warn(cli, no_plots):
+    x, y = StandardScaler().fit_transform(CANCER[0]), CANCER[1]
+    with pytest.warns(UserWarning, match="offset is free"):
+        assert (
+            krkgpu.SVCSearchCV([0.01], [1e-4], class_weight="balanced").fit(x, y).score(x, y) > 0.7
+        )
+    np.savetxt("cancer.csv", np.column_stack([x, y]), "%.6g", ",")
+    for log2_c, warns in (("-7", True), ("7", False)):
+        grid = [f"--log2c={log2_c},{log2_c},1", "--log2g=-13,-13,1", "--class-weight", "balanced"]
+        outcome = cli("run", "cancer.csv", *grid, "--out", f"at{log2_c}")
+        assert outcome.status == 0 and ("offset is free" in " ".join(outcome.err.split())) == warns
+
+
+@pytest.mark.parametrize("scoring", [None, "matthews_corrcoef"])
+def test_a_step_that_works_in_place(scoring):
+    pipeline = make_pipeline(StandardScaler(copy=False), SVC(tol=1e-6))
+    fit = {"svc__sample_weight": (np.arange(569) % 10 > 0).astype(float)}
+    options = {"scoring": scoring, "refit": False, "return_train_score": True}
+    search = both(pipeline, {"svc__C": [1, 10]}, *CANCER, fit=fit, **options)
+    assert search.accelerated_.all()
+    if scoring is None:
+        assert search.cv_results_["mean_test_score"] == pytest.approx([0.974, 0.972], abs=1e-3)
+
+
+class Stateful(TransformerMixin, BaseEstimator):
+    def fit(self, x, y=None):
+        self.spread_ = x.std(axis=0)
+        return self
+
+    def transform(self, x):
+        self.work = x / self.spread_
+        time.sleep(0.002)
+        result, self.work = self.work, None
+        return result
+
+
+@pytest.mark.parametrize("scoring", [None, "matthews_corrcoef"])
+def test_a_step_is_never_used_by_two_threads(scoring):
+    pipeline, grid = make_pipeline(Stateful(), SVC()), {"svc__C": [1, 3, 10, 30, 90]}
+    one, eight = (
+        krkgpu.GridSearchCV(pipeline, grid, n_jobs=n_jobs, scoring=scoring).fit(*CANCER).cv_results_
+        for n_jobs in (1, 8)
+    )
+    assert one["mean_test_score"].tolist() == eight["mean_test_score"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_other_candidates_run_in_scikit_learns_processes():
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", SVC())])
+    linear = [LinearSVC(C=c, dual=True, max_iter=30, random_state=0) for c in (1, 10, 100)]
+    search = both(pipeline, {"model": [SVC(tol=1e-6), *linear]}, *CANCER, n_jobs=2, slack=0)
+    assert search.accelerated_.tolist() == [True, False, False, False]
+
+
+def test_a_scorer_may_clone_and_fit():
+    def refitting(estimator, x, y):
+        return clone(estimator).fit(x, y).score(x, y)
+
+    pipeline = make_pipeline(StandardScaler(), SVC(tol=1e-6))
+    both(pipeline, {"svc__C": [1, 10]}, *CANCER, scoring=refitting)
+
+
+def test_folds_are_freed_once_they_are_scored():
+    x, y = generated("easy", 100, 5000)
+    grid, cv = {"C": [1, 10], "gamma": [1e-5, 1e-4, 1e-3]}, model_selection.LeaveOneOut()
+    krkgpu.SVC().fit(x[:, :2], y)
+    tracemalloc.start()
+    krkgpu.GridSearchCV(SVC(), grid, cv=list(cv.split(x))[:30], refit=False).fit(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * x.nbytes
+
+
+@posix_only
+def test_ctrl_c_stops_a_search_and_its_threads():
+    x, y = generated("noise", 8000, 10)
+    search = krkgpu.GridSearchCV(SVC(), {"C": np.logspace(0, 4, 9), "gamma": [0.05, 0.1]}, n_jobs=2)
+    krkgpu.SVC().fit(x[:99], y[:99])
+    before, timer = (
+        threading.active_count(),
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]),
+    )
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            search.fit(x, y)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        timer.join()
+    assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_fault_of_ours_is_raised(monkeypatch, n_jobs):
+    monkeypatch.setattr("krkgpu.backends.batch.Duplicates", lambda x, y: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        krkgpu.GridSearchCV(SVC(), {"C": [1, 2, 3, 4, 5, 6]}, n_jobs=n_jobs).fit(*CANCER)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_linear_fit_has_the_coef_of_an_svc(form, classes):
+    x, y = datasets.load_iris(return_X_y=True)
+    x, y, seen = form(x), y % classes, []
+    svc = SVC(kernel="linear", C=2, tol=1e-7)
+    expected = clone(svc).fit(x, y).coef_
+    every = [(np.arange(150), np.arange(150))]
+    krkgpu.GridSearchCV(svc, {}, cv=every, scoring=lambda m, *_: seen.append(m.coef_) or 0).fit(
+        x, y
+    )
+    seen.append(krkgpu.SVCSearchCV([2], kernel="linear", tol=1e-7).fit(x, y).best_estimator_.coef_)
+    for coef in seen:
+        assert sparse.issparse(coef) == sparse.issparse(expected) and coef.shape == expected.shape
+        assert abs(coef - expected).max() < 1e-3
+
+
+def test_the_default_threads_keep_within_every_limit(monkeypatch):
+    monkeypatch.setattr("krkgpu.api.threads.usable_cores", lambda: 64)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(6):
+        assert thread_count() == 6
+        monkeypatch.setenv("OMP_NUM_THREADS", "3,2")
+        assert (thread_count(), thread_count(9)) == (3, 9)
+        assert Parallel(2, prefer="threads")(delayed(thread_count)() for _ in "ab") == [1, 1]
+    with parallel_config("loky", inner_max_num_threads=1):
+        assert Parallel(2)(delayed(thread_count)(n) for n in (None, -1, 5)) == [1, 1, 5]
