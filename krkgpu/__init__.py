@@ -11,14 +11,15 @@ from krkgpu.support.version import __version__
 
 if TYPE_CHECKING:
     from krkgpu.api.benchmarking import benchmark
+    from krkgpu.api.estimators import SVC, SVR
     from krkgpu.api.functions import equal_error_rate, load_krk, roc_auc, roc_curve
     from krkgpu.api.grid_search import GridSearchCV
     from krkgpu.api.pipeline import load
     from krkgpu.api.search_cv import SVCSearchCV
-    from krkgpu.api.svc import SVC
 
 __all__ = [
     "SVC",
+    "SVR",
     "BackendError",
     "GridSearchCV",
     "InputError",
@@ -35,7 +36,8 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "GridSearchCV": "grid_search",
-    "SVC": "svc",
+    "SVC": "estimators",
+    "SVR": "estimators",
     "SVCSearchCV": "search_cv",
     "benchmark": "benchmarking",
     "load": "pipeline",

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, make_problem
 from tests.support import rbf
@@ -47,3 +48,17 @@ dot_product_cells = st.builds(
         st.sampled_from([0.0, 1.0]),
     ),
 )
+
+
+@st.composite
+def awkward_regressions(draw, most_rows=300):
+    """The same rows, with a target that may be noisy, far from 0, or tied."""
+    problem = draw(awkward_problems(most_rows))
+    x, random = problem.x, np.random.RandomState(draw(st.integers(0, 99)))
+    y = np.sin(x[:, 0] / (x[:, 0].std() + 1e-9))
+    y = y + draw(st.sampled_from([0, 0.3, 9])) * random.normal(size=len(y))
+    y = y.round(draw(st.sampled_from([0, 9]))) + draw(st.sampled_from([0, 1000]))
+    weights = draw(st.sampled_from([None, np.arange(2.0, len(y) + 2) % 7]))
+    splits = [(fold.train, fold.held_out) for fold in problem.folds]
+    formulation = Regression(draw(st.sampled_from([0.0, 0.01, 0.1, 2.0])))
+    return make_problem(x, y, formulation, splits, 1e-3, row_weights=weights)

@@ -7,6 +7,7 @@ import krkgpu
 from krkgpu.backends.batch import BatchFitter
 
 sklearn.model_selection.GridSearchCV, sklearn.svm.SVC = krkgpu.GridSearchCV, krkgpu.SVC
+sklearn.svm.SVR = krkgpu.SVR
 solve, batches = BatchFitter.cross_validate, []
 
 

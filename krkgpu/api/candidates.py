@@ -1,4 +1,4 @@
-"""A search's candidates: which of them end in an SVC that we can solve, and what they share."""
+"""A search's candidates: which of them end in an SVM that we can solve, and what they share."""
 
 import copy
 from collections import defaultdict
@@ -7,29 +7,32 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import svm
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
+from krkgpu.api.estimators import SOLVED_CLASSES, as_class
 from krkgpu.api.sklearn_private import has_valid_arguments
-from krkgpu.api.svc import SVC, as_class, obstacle_in
+from krkgpu.api.solving import obstacle_in
 
-NOT_AN_SVM, _INVALID = "not being an SVC", "invalid arguments"
-SOLVED_CLASSES = (svm.SVC, SVC)  # A subclass may fit in a way of its own.
+NOT_AN_SVM, _INVALID = "not being an SVC or an SVR", "invalid arguments"
 
 
 @dataclass
 class Candidate:
     params: dict[str, Any]
     obstacle: str | None = None  # Why it is left to scikit-learn, on some split or on all.
-    svc: Any = None  # Not fitted. None if no split is ours.
-    template: Any = None  # The estimator, with all parameters set but the SVC's.
-    preprocessing: Hashable = None  # Equal for candidates that differ only in the SVC.
+    svm: Any = None  # The SVC or SVR, not fitted. None if no split is ours.
+    template: Any = None  # The estimator, with all parameters set but the SVM's.
+    preprocessing: Hashable = None  # Equal for candidates that differ only in the SVM.
     rescored: bool = False  # Whether scikit-learn has scored it again, for its free offsets.
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:
     """Return the prefix of its parameters' names, and the step."""
+    if type(estimator) is TransformedTargetRegressor:
+        prefix, last = last_step(getattr(estimator, "regressor_", estimator.regressor))
+        return f"regressor__{prefix}", last
     if not isinstance(estimator, Pipeline) or not estimator.steps:
         return "", estimator
     name, step = estimator.steps[-1]
@@ -39,6 +42,12 @@ def last_step(estimator: Any) -> tuple[str, Any]:
 
 def with_last_step(estimator: Any, last: Any) -> Any:
     """Return a copy that shares all other steps."""
+    if type(estimator) is TransformedTargetRegressor:
+        twin = copy.copy(estimator)
+        twin.regressor = with_last_step(estimator.regressor, clone(last))
+        if hasattr(estimator, "regressor_"):
+            twin.regressor_ = with_last_step(estimator.regressor_, last)
+        return twin
     if not isinstance(estimator, Pipeline):
         return last
     twin, (name, step) = copy.copy(estimator), estimator.steps[-1]
@@ -50,9 +59,13 @@ def only_transforms(estimator: Any) -> bool:
     """Return whether an estimator is known to predict and score by passing transformed rows to its
     last step. A pipeline of the user's own class may do more."""
     if not isinstance(estimator, Pipeline):
-        return True
+        return type(estimator) is not TransformedTargetRegressor
     is_known = type(estimator).__module__ in ("sklearn.pipeline", "imblearn.pipeline")
     return is_known and only_transforms(estimator.steps[-1][1])
+
+
+def breaks_ties(estimator: Any) -> bool:
+    return bool(getattr(estimator, "break_ties", False))
 
 
 def with_params(estimator: Any, params: dict[str, Any]) -> Any:
@@ -60,7 +73,7 @@ def with_params(estimator: Any, params: dict[str, Any]) -> Any:
 
 
 class CandidateMaker:
-    """Cloning a pipeline, and checking an SVC's arguments, cost more than a small fit. So each
+    """Cloning a pipeline, and checking an SVM's arguments, cost more than a small fit. So each
     template is cloned once, and each value checked once."""
 
     def __init__(self, estimator: Any) -> None:
@@ -70,7 +83,8 @@ class CandidateMaker:
 
     def make(self, params: dict[str, Any]) -> Candidate:
         estimator = self._estimator
-        if type(estimator) not in SOLVED_CLASSES and not isinstance(estimator, Pipeline):
+        has_steps = isinstance(estimator, Pipeline | TransformedTargetRegressor)
+        if type(estimator) not in SOLVED_CLASSES and not has_steps:
             return Candidate(params, NOT_AN_SVM)
         try:
             own, others = self._divided(params)
@@ -82,14 +96,14 @@ class CandidateMaker:
             return Candidate(params, _INVALID)
         if type(last) not in SOLVED_CLASSES:
             return Candidate(params, NOT_AN_SVM)
-        svc = as_class(last, type(last))
-        vars(svc).update(own)
-        if not self._is_valid(svc, last, own):
+        svm = as_class(last, type(last))
+        vars(svm).update(own)
+        if not self._is_valid(svm, last, own):
             return Candidate(params, _INVALID)
-        if obstacle := obstacle_in(svc):
+        if obstacle := obstacle_in(svm):
             return Candidate(params, obstacle)
         before = {name: others[name] for name in others if not f"{name}__".startswith(prefix)}
-        return Candidate(params, None, svc, template, _identity(before))
+        return Candidate(params, None, svm, template, _identity(before))
 
     def _divided(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return the last step's own parameters, and the others."""
@@ -101,13 +115,13 @@ class CandidateMaker:
             return {}, params
         return own, others
 
-    def _is_valid(self, svc: Any, last: Any, own: dict[str, Any]) -> bool:
+    def _is_valid(self, svm: Any, last: Any, own: dict[str, Any]) -> bool:
         known, values = self._valid[id(last), *own], {(), *_identity(own)}
         if not values <= known:
-            if not (own.keys() <= last.get_params().keys() and has_valid_arguments(svc)):
+            if not (own.keys() <= last.get_params().keys() and has_valid_arguments(svm)):
                 return False
             known |= values
-        return not (svc.break_ties and svc.decision_function_shape == "ovo")
+        return not (breaks_ties(svm) and svm.decision_function_shape == "ovo")
 
 
 def _identity(params: dict[str, Any]) -> tuple[Any, ...]:

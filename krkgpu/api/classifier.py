@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from krkgpu.api.fitting import Request, TrainingRows, backend_name, fit_many, resources_for, rows_of
+from krkgpu.api.fitting import Request, TrainingRows, backend_name, fit_one, resources_for, rows_of
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import REFEREE
 from krkgpu.harness.settings import Settings
@@ -41,7 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     kernel, degree, coef0 = Settings.kernel, Settings.degree, Settings.coef0
 
     def predict(self, X: Any) -> Any:
-        codes = self._calls(X).classes
+        codes = self._calls(X).predictions
         return self.classes_[codes]
 
     def decision_function(self, X: Any) -> Floats:
@@ -138,9 +138,10 @@ class RbfClassifier(Classifier):
             REFEREE,
         ):  # A plug-in may hide its coefficients.
             request = Request(cell, self.tol, self._class_weights(y), backend)
-            if stacks := list(fit_many(rows, [request], resources)):
+            if fit := fit_one(rows, request, resources):
                 break
-        fit, self._sparse = stacks[0].fit(0), is_sparse(X)
+        assert fit
+        self._sparse = is_sparse(X)
         self.support_, self.converged_, self._slack = fit.support, fit.converged, fit.slack
         return self.adopt(fit.svm, self.classes_)
 

@@ -19,7 +19,7 @@ from krkgpu.api.candidates import Candidate
 from krkgpu.api.fitting import resources_for
 from krkgpu.api.fold_batch import FoldBatch, Offsets, Result, Search, Split
 from krkgpu.api.sklearn_private import Outcome
-from krkgpu.api.svc import Overrides, overriding
+from krkgpu.api.solving import Overrides, overriding
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import REFEREE
 
@@ -60,7 +60,7 @@ class Evaluation:
         """Return the outcomes, candidate by candidate, and note each one's obstacle."""
         groups: dict[Hashable, dict[int, Candidate]] = defaultdict(dict)
         for number, candidate in enumerate(self._candidates):
-            if candidate.svc is not None:
+            if candidate.svm is not None:
                 groups[candidate.preprocessing][number] = candidate
         work = [Work(group, k) for group in groups.values() for k in range(len(self._splits))]
         self._solve_in_processes(self._solve_here(work))
@@ -156,7 +156,7 @@ class Evaluation:
                 clone(search.estimator),
                 search.X,
                 search.y,
-                Overrides(search.backend, by_scikit_learn=self._candidates[number].svc is not None),
+                Overrides(search.backend, by_scikit_learn=self._candidates[number].svm is not None),
                 train=self._splits[k][0],
                 test=self._splits[k][1],
                 parameters=self._candidates[number].params,

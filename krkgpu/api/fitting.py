@@ -18,14 +18,15 @@ from krkgpu.support.limits import check_magnitude
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
 from krkgpu.svm.certificate import audit_fits
+from krkgpu.svm.formulation import Regression
 from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, ClassWeights, Fits, Problem, make_problem
 
 
 class TrainingRows(NamedTuple):
     x: Rows  # From `rows_of`.
-    y: Ints
-    classes: int
+    y: Any
+    classes: int | None  # None in a regression.
     weights: Floats | None
 
 
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     tol: float
     class_weights: str | ClassWeights | None
     backend: str
+    epsilon: float | None = None  # In a regression.
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,14 @@ class FitStack:
     rounds: Ints
 
     def fit(self, k: int) -> Fit:
-        svms = self.svms
-        svm, kept = svm_of_rows(
-            svms.kernel, svms.vectors, svms.codes, svms.coefficients[k], svms.offsets[k]
-        )
-        return Fit(svm, self.support[kept], self.converged[k], self.slack[k], self.rounds[k])
+        svms, support = self.svms, self.support
+        svm = Svm(svms.kernel, svms.vectors, svms.codes, svms.coefficients[k], svms.offsets[k])
+        if len(self.requests) > 1:  # Some of the vectors may be the other fits' alone.
+            svm, kept = svm_of_rows(
+                svm.kernel, svm.vectors, svm.codes, svm.coefficients, svm.offsets
+            )
+            support = support[kept]
+        return Fit(svm, support, self.converged[k], self.slack[k], self.rounds[k])
 
 
 def rows_of(X: Any) -> Rows:
@@ -108,11 +113,14 @@ def fit_many(
     """Yield the fits as they finish. Those of a backend that hides its coefficients never come."""
     by_problem: dict[tuple[Any, ...], dict[Cell, Request]] = defaultdict(dict)
     for request in requests:
-        by_problem[request.tol, request.class_weights, request.backend][request.cell] = request
-    for (tol, class_weights, backend), by_cell in by_problem.items():
+        by_problem[request.tol, request.class_weights, request.backend, request.epsilon][
+            request.cell
+        ] = request
+    for (tol, class_weights, backend, epsilon), by_cell in by_problem.items():
         scored = np.zeros(len(rows.y), bool)
         scored[0] = backend != REFEREE  # The libraries refuse to score no rows.
-        problem = make_problem(rows.x, rows.y, rows.classes, [], tol, class_weights, rows.weights)
+        formulation = rows.classes or Regression(epsilon)
+        problem = make_problem(rows.x, rows.y, formulation, [], tol, class_weights, rows.weights)
         problem = replace(problem, folds=[replace(problem.whole, held_out=scored)])
         fitter = open_backend(backend, resources, problem)
         for fits in fitter.cross_validate(list(by_cell), coefficients=True):
@@ -120,8 +128,15 @@ def fit_many(
                 yield _stack(problem, fits.on_host(), [by_cell[cell] for cell in fits.cells])
 
 
+def fit_one(rows: TrainingRows, request: Request, resources: Resources) -> Fit | None:
+    stacks = list(fit_many(rows, [request], resources))
+    return stacks[0].fit(0) if stacks else None
+
+
 def _stack(problem: Problem, fits: Fits, requests: list[Request]) -> FitStack:
-    svms, support = svm_of_rows(fits.kernel, problem.x, problem.y, fits.coefficients, fits.offsets)
+    svms, support = svm_of_rows(
+        fits.kernel, problem.x, problem.codes, fits.coefficients, fits.offsets
+    )
     rounds = np.zeros(fits.offsets.shape, np.int64) if fits.rounds is None else fits.rounds
     return FitStack(requests, svms, support, list(fits.converged), slack_of(problem, fits), rounds)
 

@@ -1,4 +1,4 @@
-"""One split of a search, for all candidates that differ only in their SVC.
+"""One split of a search, for all candidates that differ only in their SVM.
 
 `prepare` and `finish` run the user's steps and scorers, and so stay in the caller's thread. `solve`
 runs only our own code, in any thread.
@@ -11,21 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 
 from krkgpu.api import sklearn_private
-from krkgpu.api.candidates import Candidate, only_transforms, with_last_step
+from krkgpu.api.candidates import Candidate, breaks_ties, last_step, only_transforms, with_last_step
+from krkgpu.api.estimators import as_class, as_ours
 from krkgpu.api.fitting import FitStack, Request, fit_many
-from krkgpu.api.scorers import RANKINGS, Truth, common_scores, truth_of
-from krkgpu.api.sklearn_private import Outcome, RecordingSVC, Routed
-from krkgpu.api.svc import (
+from krkgpu.api.scorers import RANKINGS, Targets, Truth, common_scores, truth_of
+from krkgpu.api.sklearn_private import Outcome, RecordingSVC, RecordingSVR, Routed
+from krkgpu.api.solving import (
     NO_COEFFICIENTS,
     NOT_CONVERGED,
     PAST_LIMITS,
-    SVC,
     Overrides,
     UnsolvableError,
-    as_class,
     overriding,
     request_of,
     training_rows,
@@ -39,7 +38,7 @@ from krkgpu.support.sparse import stored_values
 from krkgpu.svm.kernel import gamma_by_rule
 from krkgpu.svm.votes import Calls, pairs_of
 
-FAILED_STEP = "an error before the SVC was reached"
+FAILED_STEP = "an error before the SVM was reached"
 Split = tuple[Any, Any]  # The training rows and the held-out ones.
 
 
@@ -53,6 +52,7 @@ class Search:
     scorer: Any
     # Where every metric is a common scorer: its name, by the metric's. A lone metric's is None.
     common: dict[str | None, str] | None
+    default_scorer: str
     params: Routed
     return_train_score: bool
     error_score: Any
@@ -60,13 +60,13 @@ class Search:
     default_backend: str  # which wins over this.
     threads: int
 
-    def backend_for(self, svc: Any) -> str:
-        return self.backend or getattr(svc, "backend", None) or self.default_backend
+    def backend_for(self, svm: Any) -> str:
+        return self.backend or getattr(svm, "backend", None) or self.default_backend
 
     @property
     def yardsticks(self) -> list[str]:
         """The scorers that tell whether another offset could make a candidate win."""
-        return list(self.common.values()) if self.common else ["accuracy"]
+        return list(self.common.values()) if self.common else [self.default_scorer]
 
 
 class Offsets(NamedTuple):
@@ -83,13 +83,14 @@ class Result(NamedTuple):
 
 
 class ScoredRows(NamedTuple):
-    x: Any  # As they reach the SVC.
-    truth: Truth
+    x: Any  # As they reach the SVM.
+    truth: Truth | Targets
 
 
 class FoldBatch:
     def __init__(self, search: Search, candidates: dict[int, Candidate], split: Split) -> None:
         self._search, self._candidates, self._split = search, candidates, split
+        self._svm = next(iter(candidates.values())).svm  # Any of them.
         self.obstacles: dict[int, str] = {}  # Of the candidates that are left to scikit-learn.
         self.requests: dict[int, Request] = {}
         self._fits: dict[Request, tuple[FitStack, int]] = {}
@@ -99,7 +100,7 @@ class FoldBatch:
         self._fit_seconds = self._score_seconds = 0.0
 
     def prepare(self) -> None:
-        """Fit the preprocessing, and catch the rows that reach the SVC."""
+        """Fit the preprocessing, and catch the rows that reach the SVM."""
         start = time.perf_counter()
         try:
             self._fit_preprocessing()
@@ -140,25 +141,26 @@ class FoldBatch:
             elif stack.converged[k] is False:
                 self.obstacles[number] = NOT_CONVERGED
             else:
-                results[number] = self._result(self._candidates[number].svc, stack, k)
+                results[number] = self._result(self._candidates[number].svm, stack, k)
         return results
 
     def _fit_preprocessing(self) -> None:
         search, (train, test) = self._search, self._split
         first = next(iter(self._candidates.values()))
-        self._recorder = as_class(first.svc, RecordingSVC)
-        self._recorder.random_state = 0  # It must draw no seed from the global generator.
-        self._fitted = with_last_step(clone(first.template), self._recorder)
+        recorder = as_class(first.svm, RecordingSVR if is_regressor(first.svm) else RecordingSVC)
+        self._fitted = with_last_step(clone(first.template), recorder)
         self._train_X, self._train_y = self._rows(train)
         fit_params = sklearn_private.params_for_rows(search.X, search.params.fit, train)
         self._fitted.fit(self._train_X, self._train_y, **fit_params)
-        if only_transforms(self._fitted):
+        _, self._recorder = last_step(self._fitted)  # It may have been cloned.
+        has_default_scorer = is_regressor(first.svm) == (search.default_scorer == "r2")
+        if only_transforms(self._fitted) and has_default_scorer:
             self._test = self._transformed(*self._rows(test), test)
             if search.return_train_score and search.common:
                 self._train = self._transformed(*self._training_rows(), train)
 
     def _rows(self, rows: Any) -> tuple[Any, Any]:
-        X, y = sklearn_private.split_rows(self._recorder, self._search.X, self._search.y, rows)
+        X, y = sklearn_private.split_rows(self._svm, self._search.X, self._search.y, rows)
         return X, y
 
     def _training_rows(self) -> tuple[Any, Any]:
@@ -170,34 +172,35 @@ class FoldBatch:
 
     def _transformed(self, X: Any, y: Any, rows: Any) -> ScoredRows | None:
         weights = self._score_params(rows).get("sample_weight")
-        truth, x = truth_of(y, self._recorder.classes_, weights), self._fitted.predict(X)
-        if truth is None or x.shape[0] != len(truth.codes):
+        truth = truth_of(y, getattr(self._recorder, "classes_", None), weights)
+        x = self._fitted.predict(X)
+        if truth is None or x.shape[0] != len(y):
             return None
         return ScoredRows(x, truth) if is_within_magnitude(stored_values(x)) else None
 
     def _make_requests(self) -> None:
         recorder = self._recorder
-        class_weights = {id(recorder.class_weight): recorder.class_weight_}
+        class_weights: dict[int, Floats | None] = {}
         gammas = {recorder.gamma: sklearn_private.gamma_of(recorder)}
         for number, candidate in self._candidates.items():
-            svc = candidate.svc
-            if svc.gamma not in gammas:
-                is_rule = isinstance(svc.gamma, str)
-                gammas[svc.gamma] = gamma_by_rule(svc.gamma, self.rows.x) if is_rule else svc.gamma
+            svm = candidate.svm
+            if svm.gamma not in gammas:
+                is_rule = isinstance(svm.gamma, str)
+                gammas[svm.gamma] = gamma_by_rule(svm.gamma, self.rows.x) if is_rule else svm.gamma
             try:
-                if id(svc.class_weight) not in class_weights:
-                    class_weights[id(svc.class_weight)] = self._class_weights_of(svc)
+                if id(svm.class_weight) not in class_weights:
+                    class_weights[id(svm.class_weight)] = self._class_weights_of(svm)
                 weights, backend = (
-                    class_weights[id(svc.class_weight)],
-                    self._search.backend_for(svc),
+                    class_weights[id(svm.class_weight)],
+                    self._search.backend_for(svm),
                 )
-                self.requests[number] = request_of(svc, gammas[svc.gamma], weights, backend)
+                self.requests[number] = request_of(svm, gammas[svm.gamma], weights, backend)
             except UnsolvableError as error:
                 self.obstacles[number] = str(error)
 
-    def _class_weights_of(self, svc: Any) -> Floats:
+    def _class_weights_of(self, svm: Any) -> Floats | None:
         try:
-            return self._recorder.class_weights_of(svc)
+            return self._recorder.class_weights_of(svm)
         except (ValueError, TypeError) as error:
             raise UnsolvableError("class weights that are zero or invalid") from error
 
@@ -209,20 +212,20 @@ class FoldBatch:
         test_calls = _stacked([scorer.calls(test.x) for scorer in scorers])
         train_calls = _stacked([scorer.calls(train.x) for scorer in scorers]) if train else None
         others, owners = self._at_other_offsets(stacks, threads)
-        for breaks_ties in {candidate.svc.break_ties for candidate in self._candidates.values()}:
-            calls = _predictions(test_calls, breaks_ties)
+        for by_scores in {breaks_ties(candidate.svm) for candidate in self._candidates.values()}:
+            calls = _predictions(test_calls, by_scores)
             own = common_scores(names, test.truth, calls)
             best, matter = own.copy(), np.zeros(len(own), bool)
             if others:
-                moved = _predictions(others, breaks_ties)
+                moved = _predictions(others, by_scores)
                 np.fmax.at(best, owners, common_scores(names, test.truth, moved))
-                matter[owners[(moved.classes != calls.classes[owners]).any(axis=1)]] = True
+                matter[owners[(moved.predictions != calls.predictions[owners]).any(axis=1)]] = True
             on_train = None
             if train and train_calls:
-                on_train = common_scores(names, train.truth, _predictions(train_calls, breaks_ties))
+                on_train = common_scores(names, train.truth, _predictions(train_calls, by_scores))
             for k, request in enumerate(requests):
                 offsets = Offsets(bool(matter[k]), own[k], best[k])
-                self._scores[request, breaks_ties] = (
+                self._scores[request, by_scores] = (
                     offsets,
                     None if on_train is None else on_train[k],
                 )
@@ -231,6 +234,8 @@ class FoldBatch:
         """Score the fits that have free offsets with all of those at the low end, at the high end,
         and at the end that favours the larger class. Return the calls, and whose each is."""
         assert self._test
+        if self.rows.classes is None:
+            return None, None
         if self.rows.classes == 2 and set(self._search.yardsticks) <= set(RANKINGS):
             return None, None
         sizes = np.bincount(self.rows.y, self.rows.weights)[pairs_of(self.rows.classes)]
@@ -249,19 +254,23 @@ class FoldBatch:
             first += len(stack.requests)
         return (_stacked(calls), np.concatenate(owners)) if calls else (None, None)
 
-    def _result(self, svc: Any, stack: FitStack, k: int) -> Result:
+    def _result(self, svm: Any, stack: FitStack, k: int) -> Result:
         search, start = self._search, time.perf_counter()
-        offsets, on_train = self._scores.get((stack.requests[k], svc.break_ties)) or self._untried(
-            stack, k
-        )
+        offsets, on_train = self._scores.get(
+            (stack.requests[k], breaks_ties(svm))
+        ) or self._untried(stack, k)
+        if self.rows.classes is None:
+            # Every prediction moves with the offset, but an end of its range is never much better.
+            is_free = stack.slack[k].max() > stack.requests[k].tol
+            offsets = Offsets(bool(is_free), offsets.own, offsets.own)
         found = {"test_scores": offsets.own.tolist()}
         if search.return_train_score:
             found["train_scores"] = [math.nan] if on_train is None else on_train.tolist()
         if search.common and not any(math.isnan(sum(scores)) for scores in found.values()):
             outcome = {side: self._by_metric(scores) for side, scores in found.items()}
-            _draw_seed_as_a_fit_does(svc)
+            _draw_seed_as_a_fit_does(svm)
         else:
-            outcome = self._scored_alone(svc, stack, k)
+            outcome = self._scored_alone(svm, stack, k)
         own_seconds, shares = time.perf_counter() - start, len(self.requests)
         outcome |= {
             "fit_error": None,
@@ -281,11 +290,11 @@ class FoldBatch:
         by_metric = dict(zip(self._search.common, scores, strict=True))
         return by_metric.get(None, by_metric)
 
-    def _scored_alone(self, svc: Any, stack: FitStack, k: int) -> Outcome:
+    def _scored_alone(self, svm: Any, stack: FitStack, k: int) -> Outcome:
         """Give scikit-learn's scorer a real fitted estimator."""
         search, (train, test) = self._search, self._split
         with overriding(Overrides(stack.requests[k].backend, search.threads, solved=stack.fit(k))):
-            fitted = as_class(clone(svc), SVC).fit(*self._recorder.given)
+            fitted = as_ours(clone(svm)).fit(*self._recorder.given)
         estimator = with_last_step(self._fitted, fitted)
 
         def score(X: Any, y: Any, rows: Any) -> Any:
@@ -312,13 +321,13 @@ def _stacked(parts: list[Calls]) -> Calls:
     return Calls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _predictions(calls: Calls, breaks_ties: bool) -> Calls:
-    if breaks_ties and calls.scores.shape[1] > 1:
+def _predictions(calls: Calls, by_scores: bool) -> Calls:
+    if by_scores and calls.scores.shape[1] > 1:
         return Calls(calls.scores.argmax(axis=1), calls.scores)
     return calls
 
 
-def _draw_seed_as_a_fit_does(svc: Any) -> None:
+def _draw_seed_as_a_fit_does(svm: Any) -> None:
     """So that a script which has seeded NumPy goes on to draw the numbers that it always did."""
-    if svc.random_state is None:
+    if svm.random_state is None:
         np.random.randint(2**31 - 1)

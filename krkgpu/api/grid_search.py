@@ -1,13 +1,13 @@
-"""scikit-learn's searches, with their SVCs solved in batches. Users' pickles name this module."""
+"""scikit-learn's searches, with their SVMs solved in batches. Users' pickles name this module."""
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import model_selection, svm
-from sklearn.base import is_classifier
+from sklearn import model_selection
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import indexable
 
 from krkgpu.api import scorers, sklearn_private
@@ -18,10 +18,11 @@ from krkgpu.api.candidates import (
     with_last_step,
     with_params,
 )
+from krkgpu.api.estimators import STOCK_CLASSES, as_ours, as_stock
 from krkgpu.api.evaluation import Evaluation
 from krkgpu.api.fold_batch import Search, takes_common_scorers
 from krkgpu.api.sklearn_private import Outcome
-from krkgpu.api.svc import SVC, Overrides, as_class, overriding
+from krkgpu.api.solving import Overrides, overriding
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import listing
 from krkgpu.support.errors import log
@@ -33,12 +34,17 @@ def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, para
     """Do for these candidates all that a search's `fit` does. Return them, with their obstacles."""
     scorer, (X, y) = sklearn_private.checked_scorer(cv), indexable(X, y)
     routed, backend = sklearn_private.routed(cv, X, params), cv.backend
+    for_numbers = is_regressor(cv.estimator)
+    known = scorers.REGRESSION_SCORERS if for_numbers else scorers.CLASS_SCORERS
+    default = "r2" if for_numbers else "accuracy"
+    common = _common_scorers(cv.scoring or default, known)
     search = Search(
         estimator=cv.estimator,
         X=X,
         y=y,
         scorer=scorer,
-        common=_common_scorers(cv.scoring) if takes_common_scorers(routed) else None,
+        common=common if takes_common_scorers(routed) else None,
+        default_scorer=default,
         params=routed,
         return_train_score=cv.return_train_score,
         error_score=cv.error_score,
@@ -67,15 +73,15 @@ def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, para
     return candidates
 
 
-def _common_scorers(scoring: Any) -> dict[str | None, str] | None:
+def _common_scorers(scoring: Any, known: Collection[str]) -> dict[str | None, str] | None:
     named: dict[Any, Any]
-    if scoring is None or isinstance(scoring, str):
-        named = {None: scoring or "accuracy"}
+    if isinstance(scoring, str):
+        named = {None: scoring}
     elif callable(scoring):
         return None
     else:
         named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-    are_common = all(isinstance(name, str) and name in scorers.NAMES for name in named.values())
+    are_common = all(isinstance(name, str) and name in known for name in named.values())
     return named if are_common else None
 
 
@@ -107,16 +113,16 @@ def _choose_winner(cv: Any, results: dict[str, Any], first: Outcome) -> None:
 def _refit(cv: Any, search: Search, winner: Candidate) -> None:
     """Fit the winner on all rows, and deliver it as the class that the user gave."""
     best, backend = with_params(cv.estimator, winner.params), search.backend
-    is_stock = winner.svc is not None and type(winner.svc) is svm.SVC
-    if winner.svc is not None:
-        backend = search.backend_for(winner.svc)
+    is_stock = type(winner.svm) in STOCK_CLASSES
+    if winner.svm is not None:
+        backend = search.backend_for(winner.svm)
     if is_stock:
-        best = with_last_step(best, as_class(last_step(best)[1], SVC))
+        best = with_last_step(best, as_ours(last_step(best)[1]))
     start, given = time.perf_counter(), [search.X] if search.y is None else [search.X, search.y]
     with overriding(Overrides(backend, search.threads, by_scikit_learn=winner.rescored)):
         best.fit(*given, **search.params.fit)
     if is_stock:
-        best = with_last_step(best, as_class(last_step(best)[1], svm.SVC))
+        best = with_last_step(best, as_stock(last_step(best)[1]))
     cv.best_estimator_, cv.refit_time_ = best, time.perf_counter() - start
     if hasattr(best, "feature_names_in_"):
         cv.feature_names_in_ = best.feature_names_in_
@@ -161,7 +167,7 @@ class _Accelerated:
 
 
 class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
-    """`sklearn.model_selection.GridSearchCV`, faster for an SVC or a Pipeline that ends in one.
+    """`sklearn.model_selection.GridSearchCV`, faster for an SVC or an SVR, also after other steps.
 
     The arguments and attributes are scikit-learn's, and these:
 
@@ -173,10 +179,9 @@ class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
 
     _stock = model_selection.GridSearchCV
 
+    @sklearn_private.with_backend_argument(_stock, default=_AUTO)
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-
-    __init__.__signature__ = sklearn_private.with_backend_argument(_stock, _AUTO)  # type: ignore[attr-defined]
 
     def _candidates(self) -> Iterable[dict[str, Any]]:
         return model_selection.ParameterGrid(self.param_grid)

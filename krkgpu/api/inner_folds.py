@@ -19,6 +19,7 @@ def pair_sigmoids(
     rows: TrainingRows, request: Request, seed: int, resources: Resources
 ) -> list[Sigmoid]:
     """Return, for each pair, the probability of its second class as a function of its score."""
+    assert rows.classes
     trains = True if rows.weights is None else rows.weights > 0
     members = [np.flatnonzero(trains & (rows.y == code)) for code in range(rows.classes)]
     folds_of, sigmoids = cache(partial(_libsvm_folds, seed)), []

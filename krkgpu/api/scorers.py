@@ -11,6 +11,7 @@ import numpy as np
 
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.svm.metrics import score_of
+from krkgpu.svm.regression_metrics import error_of
 from krkgpu.svm.votes import Calls
 
 RANKINGS = ("roc_auc", "average_precision")  # No offset can change these.
@@ -23,6 +24,11 @@ class Truth(NamedTuple):
     weights: Floats | None
 
 
+class Targets(NamedTuple):
+    values: Floats
+    weights: Floats | None
+
+
 class Counts(NamedTuple):
     """Fits by classes, of rows or of their weights."""
 
@@ -32,18 +38,22 @@ class Counts(NamedTuple):
     occurs: Any  # Whether the class is any row's label or prediction.
 
 
-def truth_of(labels: Any, classes: Any, weights: Any) -> Truth | None:
-    """Return None unless every label is one of the classes, and the weights are positive."""
+def truth_of(labels: Any, classes: Any, weights: Any) -> Truth | Targets | None:
+    """Return None unless every label is one of the classes or, with none, a finite number. The
+    weights must be usable too."""
     labels = np.asarray(labels)
-    if labels.ndim != 1:
+    if labels.ndim != 1 or len(labels) == 0:
         return None
-    code_of = {label: code for code, label in enumerate(classes.tolist())}
-    codes = np.array([code_of.get(label, -1) for label in labels.tolist()], np.int64)
     if weights is not None:
         weights = np.asarray(weights, np.float64)
-        if weights.shape != codes.shape or not (weights >= 0).all() or not weights.any():
+        if weights.shape != labels.shape or not (weights >= 0).all() or not weights.any():
             return None
-    if len(codes) == 0 or codes.min() < 0:
+    if classes is None:
+        are_numbers = labels.dtype.kind in "iuf" and np.isfinite(labels).all()
+        return Targets(labels.astype(np.float64), weights) if are_numbers else None
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    codes = np.array([code_of.get(label, -1) for label in labels.tolist()], np.int64)
+    if codes.min() < 0:
         return None
     return Truth(codes, len(classes), code_of.get(1) if len(classes) == 2 else None, weights)
 
@@ -104,12 +114,31 @@ for _rate in _RATES:
     _OF_COUNTS[f"{_rate}_micro"] = _accuracy
     for _average in ("macro", "weighted"):
         _OF_COUNTS[f"{_rate}_{_average}"] = partial(_averaged, _rate, _average)
-NAMES = (*_OF_COUNTS, *RANKINGS)
+CLASS_SCORERS = (*_OF_COUNTS, *RANKINGS)
 
 
-def common_scores(names: list[str], truth: Truth, calls: Calls) -> Floats:
+def _r2(residuals: Floats, targets: Targets) -> Floats:
+    deviations = targets.values - np.average(targets.values, weights=targets.weights)
+    if not (spread := error_of("rmse", deviations, targets.weights)):
+        return np.full(len(residuals), np.nan)
+    return np.asarray(1 - (error_of("rmse", residuals, targets.weights) / spread) ** 2)
+
+
+_OF_RESIDUALS: dict[str, Callable[[Floats, Targets], Floats]] = {
+    "r2": _r2,
+    "neg_root_mean_squared_error": lambda residuals, t: -error_of("rmse", residuals, t.weights),
+    "neg_mean_squared_error": lambda residuals, t: -(error_of("rmse", residuals, t.weights) ** 2),
+    "neg_mean_absolute_error": lambda residuals, t: -error_of("mae", residuals, t.weights),
+}
+REGRESSION_SCORERS = tuple(_OF_RESIDUALS)
+
+
+def common_scores(names: list[str], truth: Truth | Targets, calls: Calls) -> Floats:
     """Return fits by scorers."""
-    counts = _count(truth, calls.classes) if set(names) - set(RANKINGS) else None
+    if isinstance(truth, Targets):
+        residuals = calls.scores[:, 0] - truth.values
+        return np.stack([_OF_RESIDUALS[name](residuals, truth) for name in names], axis=1)
+    counts = _count(truth, calls.predictions) if set(names) - set(RANKINGS) else None
     columns = []
     for name in names:
         if name in RANKINGS:
@@ -126,6 +155,6 @@ def _ranking(name: str, truth: Truth, calls: Calls) -> Floats:
     positive = 1 if name == "roc_auc" else truth.positive
     has_both = np.bincount(truth.codes, truth.weights, minlength=2).all()
     if truth.classes != 2 or positive is None or not has_both:
-        return np.full(len(calls.classes), np.nan)
+        return np.full(len(calls.predictions), np.nan)
     codes, scores = (truth.codes, calls.scores) if positive else (1 - truth.codes, -calls.scores)
     return np.array([score_of(name, codes, one, truth.weights) for one in scores])

@@ -199,6 +199,7 @@ class SVCSearchCV(Classifier):
         winner = cell_of(stages[-1].best.point)
         if listing(name).refereed:
             judge, correct = Judge(name, backend, problem), stages[-1].best.correct
+            assert correct is not None
             if not (check := judge.cross_check(winner, correct, *solved_with[winner.point])).passed:
                 raise BackendError(
                     f"{name} and {REFEREE} differ by {check.value:g} rows at {winner}; use "

@@ -7,7 +7,7 @@ arguments and the rows, gives its warnings, and derives its public attributes.
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +25,8 @@ from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.platt import Sigmoid
 
-row_count, split_rows, score_with = _num_samples, _safe_split, _validation._score
+F = TypeVar("F", bound=Callable[..., Any])
+split_rows, score_with = _safe_split, _validation._score
 
 # The estimators.
 
@@ -40,14 +41,14 @@ class Validated(NamedTuple):
 
 
 def libsvm_methods(
+    stock_class: type[Any],
     fit: Callable[[Any, Validated], bool],
-    predict: Callable[[Any, Any], Any],
-    scores: Callable[[Any, Any], Any],
-    probabilities: Callable[[Any, Any], Any],
+    **answers: Callable[[Any, Any], Any],
 ) -> dict[str, Callable[..., Any]]:
     """Return methods that try these functions, and call LIBSVM if they return False or None.
 
-    Scores are rows by pairs, and positive for a pair's first class.
+    The answers are `predict`, `predict_proba` and `decision_function`. That is rows by pairs, and
+    positive for a pair's first class.
     """
 
     def fitting(stock: Callable[..., None]) -> Callable[..., None]:
@@ -64,28 +65,34 @@ def libsvm_methods(
 
         return method
 
-    answers = {"predict": predict, "decision_function": scores, "predict_proba": probabilities}
     methods = {}
     for form in ("_dense_", "_sparse_"):
-        methods[f"{form}fit"] = fitting(getattr(_base.BaseSVC, f"{form}fit"))
+        methods[f"{form}fit"] = fitting(getattr(stock_class, f"{form}fit"))
         for name, ours in answers.items():
-            methods[form + name] = answering(getattr(_base.BaseSVC, form + name), ours)
+            methods[form + name] = answering(getattr(stock_class, form + name), ours)
     return methods
 
 
 def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rounds: Ints) -> None:
     """Set what LIBSVM's fit sets. The model's vectors are these rows of X, with these numbers."""
     order = model.codes.argsort(kind="stable")
-    vectors, coefficients = X[rows[order]], -model.coefficients[:, order].astype(np.float64)
-    coefficients = np.ascontiguousarray(coefficients) + 0.0  # Without negative zeros.
+    vectors, sign = X[rows[order]], _sign_in(estimator)
+    coefficients = np.multiply(sign, model.coefficients[:, order], dtype=np.float64, order="C")
     if is_sparse(X):
         vectors, coefficients = _as_sparse(vectors.sorted_indices()), _every_value(coefficients)
     estimator.support_ = numbers[order].astype(np.int32)
     estimator.support_vectors_, estimator.dual_coef_ = vectors, coefficients
-    estimator.intercept_, estimator.fit_status_ = -model.offsets, 0
+    estimator.intercept_, estimator.fit_status_ = sign * model.offsets, 0
     estimator._n_support = np.bincount(model.codes, minlength=model.classes).astype(np.int32)
+    if isinstance(estimator, svm.SVR) and not is_sparse(X):
+        estimator._n_support[:] = len(rows)
     estimator._num_iter = rounds.astype(np.int32)
     store_sigmoids(estimator, [])
+
+
+def _sign_in(estimator: Any) -> float:
+    """LIBSVM's scores are positive for the first class of a pair, and ours for the second."""
+    return 1.0 if isinstance(estimator, svm.SVR) else -1.0
 
 
 def _as_sparse(matrix: Any) -> Any:
@@ -106,8 +113,12 @@ def model_of(estimator: Any) -> Svm:
     vectors, counts = estimator.support_vectors_, estimator._n_support
     if is_sparse(vectors):
         vectors = by_density(vectors)
-    codes = np.arange(len(counts)).repeat(counts)
-    return Svm(kernel, vectors, codes, -dense(estimator._dual_coef_), -estimator._intercept_)
+    if isinstance(estimator, svm.SVR):
+        counts = counts[:1]
+    codes, sign = np.arange(len(counts)).repeat(counts), _sign_in(estimator)
+    return Svm(
+        kernel, vectors, codes, sign * dense(estimator._dual_coef_), sign * estimator._intercept_
+    )
 
 
 def store_sigmoids(estimator: Any, sigmoids: Sequence[Sigmoid]) -> None:
@@ -154,18 +165,19 @@ class _Recorded(Exception):
     pass
 
 
-class RecordingSVC(svm.SVC):
+class _Recording:
     """Stands at the end of a pipeline, to catch the rows that reach it. It fits nothing."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         self.given = X, y, sample_weight
+        self.random_state = 0  # It must draw no seed from the global generator.
         try:
-            super().fit(X, y, sample_weight)
+            super().fit(X, y, sample_weight)  # type: ignore[misc]
         except _Recorded:
             self.support_vectors_ = np.empty(0)  # `predict` looks at them.
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self: Any, X: Any) -> Any:
         """Return the rows, validated."""
         return self._validate_for_predict(X)
 
@@ -175,8 +187,17 @@ class RecordingSVC(svm.SVC):
 
     _sparse_fit = _dense_fit
 
+
+class RecordingSVR(_Recording, svm.SVR):
+    def class_weights_of(self, other: Any) -> None:
+        return None
+
+
+class RecordingSVC(_Recording, svm.SVC):
     def class_weights_of(self, other: Any) -> Floats:
         """Return the `class_weight_` that another SVC would have on the same rows."""
+        if other.class_weight is self.class_weight:
+            return np.asarray(self.class_weight_)
         twin = copy.copy(other)
         twin._validate_targets(self.classes_[self.validated.y.astype(np.int64)])
         return np.asarray(twin.class_weight_)
@@ -250,11 +271,17 @@ def cv_results(candidates: list[dict[str, Any]], outcomes: list[Outcome]) -> dic
     return dict(search._format_results(candidates, len(outcomes) // len(candidates), outcomes))
 
 
-def with_backend_argument(stock: type[Any], default: str | None) -> inspect.Signature:
-    """Return the installed version's signature of `__init__`, with `backend` at its end.
+def with_backend_argument(stock: type[Any], default: str | None) -> Callable[[F], F]:
+    """Give an `__init__` the installed version's signature, with `backend` at its end.
 
-    scikit-learn reads an estimator's parameters from its signature.
+    scikit-learn reads an estimator's parameters from that signature.
     """
     signature = inspect.signature(stock.__init__)
     backend = inspect.Parameter("backend", inspect.Parameter.KEYWORD_ONLY, default=default)
-    return signature.replace(parameters=[*signature.parameters.values(), backend])
+
+    def decorate(init: F) -> F:
+        parameters = [*signature.parameters.values(), backend]
+        init.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return init
+
+    return decorate

@@ -83,23 +83,29 @@ class BatchGpu(CudaBackend, BatchBackend):
 class FoldChains:
     """A fold as a chain for each pair of classes, and the way back from those to an Svm.
 
-    Two classes make one chain of all rows. The folds then share its kernel rows, and the solver
-    scores the held-out ones at no cost. With more, each pair has only its own training rows.
+    Two classes, or a regression, make one chain of all rows. The folds then share its kernel rows,
+    and the solver scores the held-out ones at no cost. With more classes, each pair has only its
+    own training rows.
     """
 
     def __init__(self, problem: Problem, fold: Fold, duplicates: Duplicates) -> None:
         self._problem, self._duplicates, self._weights = problem, duplicates, problem.weights(fold)
-        y, weights = problem.y[duplicates.distinct], duplicates.merge(self._weights)
+        codes, weights = problem.codes[duplicates.distinct], duplicates.merge(self._weights)
         self.held_out = duplicates.place[fold.held_out]  # Among the solver's points.
         if problem.classes == 2:
-            self.layout, scored = PairLayout.of(y, 2), self.held_out
+            self.layout, scored = PairLayout.of(codes, 2), self.held_out
         else:
-            self.layout, scored = PairLayout.of(y, problem.classes, weights > 0), self.held_out[:0]
+            self.layout, scored = (
+                PairLayout.of(codes, problem.classes, weights > 0),
+                self.held_out[:0],
+            )
         _, starts, rows, signs, _ = self.layout
         self._fitted, self._unfitted_offsets = starts[1:] > starts[:-1], None
         if not self._fitted.all():
             starts, self._unfitted_offsets = np.unique(starts), problem.unfitted_offsets(fold)
-        self.chains = Chains(starts, rows, signs, weights[rows], scored)
+        formulation = problem.formulation
+        terms = formulation.terms(problem.y[duplicates.distinct[rows]], signs)
+        self.chains = Chains(starts, rows, *terms, weights[rows], scored, formulation.epsilon)
 
     def by_pairs(self, by_chains: Array, for_the_rest: Array = 0) -> Array:
         """Return each C's figures for every pair, also for those that lack a class."""
@@ -136,7 +142,7 @@ class BatchFitter:
     def __init__(self, backend: BatchBackend, problem: Problem) -> None:
         self._backend, self._problem, self._memory = backend, problem, backend.budget()
         require_memory(len(problem.y), self._memory)
-        self._duplicates = Duplicates(problem.x, problem.y)
+        self._duplicates = Duplicates(problem.x, problem.y, problem.codes)
         self._solvers: dict[bool, ChainSolver] = {}
         self._base_scales: dict[Kernel, float] = {}
 
@@ -179,7 +185,7 @@ class BatchFitter:
         task = self._task(cell.kernel, [cell.c], whole)
         [(_, solution)] = solve_all(self.solver(cell.kernel.name == RBF), [task], True)
         [beta], [offsets] = whole.unpack(solution, np.array([cell.c]), self._scale(cell.kernel))
-        svm, support = svm_of_rows(cell.kernel, problem.x, problem.y, beta, offsets)
+        svm, support = svm_of_rows(cell.kernel, problem.x, problem.codes, beta, offsets)
         return self._as_refit(svm, support, bool(solution.converged[0]))
 
     def _as_refit(self, svm: Svm, support: Ints, converged: bool) -> Refit:
@@ -239,7 +245,7 @@ class BatchFitter:
 
     def _held_out_scores(self, work: FoldTask, solution: Solution) -> Array:
         problem = self._problem
-        svms, _ = svm_of_rows(work.kernel, problem.x, problem.y, *self._unpack(work, solution))
+        svms, _ = svm_of_rows(work.kernel, problem.x, problem.codes, *self._unpack(work, solution))
         return svms.scores(problem.x[problem.folds[work.fold].held_out], self._backend.xp)
 
     def _seed_fits(self, seed: Cell) -> dict[int, Floats]:

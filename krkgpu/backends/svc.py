@@ -121,7 +121,7 @@ class SvcFitter:
 
         if not (found := self._coefficients(svcs, fold)):
             return Refit(None, None, converged, score)
-        return Refit(*svm_of_rows(cell.kernel, problem.x, problem.y, *found), converged, score)
+        return Refit(*svm_of_rows(cell.kernel, problem.x, problem.codes, *found), converged, score)
 
     def _groups_of(self, fold: Fold) -> list[_Group]:
         codes = self._problem.trained_classes(fold)

@@ -111,7 +111,7 @@ def predict_rows(
                 model.calls(block.x, remarks),
                 np.full((2, len(block.used)), "", object),
             )
-            answers[0, block.used] = np.array(names, object)[calls.classes]
+            answers[0, block.used] = np.array(names, object)[calls.predictions]
             answers[1, block.used] = calls.own_scores
             kept = (map(inert, cells) for cells in block.kept.values())
             writer.writerows(zip(*kept, *answers.tolist(), strict=True))

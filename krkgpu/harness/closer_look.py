@@ -66,7 +66,7 @@ def fits_of(problem: Problem, part: Fits) -> Iterator[tuple[Cell, Fit]]:
         if part.coefficients is not None and part.offsets is not None:
             beta, offsets = part.coefficients[k : k + 1], part.offsets[k : k + 1]
             one = replace(part, c_values=[cell.c], coefficients=beta, offsets=offsets)
-            svm, _ = svm_of_rows(cell.kernel, problem.x, problem.y, beta[0], offsets[0])
+            svm, _ = svm_of_rows(cell.kernel, problem.x, problem.codes, beta[0], offsets[0])
         yield (
             cell,
             Fit(cell.kernel, x, part.scores[k], svm, cache(partial(audit_fits, problem, [one]))),

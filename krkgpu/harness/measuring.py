@@ -239,7 +239,7 @@ class Measurer:
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
         exact = _exact_roc(y, to_host(calls.scores), self._test.weights) if check else None
         found = Evaluated(test, curves, exact)
-        tested = Tested(cell, refit.svm, refit.converged, found, to_host(calls.classes), times)
+        tested = Tested(cell, refit.svm, refit.converged, found, to_host(calls.predictions), times)
         if not (check and refit.svm):
             return tested
         step = 1 + len(y) // _SCORES_CHECKED

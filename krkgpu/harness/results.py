@@ -22,7 +22,8 @@ from krkgpu.support.stored import (
 )
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF
-from krkgpu.svm.metrics import Curves, Evaluation
+from krkgpu.svm.metrics import AnyEvaluation, Curves
+from krkgpu.svm.regression_metrics import Predictions
 from krkgpu.svm.search import Best, Stage
 
 FORMAT = 2  # The first, of two classes, the RBF kernel and test rows, is written where it will do.
@@ -129,7 +130,7 @@ class Run:
     best: Best | None = None
     support_vectors: int | None = None
     refit_converged: bool | None = None
-    test: Evaluation | None = None
+    test: AnyEvaluation | None = None
     roc: Curves | None = None
     class_rocs: list[Curves | None] | None = None  # In place of `roc`, for more than two classes.
     max_kkt_violation: float | None = None
@@ -142,10 +143,11 @@ class Run:
     peak_device_bytes: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
     # In place of `test` where every row trains: the winner on held-out rows. So are the curves.
-    cross_validated: Evaluation | None = None
+    cross_validated: AnyEvaluation | None = None
+    predictions: Predictions | None = None  # In a regression, in place of the curves.
 
     @property
-    def figures(self) -> Evaluation:
+    def figures(self) -> AnyEvaluation:
         figures = self.test or self.cross_validated
         assert figures
         return figures

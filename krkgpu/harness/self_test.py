@@ -42,6 +42,8 @@ def self_test(backend: Backend, exact: bool) -> None:
             )
     held_out = problem.x[problem.folds[0].held_out]
     for part in fits:
-        svms, _ = svm_of_rows(part.kernel, problem.x, problem.y, part.coefficients, part.offsets)
+        svms, _ = svm_of_rows(
+            part.kernel, problem.x, problem.codes, part.coefficients, part.offsets
+        )
         if not np.abs(part.scores - svms.scores(held_out)).max() <= _SCORE_ERROR:
             raise BackendError("the self-test's scores do not follow from its coefficients")

@@ -1,16 +1,21 @@
-"""The batch solver: many C-SVC fits that share their kernel rows and their starting points.
+"""The batch solver: many SVM fits that share their kernel rows and their starting points.
 
-With beta = y * alpha, one fit is
+One fit is
 
-    maximise  y'beta - beta'K beta / 2   subject to  sum(beta) = 0,  lo <= beta <= hi,
+    maximise  t'beta - epsilon |beta| - beta'K beta / 2
+    subject to  sum(beta) = 0  and  lo <= beta <= hi.
 
-where [lo, hi] is [0, C w] for a positive row of weight w and [-C w, 0] for a negative one.
-The gradient g = y - K beta is kept for all rows. A fit has converged when
+In classification the target t is a row's sign, epsilon is 0, and [lo, hi] is [0, C w] for a
+positive row of weight w and [-C w, 0] for a negative one. In regression it is [-C w, C w].
+
+Each row is on one *side* y, +1 or -1, and within a round it keeps to that half of its box. There
+the objective is smooth, with the gradient g = t - epsilon y - K beta, which is kept for all rows. A
+row of a regression that is at 0 may change sides between two rounds. A fit has converged when
 
     max(g[beta < hi]) - min(g[beta > lo]) < tol,
 
-which is LIBSVM's rule (Fan, Chen and Lin, JMLR 6, 2005). A row of weight 0 does not train, and its
-score is y - g + b at no further cost.
+where such a row counts on both sides. That is LIBSVM's rule (Fan, Chen and Lin, JMLR 6, 2005). A
+row of weight 0 does not train, and its score K beta + b follows from g at no further cost.
 
 A *chain* is one kernel and one set of rows, taken through ascending values of C. Each *round* of a
 fit picks a *working set* of rows, solves the problem on them, and updates g. The rows strictly

@@ -1,6 +1,7 @@
 """Rows that occur more than once."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +10,17 @@ from krkgpu.support.sparse import Rows, is_sparse
 
 
 class Duplicates:
-    """Rows that have the same features and class are solved as one, with the sum of their weights.
+    """Rows that have the same features and label are solved as one, with the sum of their weights.
 
     The distinct rows are in the order in which they first appear. More than two classes are kept
     apart, so that a pair's part of a row of distances is two runs of memory.
     """
 
-    def __init__(self, x: Rows, y: Ints) -> None:
+    def __init__(self, x: Rows, y: Any, codes: Ints) -> None:
         first_of = _first_copies(x, y)
         self.distinct = np.flatnonzero(first_of == np.arange(len(y)))
-        if y.max() > 1:
-            self.distinct = self.distinct[y[self.distinct].argsort(kind="stable")]
+        if codes.max() > 1:
+            self.distinct = self.distinct[codes[self.distinct].argsort(kind="stable")]
         places = np.empty(len(y), np.int64)
         places[self.distinct] = np.arange(len(self.distinct))
         self.place = places[first_of]  # For each row, among those.
@@ -44,8 +45,8 @@ class Duplicates:
         return beta
 
 
-def _first_copies(x: Rows, y: Ints) -> Ints:
-    """Return, for each row, the first that has its features and its class."""
+def _first_copies(x: Rows, y: Any) -> Ints:
+    """Return, for each row, the first that has its features and its label."""
     if is_sparse(x):
         spans = itertools.starmap(slice, itertools.pairwise(x.indptr.tolist()))
         rows = [x.indices[span].tobytes() + x.data[span].tobytes() for span in spans]
@@ -53,6 +54,6 @@ def _first_copies(x: Rows, y: Ints) -> Ints:
         rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel().tolist()
     if len(set(rows)) == len(rows):
         return np.arange(len(rows))
-    firsts: dict[tuple[bytes, int], int] = {}
+    firsts: dict[tuple[bytes, float], int] = {}
     keys = zip(rows, y.tolist(), strict=True)
     return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])

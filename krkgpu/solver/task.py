@@ -18,9 +18,11 @@ class Chains:
 
     starts: Ints
     rows: Ints  # Of the solver's points.
-    signs: Floats
+    targets: Floats  # The linear term of the objective.
+    sides: Floats  # The sign that a coefficient must have, or 0 if it may have either.
     weights: Floats  # A row is bounded by C times this, so one of weight 0 does not train.
     held_out: Ints  # Where there is one chain, the places in it of the rows to score.
+    epsilon: float = 0.0  # The objective loses this times the size of each coefficient.
 
     def __len__(self) -> int:
         return len(self.starts) - 1

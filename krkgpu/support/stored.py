@@ -23,6 +23,10 @@ else:
     class Measured(float):
         """A number that may not be finite. It is then stored as null, and read as NaN."""
 
+        @classmethod
+        def from_stored(cls, value: Any) -> float:
+            return cls(math.nan if value is None else value)
+
 
 def to_json(value: Any) -> bytes:
     return msgspec.json.encode(value, enc_hook=lambda number: float(number))
@@ -31,13 +35,13 @@ def to_json(value: Any) -> bytes:
 def from_json(text: bytes | str, kind: type[T]) -> T:
     """Raise ValueError for what is not of that kind."""
     try:
-        return msgspec.json.decode(text, type=kind, dec_hook=_measured)
+        return msgspec.json.decode(text, type=kind, dec_hook=_of_our_type)
     except msgspec.MsgspecError as error:
         raise ValueError(str(error)) from error
 
 
-def _measured(kind: type, value: Any) -> Any:
-    return kind(math.nan if value is None else value)
+def _of_our_type(kind: Any, value: Any) -> Any:
+    return kind.from_stored(value)
 
 
 class _Versioned(msgspec.Struct):

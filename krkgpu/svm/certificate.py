@@ -14,7 +14,7 @@ from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
-from krkgpu.svm.votes import pairs_by_class, pairs_of
+from krkgpu.svm.votes import pairs_by_class
 
 # Our solvers stop below the tolerance by their own gradient; the rest is room for its rounding.
 TOLERANCE_MARGIN = 1.1
@@ -63,30 +63,30 @@ def audit(
     slack = 4 * float(np.finfo(coefficients.dtype).eps)  # A bound of C, rounded to that type.
     figures = np.zeros((4, *offsets.shape))
     figures[2:] = offsets
-    for pair, (first, second) in enumerate(pairs_of(problem.classes).tolist()):
-        rows = np.flatnonzero((problem.y == first) | (problem.y == second))
-        signs, limit = np.where(problem.y[rows] == second, 1.0, -1.0), limits[:, rows]
-        beta = coefficients[:, np.where(signs > 0, first, second - 1), rows].astype(np.float64)
-        x = problem.x[rows]
-        gradient, alpha = signs - _kernel_times(kernel, beta, x, x, cache_type), signs * beta
-        can_grow, can_shrink = alpha < limit * (1 - slack), alpha > 0
-        rises, falls = (np.where(s > 0, can_grow, can_shrink) for s in (signs, -signs))
-        top = gradient.max(axis=1, where=rises, initial=-np.inf)
-        bottom = gradient.min(axis=1, where=falls, initial=np.inf)
+    epsilon = problem.formulation.epsilon
+    for pair, (rows, lines, terms) in enumerate(problem.formulation.subproblems(problem.y)):
+        beta, x = coefficients[:, lines, rows].astype(np.float64), problem.x[rows]
+        lo, hi = -limits[:, rows] * (terms.sides <= 0), limits[:, rows] * (terms.sides >= 0)
+        residuals = terms.targets - _kernel_times(kernel, beta, x, x, cache_type)
+        # The slope of the objective as a coefficient rises, and as it falls. They differ at 0.
+        rising = residuals - np.where(beta >= 0, epsilon, -epsilon)
+        falling = residuals - np.where(beta > 0, epsilon, -epsilon)
+        top = rising.max(axis=1, where=beta < hi * (1 - slack), initial=-np.inf)
+        bottom = falling.min(axis=1, where=beta > lo * (1 - slack), initial=np.inf)
         offset = offsets[:, pair]  # That of a solution lies between the two.
         violation = np.max([0 * offset, top - bottom, top - offset, offset - bottom], axis=0)
         figures[0, :, pair] = np.where(np.isfinite(beta).all(axis=1), violation, np.inf)
-        figures[1, :, pair] = _infeasibility(alpha, beta, limit)
+        figures[1, :, pair] = _infeasibility(beta, lo, hi)
         figures[2:, :, pair] = np.where(np.isfinite(top - bottom), [top, bottom], offset)
     worst = figures[:2].max(axis=2).T.tolist()
     return Audit([Certificate(*pair) for pair in worst], figures[2:].min(0), figures[2:].max(0))
 
 
-def _infeasibility(alpha: Floats, beta: Floats, limit: Floats) -> Floats:
+def _infeasibility(beta: Floats, lo: Floats, hi: Floats) -> Floats:
     tiny = np.finfo(np.float64).tiny
-    outside = np.maximum(-alpha, alpha - limit).max(axis=1, initial=0.0)
+    outside = np.maximum(lo - beta, beta - hi).max(axis=1, initial=0.0)
     imbalance = np.abs(beta.sum(axis=1)) / np.maximum(np.abs(beta).sum(axis=1), tiny)
-    return np.maximum(outside / limit.max(axis=1, initial=tiny), imbalance)
+    return np.maximum(outside / np.maximum(-lo, hi).max(axis=1, initial=tiny), imbalance)
 
 
 def _kernel_times(

@@ -115,6 +115,8 @@ class DistancesTo:
 
 def centre_of(points: Floats) -> Floats:
     """Return a point amid the rows that outliers do not pull away."""
+    if len(points) == 0:
+        return np.zeros(points.shape[1])
     sample = np.sort(points[:: 1 + len(points) // 64], axis=0)
     return np.asarray(sample[len(sample) // 2])
 

@@ -5,14 +5,17 @@ Rates lie in [0, 1], and are None where they are undefined.
 
 import math
 import statistics
+from abc import ABC
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Array, Ints, array_module, to_host
+from krkgpu.svm.regression_metrics import RegressionEvaluation
 from krkgpu.svm.roc import Roc, counts_by_threshold, roc
 from krkgpu.svm.votes import Calls
 
@@ -85,7 +88,9 @@ def score_of(
         curves = class_curves(y, calls, weights, trained)
         found = _mean(curve.auc for curve in curves if curve)
     else:
-        found = _OF_MATRIX[scoring](confusion(y, calls.classes, max(2, len(calls.scores)), weights))
+        found = _OF_MATRIX[scoring](
+            confusion(y, calls.predictions, max(2, len(calls.scores)), weights)
+        )
     return math.nan if found is None else found
 
 
@@ -128,6 +133,21 @@ class Evaluation:
         return int(self.matrix.sum())
 
 
+if TYPE_CHECKING:
+    AnyEvaluation: TypeAlias = Evaluation | RegressionEvaluation
+else:
+
+    class AnyEvaluation(ABC):  # noqa: B024
+        """Either kind. msgspec cannot tell two dataclasses apart, so it asks `from_stored`."""
+
+        @staticmethod
+        def from_stored(fields: Any) -> Any:
+            return msgspec.convert(fields, RegressionEvaluation if "rmse" in fields else Evaluation)
+
+    AnyEvaluation.register(Evaluation)
+    AnyEvaluation.register(RegressionEvaluation)
+
+
 @dataclass(frozen=True)
 class Curve:
     fpr: list[float]
@@ -146,8 +166,8 @@ def evaluate(
     """Return the figures, and the curves of `class_curves`, from pair scores or their Calls."""
     calls = scores if isinstance(scores, Calls) else Calls.of(scores)
     classes, curves = max(2, len(calls.scores)), class_curves(y, calls, weights, trained)
-    counts = confusion(y, calls.classes, classes)
-    matrix = counts if weights is None else confusion(y, calls.classes, classes, weights)
+    counts = confusion(y, calls.predictions, classes)
+    matrix = counts if weights is None else confusion(y, calls.predictions, classes, weights)
     right, rows, binary = matrix.diagonal(), matrix.sum(axis=1), len(matrix) == 2
     rates = zip(_shares(right, matrix.sum(axis=0)), _shares(right, rows), strict=True)
     each = [

@@ -90,6 +90,6 @@ def svm_of_rows(
     kernel: Kernel, x: Rows, y: Ints, coefficients: NDArray[Any], offsets: NDArray[Any]
 ) -> tuple[Svm, Ints]:
     """Keep the rows that have a coefficient other than zero, and say which they are."""
-    support = np.flatnonzero(coefficients.reshape(-1, len(y)).any(axis=0))
+    support = np.flatnonzero(coefficients.any(axis=tuple(range(coefficients.ndim - 1))))
     kept = coefficients[..., support]
     return Svm(kernel, x[support], y[support], kept, offsets.astype(np.float64)), support

@@ -8,6 +8,7 @@ import numpy as np
 
 from krkgpu.support.arrays import Array, Floats, Ints, Mask, to_host
 from krkgpu.support.sparse import Rows
+from krkgpu.svm.formulation import Classification, Formulation
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Calls, pairs_of
@@ -42,12 +43,20 @@ class Fold:
 @dataclass(frozen=True)
 class Problem:
     x: Rows  # Already scaled.
-    y: Ints  # Codes, from 0.
-    classes: int
+    y: Any  # The codes of classes, from 0, or else the targets of a regression.
+    formulation: Formulation
     folds: Sequence[Fold]
     whole: Fold  # That of the refit.
     tol: float
     row_weights: Floats | None = None  # They count in the fit and in the score.
+
+    @property
+    def classes(self) -> int:
+        return self.formulation.classes
+
+    @property
+    def codes(self) -> Ints:
+        return self.formulation.codes(self.y)
 
     def weights(self, fold: Fold) -> Floats:
         """Return what C is multiplied by for each row: 0 where the row does not train."""
@@ -59,7 +68,7 @@ class Problem:
         return weights
 
     def trained_classes(self, fold: Fold) -> list[int]:
-        return np.flatnonzero(np.bincount(self.y[fold.train])).tolist()
+        return self.formulation.trained_classes(self.y[fold.train])
 
     def unfitted_offsets(self, fold: Fold) -> Floats:
         """Return offsets with which a class that has no training rows loses to all that have."""
@@ -71,8 +80,8 @@ class Problem:
 
 def make_problem(
     x: Rows,
-    y: Ints,
-    classes: int,
+    y: Any,
+    formulation: Formulation | int,
     splits: Iterable[tuple[Mask, Mask]],
     tol: float,
     class_weight: str | ClassWeights | None = None,
@@ -80,8 +89,12 @@ def make_problem(
 ) -> Problem:
     """`splits` are training and held-out rows. Balanced weights come from each fit's own rows.
 
-    Rows of weight 0 never train, for libraries do not treat them as absent.
+    Rows of weight 0 never train, for libraries do not treat them as absent. A number in place of
+    the formulation stands for that many classes.
     """
+    if not isinstance(formulation, Formulation):
+        formulation = Classification(int(formulation))
+    classes = formulation.classes
 
     def fold(train: Mask, held_out: Mask) -> Fold:
         train = train if row_weights is None else train & (row_weights > 0)
@@ -92,7 +105,7 @@ def make_problem(
         return Fold(train, held_out, tuple(shares.tolist()))
 
     whole = fold(np.ones(len(y), bool), np.zeros(len(y), bool))
-    return Problem(x, y, classes, [fold(*split) for split in splits], whole, tol, row_weights)
+    return Problem(x, y, formulation, [fold(*split) for split in splits], whole, tol, row_weights)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import numpy as np
 from krkgpu.support.arrays import Array, ArrayModule, array_module, to_host
 from krkgpu.support.errors import BackendError
 from krkgpu.support.stored import Measured
+from krkgpu.svm.formulation import FoldScore
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.metrics import score_of
 from krkgpu.svm.problem import Cell, Fits, Problem
 from krkgpu.svm.votes import Calls
 
@@ -36,7 +36,7 @@ def exponents(begin: float, end: float, step: float) -> list[float]:
 class Best:
     log2_c: float
     log2_gamma: float
-    correct: int
+    correct: int | None  # None in a regression, whose score is an error.
     score: float | None = None
 
     @property
@@ -98,27 +98,33 @@ def break_ties(merits: Mapping[Point, float]) -> Point:
 class Stage(Grid):
     """A searched grid. Each table has a line for each C and a column for each gamma."""
 
-    correct: list[list[int]]  # Rows classified correctly while held out, over all folds.
+    # Rows classified correctly while held out, over all folds. A regression has no such table.
+    correct: list[list[int]]
     unconverged: list[list[int]]  # Folds whose fit is known not to have converged.
     score: list[list[Measured]] | None = None  # The mean over folds, where that picks the winner.
     must_converge: bool = False  # Whether a cell with such a fold cannot win.
+    # In a regression, the target's standard deviation. `score` is then the error of all held-out
+    # rows together, in the target's units, and the least wins.
+    target_spread: float | None = None
 
     def by_point(self, table: Sequence[Sequence[Any]]) -> dict[Point, Any]:
         return dict(zip(self.points, itertools.chain(*table), strict=True))
 
     @property
     def merits(self) -> dict[Point, float]:
-        """What picks the winner."""
-        return self.by_point(self.score or self.correct)
+        """What picks the winner: the more the better."""
+        merits = self.by_point(self.score or self.correct)
+        if self.target_spread is None:
+            return merits
+        return {point: -error / self.target_spread for point, error in merits.items()}
 
     @property
     def best(self) -> Best:
         merits, stalled = self.merits, self.by_point(self.unconverged)
         eligible = {p: m for p, m in merits.items() if not (self.must_converge and stalled[p])}
         point = break_ties(eligible or merits)
-        return Best(
-            *point, self.by_point(self.correct)[point], merits[point] if self.score else None
-        )
+        correct = self.by_point(self.correct)[point] if self.correct else None
+        return Best(*point, correct, self.by_point(self.score)[point] if self.score else None)
 
 
 def two_stage_search(
@@ -147,9 +153,10 @@ def edges_reached(grids: Sequence[Grid], best: Best) -> list[str]:
 class CellResult:
     c: float
     gamma: float
-    correct: list[int]  # For each fold.
+    correct: list[int]  # For each fold; empty in a regression.
     scores: list[Measured]  # For each fold.
     unconverged: int
+    pooled: float | None = None  # In a regression, the error of all held-out rows together.
 
     @property
     def point(self) -> Point:
@@ -157,22 +164,30 @@ class CellResult:
 
     @property
     def mean_score(self) -> float:
-        """Over the folds in which it is defined."""
+        """Over the folds in which it is defined, unless their rows are pooled."""
+        if self.pooled is not None:
+            return self.pooled
         return statistics.fmean([score for score in self.scores if score == score] or [math.nan])
 
 
 def fill_stage(
-    grid: Grid, results: Sequence[CellResult], scored: bool, must_converge: bool = False
+    grid: Grid,
+    results: Sequence[CellResult],
+    scored: bool,
+    must_converge: bool = False,
+    target_spread: float | None = None,
 ) -> Stage:
     """The results are in the order of the grid's points."""
     width = len(grid.log2_gamma)
     lines = [results[start : start + width] for start in range(0, len(results), width)]
+    counts = [[sum(result.correct) for result in line] for line in lines]
     return Stage(
         *(grid.name, grid.log2_c, grid.log2_gamma),
-        correct=[[sum(result.correct) for result in line] for line in lines],
+        correct=counts if results[0].correct else [],
         unconverged=[[result.unconverged for result in line] for line in lines],
         score=[[result.mean_score for result in line] for line in lines] if scored else None,
         must_converge=must_converge,
+        target_spread=target_spread,
     )
 
 
@@ -186,7 +201,7 @@ class Tally:
         self._problem, self._scoring = problem, scoring
         self._truths: dict[tuple[int, ArrayModule], tuple[Array, Array | None]] = {}
         self._trained = [problem.trained_classes(fold) for fold in problem.folds]
-        self._waiting: dict[Cell, dict[int, tuple[int, float, bool]]] = defaultdict(dict)
+        self._waiting: dict[Cell, dict[int, tuple[FoldScore, bool]]] = defaultdict(dict)
 
     def count(self, fits: Generator[Fits, None, None]) -> Iterator[tuple[Fits, list[CellResult]]]:
         """Yield each part with the cells that it finishes. An error cancels the backend's work."""
@@ -201,15 +216,13 @@ class Tally:
         if not finite.all():
             cell = fits.cells[int(finite.argmin())]
             raise BackendError(f"{cell}, fold {fits.fold + 1}: a score is not a finite number")
-        labels, weights = self._truth(fits.fold, xp)
-        trained = self._trained[fits.fold]
-        counts = to_host((calls.classes == labels).sum(axis=1)).tolist()
+        (truth, weights), formulation = self._truth(fits.fold, xp), self._problem.formulation
+        scores = formulation.fold_scores(
+            self._scoring, truth, formulation.predict(calls), weights, self._trained[fits.fold]
+        )
         finished = []
-        for line, (cell, correct) in enumerate(zip(fits.cells, counts, strict=True)):
-            score = correct / len(labels)
-            if self._scoring != "accuracy" or weights is not None:
-                score = score_of(self._scoring, labels, calls.of_fit(line), weights, trained)
-            self._waiting[cell][fits.fold] = (correct, score, fits.converged[line] is False)
+        for cell, score, converged in zip(fits.cells, scores, fits.converged, strict=True):
+            self._waiting[cell][fits.fold] = score, converged is False
             if len(self._waiting[cell]) == len(self._trained):
                 finished.append(self._finish(cell))
         return finished
@@ -219,10 +232,17 @@ class Tally:
         if (fold, xp) not in self._truths:
             rows, weights = self._problem.folds[fold].held_out, self._problem.row_weights
             there = None if weights is None else xp.asarray(weights[rows])
-            self._truths[fold, xp] = xp.asarray(self._problem.y[rows]), there
+            truth = self._problem.formulation.truth(self._problem.y[rows])
+            self._truths[fold, xp] = xp.asarray(truth), there
         return self._truths[fold, xp]
 
     def _finish(self, cell: Cell) -> CellResult:
         by_fold = self._waiting.pop(cell)
-        correct, scores, stalled = zip(*(by_fold[fold] for fold in sorted(by_fold)), strict=True)
-        return CellResult(*cell.point, list(correct), list(scores), sum(stalled))
+        folds, stalled = zip(*(by_fold[fold] for fold in sorted(by_fold)), strict=True)
+        return CellResult(
+            *cell.point,
+            correct=[fold.correct for fold in folds if fold.correct is not None],
+            scores=[fold.score for fold in folds],
+            unconverged=sum(stalled),
+            pooled=self._problem.formulation.pooled(self._scoring, folds),
+        )

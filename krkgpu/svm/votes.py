@@ -62,7 +62,7 @@ class Calls(NamedTuple):
     """What is left to know of some rows once the pairs have voted. Several fits may be
     stacked along a first axis."""
 
-    classes: Array  # The one that each row is given.
+    predictions: Array  # The class that each row is given. `Regression` puts its numbers here.
     scores: Array  # Of two classes the one pair's, and of more each class's, by rows.
 
     @classmethod
@@ -70,7 +70,7 @@ class Calls(NamedTuple):
         return cls(vote(scores), scores if scores.shape[-2] == 1 else class_scores(scores))
 
     def of_fit(self, fit: int) -> "Calls":
-        return Calls(self.classes[fit], self.scores[fit])
+        return Calls(self.predictions[fit], self.scores[fit])
 
     @classmethod
     def joined(cls, blocks: Iterable["Calls"]) -> Self:
@@ -79,5 +79,5 @@ class Calls(NamedTuple):
     @property
     def own_scores(self) -> Array:
         """Each row's score: of the one pair, or else of the class that it is given."""
-        lines = self.classes * (len(self.scores) > 1)
+        lines = self.predictions * (len(self.scores) > 1)
         return self.scores[lines, np.arange(len(lines))]

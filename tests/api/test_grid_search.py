@@ -24,8 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.svm import SVC
 
 import krkgpu
-from krkgpu.api import scorers
-from krkgpu.api import svc as svc_module
+from krkgpu.api import scorers, solving
 from krkgpu.backends import registry
 from krkgpu.backends.batch import BatchFitter
 from krkgpu.data.generated import generated
@@ -256,8 +255,8 @@ def test_the_common_scorers_are_scikit_learns(labels, weighted):
     fit = {"sample_weight": 1 + np.arange(90.0) % 3} if weighted else {}
     options = {"cv": 2, "refit": False, "return_train_score": True}
     for names in (
-        [name for name in scorers.NAMES if "_m" in name and "prec" not in name],
-        *([n] for n in scorers.NAMES),
+        [name for name in scorers.CLASS_SCORERS if "_m" in name and "prec" not in name],
+        *([n] for n in scorers.CLASS_SCORERS),
     ):
         ours, theirs = (
             kind(SVC(tol=TOL), {"C": [0.3, 7]}, scoring=names, **options)
@@ -296,8 +295,8 @@ def test_a_backend_named_on_the_search_wins(monkeypatch):
 
 @needs_probability
 def test_probabilities_are_computed_only_when_a_scorer_asks(monkeypatch):
-    calls, compute = [], svc_module.pair_sigmoids
-    monkeypatch.setattr(svc_module, "pair_sigmoids", lambda *a: calls.append(1) or compute(*a))
+    calls, compute = [], solving.pair_sigmoids
+    monkeypatch.setattr(solving, "pair_sigmoids", lambda *a: calls.append(1) or compute(*a))
     svc, grid = SVC(probability=True, random_state=3, tol=TOL), {"C": [2, 10]}
     for scoring in (None, margin):
         both(svc, grid, scoring=scoring, slack=1e-4)

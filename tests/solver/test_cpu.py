@@ -112,7 +112,7 @@ def test_duplicates_are_solved_once_and_share_their_coefficient():
     [part] = fit_all(backend("batch-cpu"), problem, [rbf(0.3, 0.5)])
     assert_certified(problem, [part])
     alpha = np.abs(part.coefficients[0])
-    assert len(Duplicates(x, y).distinct) == 32 and ((alpha > 0) & (alpha < 0.3)).sum() <= 32
+    assert len(Duplicates(x, y, y).distinct) == 32 and ((alpha > 0) & (alpha < 0.3)).sum() <= 32
 
 
 def test_a_fine_chain_is_the_same_whichever_others_are_solved_with_it():

@@ -17,6 +17,7 @@ from krkgpu.data.generated import text_like
 from krkgpu.solver.cpu import machine_code
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.svm.certificate import audit_refit
+from krkgpu.svm.formulation import Classification
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell
@@ -85,7 +86,11 @@ def test_threads_that_outnumber_the_tasks_help_to_fill_the_table(many_cores):
 
 def test_the_pairs_of_one_fit_go_to_several_threads(many_cores):
     problem = random_problem(6000, 5)
-    problem = replace(problem, y=np.digitize(problem.x[:, 1], np.linspace(-2, 2, 11)), classes=12)
+    problem = replace(
+        problem,
+        y=np.digitize(problem.x[:, 1], np.linspace(-2, 2, 11)),
+        formulation=Classification(12),
+    )
     assert refit_bits(problem, rbf(10.0, 1.0), 1) == refit_bits(problem, rbf(10.0, 1.0), 3)
     assert len(many_cores["advance"]) > 1
 
@@ -156,7 +161,7 @@ def test_compiled_scores_and_votes_are_those_of_numpy_also_for_sparse_rows(
     scorer, expected = Scorer(svm, threads=2), svm.scores(x)
     assert scorer.scores(as_rows(x)) == pytest.approx(expected, rel=1e-10, abs=1e-10)
     calls = scorer.calls(as_rows(x))
-    assert calls.classes.tolist() == Calls.of(expected).classes.tolist()
+    assert calls.predictions.tolist() == Calls.of(expected).predictions.tolist()
     assert calls.scores == pytest.approx(Calls.of(expected).scores, rel=1e-10, abs=1e-10)
     assert scorer.scores(as_rows(x[-1:])).tolist() == scorer.scores(as_rows(x))[..., -1:].tolist()
 
@@ -166,5 +171,7 @@ def test_votes_counted_in_the_threads_of_the_solver_are_those_of_the_scores():
     scores = {part.fold: part.scores for part in fitter.cross_validate(cells)}
     for part in fitter.cross_validate(cells, pair_scores=False):
         expected = Calls.of(scores[part.fold])
-        assert part.scores is None and part.calls.classes.tolist() == expected.classes.tolist()
+        assert (
+            part.scores is None and part.calls.predictions.tolist() == expected.predictions.tolist()
+        )
         assert part.calls.scores == pytest.approx(expected.scores, abs=1e-12)

@@ -135,7 +135,9 @@ def test_the_pairs_of_many_classes_share_an_sm(fake_cupy):
 
 def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_card():
     n = 50_000
-    chains = Chains(np.array([0, n]), np.arange(n), np.ones(n), np.ones(n), np.arange(n // 5))
+    chains = Chains(
+        np.array([0, n]), np.arange(n), np.ones(n), np.ones(n), np.ones(n), np.arange(n // 5)
+    )
     tasks = [Task(Kernel(2.0 ** (k // 5)), np.ones(11), chains) for k in range(50)]
     parts = [Part(k, task, range(1), False) for k, task in enumerate(tasks)]
     [wave] = plan_waves(parts, n, 1024, 6 * 10**9)

@@ -48,7 +48,7 @@ _FACE_ARRAYS = (
     *("rows", "places", "d", "inverse_d", "ones", "slope", "direction"),
     *("beta", "lo", "hi"),
 )
-_CHAIN_ARRAYS = ("y", "weight", "reach", "beta", "lo", "hi")
+_CHAIN_ARRAYS = ("y", "linear", "weight", "reach", "beta", "lo", "hi")
 
 
 def new_points(x: Rows, is_rbf: bool, like: Points | None = None) -> Points:

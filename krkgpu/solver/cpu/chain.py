@@ -7,6 +7,7 @@ from krkgpu.solver.cpu.jit import compiled, inlined
 from krkgpu.solver.cpu.lanes import if_less, larger, largest, load, roots, spread, store, total
 from krkgpu.solver.cpu.newton import newton_descent
 from krkgpu.solver.cpu.rows import is_short, set_rows, update_gradient
+from krkgpu.solver.cpu.sides import choose_sides, survey_other_sides
 from krkgpu.solver.cpu.smo import smo_burst
 from krkgpu.solver.cpu.state import Chain, Face, WorkingSet
 from krkgpu.solver.cpu.structs import WIDTH
@@ -58,7 +59,7 @@ def recompute_gradient(chain: Chain, ws: WorkingSet) -> None:
         if chain.beta[i] != 0.0:
             ws.rows.changed[count], ws.rows.change[count] = i, chain.beta[i]
             count += 1
-    copy(chain.g, chain.y, chain.n)
+    copy(chain.g, chain.linear, chain.n)
     update_gradient(ws, count)
     chain.drift = 0.0
 
@@ -66,17 +67,18 @@ def recompute_gradient(chain: Chain, ws: WorkingSet) -> None:
 @compiled
 def choose_scale(chain: Chain, ratio: float) -> float:
     """Return the factor, from 1 to `ratio` = new C / old C, by which to multiply beta."""
-    support, quadratic = spread(0.0), spread(0.0)
+    support, slope, quadratic = spread(0.0), spread(0.0), spread(0.0)
     for k in range(0, chain.n, WIDTH):
         beta, y = load(chain.beta, k), load(chain.y, k)
         support += if_less(0.0, beta * y, 1.0, 0.0)
-        quadratic += beta * (y - load(chain.g, k))
+        slope += beta * load(chain.linear, k)
+        quadratic += beta * (load(chain.linear, k) - load(chain.g, k))
     bounded = total(support) - chain.free
     if bounded == 0 or ratio > MAX_SCALE:  # With none bounded, the old solution is still optimal.
         return 1.0
     if chain.free <= bounded or chain.wide or not total(quadratic) > 0.0:
         return ratio  # Keeps every row in its place, and so the face and its factor.
-    best_on_ray = magnitude(chain.beta, chain.n) / total(quadratic)
+    best_on_ray = total(slope) / total(quadratic)
     return min(max(best_on_ray, 1.0), ratio)
 
 
@@ -96,7 +98,8 @@ def warm_start(chain: Chain) -> None:
         store(chain.lo, k, if_less(y, 0.0, 0.0 - limit, 0.0))
         store(chain.hi, k, if_less(y, 0.0, 0.0, limit))
         if scale != 1.0:
-            store(chain.g, k, y - scale * (y - load(chain.g, k)))
+            linear = load(chain.linear, k)
+            store(chain.g, k, linear - scale * (linear - load(chain.g, k)))
     if scale != 1.0:
         chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * size_of_terms(chain)
     chain.started, chain.idle_rounds, chain.least_violation = True, 0, FAR
@@ -117,6 +120,8 @@ def survey(chain: Chain) -> None:
         free = if_less(beta, hi, if_less(lo, beta, 1.0, 0.0), 0.0)
         count, sums = count + free, sums + free * g
     chain.top, chain.bottom, chain.free = largest(top), -largest(minus_bottom), int(total(count))
+    if chain.two_sided:
+        survey_other_sides(chain)
     chain.offset = total(sums) / chain.free if chain.free else (chain.top + chain.bottom) / 2
 
 
@@ -174,6 +179,8 @@ def run_round(chain: Chain, ws: WorkingSet, face: Face) -> None:
     if chain.wide and lines > face.room:
         face.outgrown = True
         return
+    if chain.two_sided:
+        choose_sides(chain, middle)
     whole = (chain.wide or chain.free <= SMALL_FACE) and chain.free <= face.limit
     choose_members(chain, ws, face, whole, middle)
     share = INNER_SHARE if whole else PARTIAL_INNER_SHARE
@@ -195,11 +202,15 @@ def start_chain(chain: Chain, ws: WorkingSet, face: Face) -> None:
     first = batch.starts[chain.number]
     count = batch.starts[chain.number + 1] - first
     chain.n, chain.tol, chain.wide = whole_lanes(count), batch.tol, False
+    chain.two_sided = batch.sides[first] == 0.0
     for i in range(count):
-        chain.y[i], chain.weight[i] = batch.signs[first + i], batch.weights[first + i]
-        chain.beta[i] = batch.start[first + i] if batch.has_start else 0.0
+        beta, side = batch.start[first + i] if batch.has_start else 0.0, batch.sides[first + i]
+        if side == 0.0:
+            side = -1.0 if beta < 0.0 else 1.0
+        chain.y[i], chain.linear[i] = side, batch.targets[first + i] - batch.epsilon * side
+        chain.weight[i], chain.beta[i] = batch.weights[first + i], beta
     for i in range(count, chain.n):
-        chain.y[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0
+        chain.y[i], chain.linear[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0, 0.0
     truncate_face(face, 0)
     set_rows(ws.rows, batch, batch.rows[first:], count)
     diagonal(ws.rows, ws.rows.ids, chain.n, chain.reach)
@@ -213,7 +224,7 @@ def record_fit(chain: Chain) -> None:
     batch, step, size = chain.batch, chain.step, magnitude(chain.beta, chain.n)
     for k in range(batch.scored):
         i = batch.held_out[k]
-        batch.scores[step * batch.scored + k] = chain.y[i] - chain.g[i] + chain.offset
+        batch.scores[step * batch.scored + k] = chain.linear[i] - chain.g[i] + chain.offset
     if batch.keeps_coefficients:
         first = batch.starts[chain.number]
         line = batch.coefficients[step * batch.starts[batch.chains] :]

@@ -44,7 +44,7 @@ class PairSums:
             return Calls.of(self.scores(queries, ids, threads))
         calls = Calls(np.empty((fits, len(ids)), np.int64), np.empty((fits, classes, len(ids))))
         scoring = self._scoring(queries, ids)
-        scoring.assign(winners=calls.classes, class_scores=calls.scores)
+        scoring.assign(winners=calls.predictions, class_scores=calls.scores)
         _score(scoring, threads)
         return calls
 

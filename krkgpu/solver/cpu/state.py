@@ -196,7 +196,9 @@ class Batch(Struct):
     shares_rows: bool  # Whether other fits will need the same kernel rows.
     starts: Ints
     rows: Ints
-    signs: Floats
+    targets: Floats
+    sides: Floats
+    epsilon: float
     weights: Floats
     has_start: bool
     start: Floats
@@ -218,7 +220,9 @@ class Chain(Struct):
     batch: Batch
     number: int  # Among the chains of the batch; past the last when none is left.
     n: int
-    y: Floats
+    y: Floats  # Each row's present side,
+    linear: Floats  # and its linear term there: its target, less epsilon times that side.
+    two_sided: bool  # Whether rows at 0 may change sides.
     weight: Floats
     reach: Floats  # No entry of a row is larger: the root of its diagonal.
     tol: float

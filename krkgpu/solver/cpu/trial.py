@@ -23,7 +23,8 @@ def certify_small_fit() -> None:
     x = random.normal(size=(_ROWS, 3))
     y = (x[:, 0] * x[:, 1] + 0.3 * random.normal(size=_ROWS) > 0).astype(np.int64)
     rows, weights, kernel = np.arange(_ROWS), np.ones(_ROWS), Kernel(0.5)
-    chains = Chains(np.array([0, _ROWS]), rows, 2.0 * y - 1.0, weights, held_out=rows[:0])
+    signs = 2.0 * y - 1.0
+    chains = Chains(np.array([0, _ROWS]), rows, signs, signs, weights, held_out=rows[:0])
     solver = CpuSolver(x, True, _TOL, face_limit=_ROWS, threads=1, memory=_MEMORY)
     [(_, fit)] = solve_all(solver, [Task(kernel, np.array([_C]), chains)], coefficients=True)
     assert fit.coefficients is not None

@@ -97,7 +97,7 @@ class WaveOnCard:
             *(card.send(packing.table, np.int64), self.progress),
             *(card.send(packing.array("rows"), np.int32), card.empty(packing.work_doubles)),
         )
-        inputs = ("signs", "weights", "starts", "c_values")
+        inputs = ("sides", "weights", "starts", "c_values")
         self._common = (
             card.send(packing.array("held_out"), np.int32),
             *(card.send(packing.array(name), np.float64) for name in inputs),

@@ -145,7 +145,7 @@ class Packing:
     def _lines_of(self, part: Part, results_at: int) -> Ints:
         task, chains, n = part.task, part.task.chains, np.diff(part.starts)
         rows, within = range(part.starts[0], part.starts[-1]), part.starts[:-1] - part.starts[0]
-        for name in ("rows", "signs", "weights"):  # They stay in step, so one place serves all.
+        for name in ("rows", "sides", "weights"):  # They stay in step, so one place serves all.
             first = self._place(name, getattr(chains, name), rows, owner=chains)
         steps, stride = part.results_shape
         line: dict[str, Any] = {

@@ -1,0 +1,228 @@
+"""What takes the place of LIBSVM in an SVC or an SVR: deciding on a fit, making it, scoring."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import svm
+
+from krkgpu.api import sklearn_private
+from krkgpu.api.fitting import (
+    Fit,
+    Request,
+    TrainingRows,
+    backend_name,
+    fit_one,
+    resources_for,
+    rows_of,
+)
+from krkgpu.api.inner_folds import pair_sigmoids
+from krkgpu.api.sklearn_private import Validated
+from krkgpu.api.threads import thread_count
+from krkgpu.backends.registry import listing
+from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.support.arrays import Floats
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.limits import (
+    MAX_DEGREE,
+    MAX_EXPONENT,
+    MIN_TOL,
+    check_class_count,
+    check_magnitude,
+    is_within_magnitude,
+)
+from krkgpu.support.sparse import row_blocks, stored_values
+from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
+from krkgpu.svm.platt import coupled, logistic
+from krkgpu.svm.problem import Cell
+
+PAST_LIMITS = "data past our limits"
+NOT_CONVERGED = "a fit that did not converge"
+NO_COEFFICIENTS = "a backend that hides its coefficients"
+
+
+class UnsolvableError(Exception):
+    """A fit must be left to scikit-learn. The message completes "it was fitted there for ..."."""
+
+
+class Overrides(NamedTuple):
+    """What a search says about the fits that it makes, without changing their parameters."""
+
+    backend: str | None = None
+    threads: int | None = None
+    by_scikit_learn: bool = False
+    solved: Fit | None = None  # The search has already solved it.
+
+
+_NO_OVERRIDES = Overrides()
+_overrides = ContextVar("overrides", default=_NO_OVERRIDES)
+
+
+@contextmanager
+def overriding(overrides: Overrides) -> Iterator[None]:
+    token = _overrides.set(overrides)
+    try:
+        yield
+    finally:
+        _overrides.reset(token)
+
+
+def obstacle_in(estimator: Any) -> str | None:
+    """Return why an estimator with valid arguments must be left to scikit-learn, if it must."""
+    if estimator.kernel not in (RBF, LINEAR, POLY):
+        return "its kernel"
+    if estimator.kernel == POLY and estimator.coef0 < 0:
+        return "a negative coef0"
+    if estimator.max_iter != -1:
+        return "max_iter"
+    if math.isinf(estimator.C):
+        return "an infinite C"
+    sizes = [estimator.C]
+    if estimator.kernel != LINEAR and not isinstance(estimator.gamma, str):
+        sizes.append(estimator.gamma)
+    is_sized = all(2.0**-MAX_EXPONENT <= float(size) <= 2.0**MAX_EXPONENT for size in sizes)
+    has_degree = estimator.kernel != POLY or 1 <= estimator.degree <= MAX_DEGREE
+    return (
+        None
+        if is_sized and has_degree and estimator.tol >= MIN_TOL
+        else "arguments past our limits"
+    )
+
+
+def training_rows(estimator: Any, given: Validated) -> TrainingRows:
+    """As in LIBSVM, a row whose weight is 0 or less does not train."""
+    weights = None
+    if given.weights.size:
+        if given.weights.ndim != 1 or not np.isfinite(given.weights).all():
+            raise UnsolvableError("invalid row weights")
+        weights = np.maximum(given.weights, 0.0)
+        if not weights.any():
+            raise UnsolvableError("invalid row weights")
+    try:
+        if isinstance(estimator, svm.SVR):
+            check_magnitude("y", given.y)
+            return TrainingRows(rows_of(given.X), given.y, None, weights)
+        codes = given.y.astype(np.int64)
+        if weights is not None and not np.bincount(codes, weights).all():
+            raise UnsolvableError("a class whose rows all weigh 0")
+        check_class_count("y", len(estimator.classes_))
+        return TrainingRows(rows_of(given.X), codes, len(estimator.classes_), weights)
+    except InputError as error:
+        raise UnsolvableError(PAST_LIMITS) from error
+
+
+def request_of(
+    estimator: Any, gamma: float, class_weights: Floats | None, backend: str | None
+) -> Request:
+    """`backend` is the search's, which wins over the estimator's own."""
+    weights = () if class_weights is None else tuple(class_weights.tolist())
+    if not all(0 < weight < math.inf for weight in weights):
+        raise UnsolvableError("class weights that are zero or invalid")
+    if estimator.kernel != LINEAR and not 0 < gamma < math.inf:
+        raise UnsolvableError(PAST_LIMITS)
+    cell = Cell(
+        float(estimator.C), Kernel.of(estimator.kernel, gamma, estimator.degree, estimator.coef0)
+    )
+    name = backend_name(backend or getattr(estimator, "backend", None))
+    epsilon = float(estimator.epsilon) if isinstance(estimator, svm.SVR) else None
+    return Request(
+        cell, float(estimator.tol), None if set(weights) <= {1.0} else weights, name, epsilon
+    )
+
+
+def has_probabilities(estimator: Any) -> bool:
+    return getattr(estimator, "probability", False) not in (False, "deprecated")
+
+
+def _fit(estimator: Any, given: Validated) -> bool:
+    """Fit with our solver if it can, and return whether it has."""
+    estimator.accelerated_ = False
+    vars(estimator).pop("_late_sigmoids", None)
+    if estimator.backend not in (None, "auto"):
+        listing(str(estimator.backend))
+    if _overrides.get().by_scikit_learn:
+        return False
+    try:
+        _solve(estimator, given, _overrides.get())
+    except UnsolvableError as error:
+        log.info("scikit-learn fitted an %s, for %s", type(estimator).__name__, error)
+        return False
+    estimator.accelerated_ = True
+    return True
+
+
+def _solve(estimator: Any, given: Validated, overrides: Overrides) -> None:
+    if obstacle := obstacle_in(estimator):
+        raise UnsolvableError(obstacle)
+    rows, resources = (
+        training_rows(estimator, given),
+        resources_for(overrides.threads or thread_count()),
+    )
+    gamma, class_weights = (
+        sklearn_private.gamma_of(estimator),
+        getattr(estimator, "class_weight_", None),
+    )
+    request = request_of(estimator, gamma, class_weights, overrides.backend)
+    try:
+        fit = overrides.solved or fit_one(rows, request, resources)
+    except InputError as error:
+        raise UnsolvableError(PAST_LIMITS) from error
+    if fit is None:
+        raise UnsolvableError(NO_COEFFICIENTS)
+    if fit.converged is False:
+        raise UnsolvableError(NOT_CONVERGED)
+    numbers = fit.support
+    if rows.weights is not None:  # LIBSVM numbers only the rows that train.
+        numbers = np.cumsum(rows.weights > 0)[fit.support] - 1
+    sklearn_private.store_fit(estimator, given.X, fit.svm, fit.support, numbers, fit.rounds)
+    if has_probabilities(estimator):
+        sigmoids = partial(pair_sigmoids, rows, request, given.seed, resources)
+        if overrides.solved:  # The search's scorer may never ask for a probability.
+            estimator.put_off_sigmoids(sigmoids)
+        else:
+            sklearn_private.store_sigmoids(estimator, sigmoids())
+
+
+def _scorer(estimator: Any, X: Any) -> Scorer | None:
+    """Return None where LIBSVM is to score: it has fitted the model, or the squares overflow."""
+    is_ours = getattr(estimator, "accelerated_", False) and estimator.kernel in (RBF, LINEAR, POLY)
+    if not is_ours or not is_within_magnitude(stored_values(X)):
+        return None
+    return Scorer(sklearn_private.model_of(estimator), _overrides.get().threads or thread_count())
+
+
+def _classes(estimator: Any, X: Any) -> Any:
+    scorer = _scorer(estimator, X)
+    return scorer.calls(X).predictions if scorer else None
+
+
+def _numbers(estimator: Any, X: Any) -> Floats | None:
+    scorer = _scorer(estimator, X)
+    return scorer.scores(X)[0] if scorer else None
+
+
+def _scores(estimator: Any, X: Any) -> Floats | None:
+    scorer = _scorer(estimator, X)
+    return np.ascontiguousarray(-scorer.scores(X).T) if scorer else None
+
+
+def _probabilities(estimator: Any, X: Any) -> Floats | None:
+    if not (scorer := _scorer(estimator, X)):
+        return None
+    slopes, intercepts = sklearn_private.sigmoids_of(estimator)
+    blocks = (
+        scorer.scores(X[part]) for part in row_blocks(X.shape[0], len(estimator.classes_) ** 2)
+    )
+    return np.concatenate(
+        [coupled(logistic(slopes[:, None] * scores + intercepts[:, None])) for scores in blocks]
+    )
+
+
+SVC_METHODS = sklearn_private.libsvm_methods(
+    svm.SVC, _fit, predict=_classes, decision_function=_scores, predict_proba=_probabilities
+)
+SVR_METHODS = sklearn_private.libsvm_methods(svm.SVR, _fit, predict=_numbers)

@@ -1,0 +1,193 @@
+"""All in which classification (C-SVC) and regression (epsilon-SVR) differ.
+
+A formulation says what each fit optimises, how scores become predictions, and how a cell is scored.
+Regression has one decision function, so its arrays have the shapes of one pair of classes.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from krkgpu.support.arrays import Array, Floats, Ints, to_host
+from krkgpu.svm.metrics import AnyEvaluation, Curves, evaluate, score_of
+from krkgpu.svm.regression_metrics import error_of, evaluate_regression, pooled_error
+from krkgpu.svm.votes import Calls, pairs_of
+
+
+class Terms(NamedTuple):
+    """The rows' part in one fit: maximise targets'beta - epsilon |beta| - beta'K beta / 2."""
+
+    targets: Floats
+    sides: Floats  # The sign that a row's coefficient must have, or 0 if it may have either.
+
+
+class Subproblem(NamedTuple):
+    """One decision function."""
+
+    rows: Ints
+    lines: Ints  # Which of each row's coefficients, as `Svm` holds them, are this function's.
+    terms: Terms
+
+
+class FoldScore(NamedTuple):
+    """Of one fit, on the rows that its fold holds out."""
+
+    correct: int | None
+    score: float
+    weight: float  # Of those rows.
+
+
+class Formulation(ABC):
+    classes: int  # As the arrays' shapes count them.
+    epsilon: float
+    target_spread: float | None  # For regression, the unit of the solver's targets.
+
+    @abstractmethod
+    def codes(self, y: Any) -> Ints:
+        """Return each row's class, as `Svm` holds it."""
+
+    @abstractmethod
+    def trained_classes(self, y: Any) -> list[int]: ...
+
+    @abstractmethod
+    def terms(self, y: Any, signs: Floats) -> Terms:
+        """`signs` say which class of its pair each row is in."""
+
+    @abstractmethod
+    def subproblems(self, y: Any) -> Iterator[Subproblem]:
+        """Spell out each decision function for the certificate, apart from any solver's layout."""
+
+    @abstractmethod
+    def truth(self, y: Any) -> Any:
+        """Return a problem's `y` as predictions are to be compared with it."""
+
+    @abstractmethod
+    def predict(self, calls: Calls) -> Calls:
+        """Take what `Calls.of` or a backend has made of the scores, and finish the predictions."""
+
+    @abstractmethod
+    def fold_scores(
+        self, scoring: str, truth: Array, calls: Calls, weights: Array, trained: list[int]
+    ) -> list[FoldScore]:
+        """Score each of several fits."""
+
+    @abstractmethod
+    def pooled(self, scoring: str, folds: Sequence[FoldScore]) -> float | None:
+        """Return a cell's score on all held-out rows together, or None for its folds' mean."""
+
+    @abstractmethod
+    def evaluate(
+        self, truth: Array, calls: Calls, trained: list[int], weights: Array
+    ) -> tuple[AnyEvaluation, list[Curves | None]]:
+        """Return the figures of one fit, and its ROC curves."""
+
+
+@dataclass(frozen=True)
+class Classification(Formulation):
+    classes: int
+    epsilon = 0.0
+    target_spread = None
+
+    def codes(self, y: Any) -> Ints:
+        return np.asarray(y)
+
+    def trained_classes(self, y: Any) -> list[int]:
+        return np.flatnonzero(np.bincount(y)).tolist()
+
+    def terms(self, y: Any, signs: Floats) -> Terms:
+        return Terms(targets=signs, sides=signs)
+
+    def subproblems(self, y: Any) -> Iterator[Subproblem]:
+        for first, second in pairs_of(self.classes).tolist():
+            rows = np.flatnonzero((y == first) | (y == second))
+            signs = np.where(y[rows] == second, 1.0, -1.0)
+            yield Subproblem(rows, np.where(signs > 0, first, second - 1), Terms(signs, signs))
+
+    def truth(self, y: Any) -> Any:
+        return y
+
+    def predict(self, calls: Calls) -> Calls:
+        return calls
+
+    def fold_scores(
+        self, scoring: str, truth: Array, calls: Calls, weights: Array, trained: list[int]
+    ) -> list[FoldScore]:
+        found = []
+        for k, correct in enumerate(to_host((calls.predictions == truth).sum(axis=1)).tolist()):
+            score = correct / len(truth)
+            if scoring != "accuracy" or weights is not None:
+                score = score_of(scoring, truth, calls.of_fit(k), weights, trained)
+            found.append(FoldScore(correct, score, len(truth)))
+        return found
+
+    def pooled(self, scoring: str, folds: Sequence[FoldScore]) -> None:
+        return None
+
+    def evaluate(
+        self, truth: Array, calls: Calls, trained: list[int], weights: Array
+    ) -> tuple[AnyEvaluation, list[Curves | None]]:
+        return evaluate(truth, calls, trained, weights)
+
+
+@dataclass(frozen=True)
+class Regression(Formulation):
+    """The solver's targets are (target - centre) / spread, and epsilon is in their units."""
+
+    epsilon: float
+    centre: float = 0.0
+    spread: float = 1.0
+    classes = 2
+
+    @classmethod
+    def standardising(cls, epsilon: float, target: Floats) -> Self:
+        """Take the mean and the standard deviation of the training rows' target."""
+        centre = float(target.mean())
+        largest = float(np.abs(target - centre).max())  # Divided out, so no square underflows.
+        spread = largest * math.sqrt(np.mean(((target - centre) / largest) ** 2))
+        return cls(epsilon, centre, spread)
+
+    @property
+    def target_spread(self) -> float:  # type: ignore[override]
+        return self.spread
+
+    def standardised(self, target: Floats) -> Floats:
+        return (target - self.centre) / self.spread
+
+    def codes(self, y: Any) -> Ints:
+        return np.zeros(len(y), np.int64)
+
+    def trained_classes(self, y: Any) -> list[int]:
+        return [0, 1]  # The one decision function is always fitted.
+
+    def terms(self, y: Any, signs: Floats) -> Terms:
+        return Terms(targets=np.asarray(y, np.float64), sides=np.zeros(len(y)))
+
+    def subproblems(self, y: Any) -> Iterator[Subproblem]:
+        yield Subproblem(np.arange(len(y)), self.codes(y), Terms(y, np.zeros(len(y))))
+
+    def truth(self, y: Any) -> Any:
+        return self.centre + self.spread * y
+
+    def predict(self, calls: Calls) -> Calls:
+        return Calls(self.truth(calls.scores[..., 0, :].astype(np.float64)), calls.scores)
+
+    def fold_scores(
+        self, scoring: str, truth: Array, calls: Calls, weights: Array, trained: list[int]
+    ) -> list[FoldScore]:
+        weight = len(truth) if weights is None else float(weights.sum())
+        errors = self.spread * error_of(scoring, (calls.predictions - truth) / self.spread, weights)
+        return [FoldScore(None, error, weight) for error in errors.tolist()]
+
+    def pooled(self, scoring: str, folds: Sequence[FoldScore]) -> float:
+        errors, weights = np.array([(fold.score, fold.weight) for fold in folds]).T
+        return self.spread * pooled_error(scoring, errors / self.spread, weights)
+
+    def evaluate(
+        self, truth: Array, calls: Calls, trained: list[int], weights: Array
+    ) -> tuple[AnyEvaluation, list[Curves | None]]:
+        figures = evaluate_regression(truth, calls.predictions, self.centre, self.spread, weights)
+        return figures, []
