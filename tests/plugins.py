@@ -1,4 +1,4 @@
-"""Classes with the interface of SVC, each wrong or awkward in one way."""
+"""Classes with the interface of SVC or SVR, each wrong or awkward in one way."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 
 class Bare:
@@ -126,3 +126,34 @@ class NarrowGamma(SVC):
 class Weighted(Bare):
     def __init__(self, C, gamma, class_weight=None):
         self._svc = SVC(C=C, gamma=gamma, class_weight=class_weight)
+
+
+class BareSvr:
+    """Right, but takes no tol and exposes no support vectors."""
+
+    def __init__(self, C, gamma, epsilon):
+        self._svr = SVR(C=C, gamma=gamma, epsilon=epsilon)
+
+    def fit(self, x, y):
+        self._svr.fit(x, y)
+
+    def predict(self, x):
+        return self._svr.predict(x)
+
+
+class SvrWrongC(SVR):
+    def fit(self, x, y, sample_weight=None):
+        self.C *= 1.2
+        return super().fit(x, y, sample_weight)
+
+
+class SvrHalfGamma(SVR):
+    def fit(self, x, y, sample_weight=None):
+        self.gamma /= 2
+        return super().fit(x, y, sample_weight)
+
+
+class SvrTwiceEpsilon(SVR):
+    def fit(self, x, y, sample_weight=None):
+        self.epsilon *= 2
+        return super().fit(x, y, sample_weight)

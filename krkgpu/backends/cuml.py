@@ -1,4 +1,4 @@
-"""`cuml`: NVIDIA's cuml.svm.SVC."""
+"""`cuml`: NVIDIA's cuml.svm.SVC and SVR."""
 
 import importlib
 import io
@@ -9,6 +9,7 @@ import numpy as np
 
 from krkgpu.backends.base import Fitter, Resources
 from krkgpu.backends.cuda import CudaBackend
+from krkgpu.backends.library_calls import SVC, SVR, Interface
 from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.backends.svc import SvcBackend, cache_mib
 from krkgpu.support.arrays import Array
@@ -26,7 +27,8 @@ class Cuml(CudaBackend, SvcBackend):
         super().__init__(resources)  # First: importing cuML may succeed where there is no device.
         try:
             self._cuml = importlib.import_module("cuml")
-            self._svc = importlib.import_module("cuml.svm").SVC
+            svm = importlib.import_module("cuml.svm")
+            self._classes = {SVC: svm.SVC, SVR: svm.SVR}
         except Exception as error:
             raise BackendUnavailableError(
                 f"cuML cannot be imported ({describe(error)}); on Linux or WSL 2, {GPU_EXTRAS}"
@@ -41,11 +43,11 @@ class Cuml(CudaBackend, SvcBackend):
         self._budget = self.budget()
         return fitter
 
-    def new_svc(self, rows: int, **parameters: Any) -> Any:
+    def new_svc(self, rows: int, interface: Interface = SVC, **parameters: Any) -> Any:
         # cuML allocates the whole cache in every fit, so more than the kernel would only cost.
         size = np.dtype(self.dtype).itemsize
         cache = cache_mib(rows, size, min(self._budget, size * _MOST_CACHED_ENTRIES))
-        return self._svc(cache_size=cache, output_type="cupy", **parameters)
+        return self._classes[interface](cache_size=cache, output_type="cupy", **parameters)
 
     def fit(self, svc: Any, x: Array, y: Array, **weights: Array) -> bool | None:
         # fit_status_ is always 0. A stalled fit prints a line; a capped one is silent.

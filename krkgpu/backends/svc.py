@@ -1,25 +1,25 @@
-"""Libraries with the interface of scikit-learn's SVC, which fit one model at a time."""
+"""Libraries with the interface of scikit-learn's SVC or SVR, which fit one model at a time."""
 
 import importlib
 import inspect
-import itertools
 import pkgutil
 import sys
 from abc import abstractmethod
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from krkgpu.backends.base import Backend, Fitter, Resources
+from krkgpu.backends.library_calls import SVC, SVR, Interface, LibraryCall, call_type
 from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, describe
 from krkgpu.support.sparse import Narrowing, Rows, by_density, dense, is_sparse
-from krkgpu.svm.model import line_against, svm_of_rows
+from krkgpu.svm.model import svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
-from krkgpu.svm.votes import pairs_by_class, pairs_of
 
 
 def cache_mib(rows: int, bytes_per_entry: int, budget: int) -> float:
@@ -33,8 +33,8 @@ class SvcBackend(Backend):
     takes_sparse = True
 
     @abstractmethod
-    def new_svc(self, rows: int, **parameters: Any) -> Any:
-        """Build a classifier from C, tol, the kernel's parameters and perhaps class_weight."""
+    def new_svc(self, rows: int, interface: Interface = SVC, **parameters: Any) -> Any:
+        """Build an estimator from C, tol, the kernel's parameters and those of the call."""
 
     def fit(self, svc: Any, x: Array, y: Array, **weights: Array) -> bool | None:
         """Fit, and return whether that converged, or None if the library does not tell."""
@@ -58,23 +58,13 @@ class SvcBackend(Backend):
 
 
 class _Group:
-    """The training rows of the classes that one call fits, gathered once on the device."""
+    """The training rows of one call, gathered once on the device."""
 
-    def __init__(
-        self, backend: SvcBackend, problem: Problem, x: Rows, fold: Fold, codes: Any
-    ) -> None:
-        self.codes, xp = np.array(codes), backend.xp
-        self.rows = np.flatnonzero(fold.train & np.isin(problem.y, codes))
-        self.x = backend.send(x[self.rows])
-        self.y = xp.asarray(np.searchsorted(codes, problem.y[self.rows]).astype(np.int32))
-        first, second = self.codes[pairs_of(len(codes))].T
-        self.pairs = pairs_by_class(problem.classes)[first, second - 1]
-        self.sign = 1.0 if len(codes) == 2 else -1.0  # scikit-learn's pairs favour their first.
-        self.parameters, self.weights = dict[str, Any](), dict[str, Array]()
-        if fold.class_weights:
-            self.parameters["class_weight"] = dict(enumerate(fold.class_weights[k] for k in codes))
+    def __init__(self, backend: SvcBackend, problem: Problem, x: Rows, call: LibraryCall) -> None:
+        self.call, self.weights = call, dict[str, Array]()
+        self.x, self.y = backend.send(x[call.rows]), backend.xp.asarray(call.y)
         if problem.row_weights is not None:
-            self.weights["sample_weight"] = xp.asarray(problem.row_weights[self.rows])
+            self.weights["sample_weight"] = backend.xp.asarray(problem.row_weights[call.rows])
 
 
 class SvcFitter:
@@ -124,9 +114,9 @@ class SvcFitter:
         return Refit(*svm_of_rows(cell.kernel, problem.x, problem.codes, *found), converged, score)
 
     def _groups_of(self, fold: Fold) -> list[_Group]:
-        codes = self._problem.trained_classes(fold)
-        each = [codes] if self._backend.fits_all_pairs else itertools.combinations(codes, 2)
-        return [_Group(self._backend, self._problem, self._x, fold, group) for group in each]
+        backend, problem = self._backend, self._problem
+        calls = call_type(problem.formulation).for_fold(problem, fold, backend.fits_all_pairs)
+        return [_Group(backend, problem, self._x, call) for call in calls]
 
     def _held_out_fit(self, cell: Cell, k: int, coefficients: bool) -> Fits:
         fold = self._problem.folds[k]
@@ -142,7 +132,10 @@ class SvcFitter:
 
     def _fit(self, cell: Cell, groups: list[_Group]) -> tuple[dict[_Group, Any], bool | None]:
         parameters = {"C": cell.c, "tol": self._problem.tol, **cell.kernel.parameters}
-        svcs = {g: self._backend.new_svc(len(g.rows), **parameters, **g.parameters) for g in groups}
+        svcs = {
+            g: self._backend.new_svc(len(g.y), g.call.interface, **parameters, **g.call.parameters)
+            for g in groups
+        }
         told = [self._backend.fit(svc, g.x, g.y, **g.weights) for g, svc in svcs.items()]
         return svcs, False if False in told else told[0]
 
@@ -150,11 +143,12 @@ class SvcFitter:
         """Return pairs by rows, in the library's own type."""
         lines, rows = dict(enumerate(self._problem.unfitted_offsets(fold).tolist())), x.shape[0]
         for group, svc in svcs.items():
-            found = self._backend.as_array(svc.decision_function(x))
-            if found.size != rows * len(group.pairs):
-                raise ValueError(f"decision_function gave {found.size} scores for {rows} rows")
-            found = group.sign * found.reshape(rows, -1)
-            lines |= {pair: found[:, k] for k, pair in enumerate(group.pairs.tolist())}
+            call, method = group.call, group.call.interface.scoring_method
+            found = self._backend.as_array(getattr(svc, method)(x))
+            if found.size != rows * len(call.pairs):
+                raise ValueError(f"{method} gave {found.size} scores for {rows} rows")
+            found = call.sign * found.reshape(rows, -1)
+            lines |= {pair: found[:, k] for k, pair in enumerate(call.pairs.tolist())}
         scores = self._backend.xp.empty((len(lines), rows), found.dtype)
         for pair, line in lines.items():
             scores[pair] = line
@@ -172,30 +166,30 @@ class SvcFitter:
             )
             if beta is None:
                 beta = np.zeros((self._problem.classes - 1, len(y)), dual.dtype)
-            rows, lines = group.rows[support], np.arange(len(group.codes) - 1)[:, None]
-            others = group.codes[lines + (lines >= np.searchsorted(group.codes, y[rows]))]
-            beta[line_against(others, y[rows]), rows] = group.sign * dual.reshape(len(lines), -1)
-            offsets[group.pairs] = group.sign * intercept.ravel()
+            call, lines = group.call, group.call.lines(support)
+            beta[lines, call.rows[support]] = call.sign * dual.reshape(lines.shape)
+            offsets[call.pairs] = call.sign * intercept.ravel()
         return beta, offsets
 
 
 class Sklearn(SvcBackend):
-    """`sklearn`: the stock SVC, the baseline. LIBSVM releases the GIL, so threads use every job."""
+    """`sklearn`: the stock SVC and SVR. LIBSVM releases the GIL, so threads use every job."""
 
     fits_all_pairs = True
 
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        self._svc = importlib.import_module("sklearn.svm").SVC
+        svm = importlib.import_module("sklearn.svm")
+        self._classes = {SVC: partial(svm.SVC, decision_function_shape="ovo"), SVR: svm.SVR}
 
     def open(self, problem: Problem) -> Fitter:
         self._budget_per_fit = self.resources.host_budget() // self.threads
         return super().open(problem)
 
-    def new_svc(self, rows: int, **parameters: Any) -> Any:
+    def new_svc(self, rows: int, interface: Interface = SVC, **parameters: Any) -> Any:
         # LIBSVM caches the kernel in float32, and fills the cache only as it needs rows.
         cache = cache_mib(rows, 4, self._budget_per_fit)
-        return self._svc(cache_size=cache, decision_function_shape="ovo", **parameters)
+        return self._classes[interface](cache_size=cache, **parameters)
 
     def fit(self, svc: Any, x: Array, y: Array, **weights: Array) -> bool | None:
         return bool(svc.fit(x, y, **weights).fit_status_ == 0)
@@ -204,7 +198,8 @@ class Sklearn(SvcBackend):
 class Plugin(SvcBackend):
     """`package.module:Class`.
 
-    It is given NumPy rows and labels of 0 and 1. Its fits run on threads, as sklearn's do.
+    It is given NumPy rows, with labels of 0 and 1 or with a regression's targets. Its fits run on
+    threads, as sklearn's do.
     """
 
     takes_sparse = False
@@ -213,22 +208,40 @@ class Plugin(SvcBackend):
         super().__init__(resources)
         try:
             self._class = pkgutil.resolve_name(name)
-            parameters = inspect.signature(self._class).parameters
+            self._parameters = inspect.signature(self._class).parameters
         except Exception as error:
             raise BackendUnavailableError(
                 f"it cannot be imported ({describe(error)}); install its package, or run from "
                 "the folder that holds it"
             ) from error
-        for method in ("fit", "decision_function"):
-            if not hasattr(self._class, method):
-                raise BackendUnavailableError(f"it has no {method} method, which a backend needs")
-        self._takes_tol = "tol" in parameters or any(
-            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-        )
+        if not hasattr(self._class, "fit"):
+            raise BackendUnavailableError("it has no fit method, which a backend needs")
+        if not any(hasattr(self._class, each.scoring_method) for each in (SVC, SVR)):
+            raise BackendUnavailableError(
+                "it has no decision_function method, which a backend needs for classification, "
+                "and no predict method, which it needs for regression"
+            )
         self._package = name.partition(":")[0].partition(".")[0]
 
-    def new_svc(self, rows: int, **parameters: Any) -> Any:
-        if not self._takes_tol:
+    def _takes(self, name: str) -> bool:
+        return name in self._parameters or any(
+            parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters.values()
+        )
+
+    def open(self, problem: Problem) -> Fitter:
+        wanted = call_type(problem.formulation).interface
+        lacks = [f"{name} parameter" for name in wanted.parameters if not self._takes(name)]
+        if not hasattr(self._class, wanted.scoring_method):
+            lacks.append(f"{wanted.scoring_method} method")
+        if lacks:
+            raise BackendUnavailableError(
+                f"it has no {' and no '.join(lacks)}, which {wanted.purpose} needs; name a class "
+                f"like sklearn.svm:{wanted.name}"
+            )
+        return super().open(problem)
+
+    def new_svc(self, rows: int, interface: Interface = SVC, **parameters: Any) -> Any:
+        if not self._takes("tol"):
             del parameters["tol"]
         return self._class(**parameters)
 
