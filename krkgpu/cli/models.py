@@ -16,16 +16,9 @@ from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on, u
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
 from krkgpu.harness.results import RESULTS_FILE, load_results
-from krkgpu.report.figures import kernel_in_words, parameters_of, whole
-from krkgpu.report.render import Document, Table, as_text
-from krkgpu.report.tables import (
-    INTERVALS_NOTE,
-    TEST_HEADERS,
-    class_table,
-    confusion_table,
-    means_note,
-    test_cells,
-)
+from krkgpu.report.figures import kernel_in_words, parameters_of
+from krkgpu.report.quality import quality_of
+from krkgpu.report.render import Document, as_text
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
 from krkgpu.support.machine import usable_cores
@@ -65,13 +58,7 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
     for warning in remarks.warnings:
         log.warning(warning)
     test, _ = evaluate(y, calls, set(model.svm.codes.tolist()), weights)
-    classes, figures = model.schema.classes.names, [[whole(test.rows), *test_cells(test)]]
-    matrix = confusion_table(test, classes)
-    wide = [] if matrix.rows else ["The confusion matrix is too wide to show."]
-    overall = Table(
-        "Test rows", ["Rows", *TEST_HEADERS], figures, 0, [INTERVALS_NOTE, *means_note(test), *wide]
-    )
-    tables = [overall, class_table(test, classes), matrix]
+    tables = quality_of(test).evaluation_tables(model.schema.classes.names)
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"

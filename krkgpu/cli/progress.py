@@ -11,9 +11,10 @@ from krkgpu.harness.runner import Observer
 from krkgpu.harness.suite import Suite, SuiteObserver
 from krkgpu.harness.worker import PLOTTER, Worker
 from krkgpu.harness.workloads import Workload
-from krkgpu.report.figures import digits, percent
+from krkgpu.report.figures import digits
 from krkgpu.report.layout import compose, compose_short
 from krkgpu.report.publish import Plotter, publish
+from krkgpu.report.quality import quality_of
 from krkgpu.report.render import as_text
 from krkgpu.report.speed import median_seconds
 from krkgpu.report.suite import compose_suite, verdict_on
@@ -79,8 +80,8 @@ class Terminal(Observer):
         if run.status == OK:
             took = f"{digits(run.seconds['search'][0])} s" + ", resumed" * run.resumed
             where = f" (seed {run.seed}, {run.train_size:,} rows)" * self._several_splits
-            accuracy = f"; {percent(run.test.accuracy, run.test.rows)} right" if run.test else ""
-            line = f"{run.backend}{where} took {took}: {winner_of(run)}{accuracy}."
+            quality = f"; {quality_of(run.test).brief()}" if run.test else ""
+            line = f"{run.backend}{where} took {took}: {winner_of(run)}{quality}."
             print(wrapped(line), flush=True)
         else:
             print(printable(f"{run.backend} dropped out: {run.reason}"), file=sys.stderr)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from krkgpu.harness.results import Results, Run
 from krkgpu.report.figures import area, which_rows
 from krkgpu.report.heat_maps import write_figures
-from krkgpu.report.plots import literal, picture, styles_of
+from krkgpu.report.plots import class_figures, literal, picture, shortened, styles_of
 from krkgpu.report.render import Picture
 
 _MOST_PANELS = 30
@@ -18,17 +18,13 @@ _MOST_NAMES, _MOST_COUNTS = 60, 30  # Classes up to which the matrix has all nam
 _NAME_LENGTH = 18
 
 
-def _short(name: str) -> str:
-    return literal(name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "\u2026")
-
-
 def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
-    counts, side = run.figures.matrix, min(11.0, 3.5 + 0.3 * len(classes))
+    counts, side = class_figures(run).matrix, min(11.0, 3.5 + 0.3 * len(classes))
     figure = Figure(figsize=(side + 1.3, side), layout="constrained")
     axes, shares = figure.subplots(), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
     places = range(0, len(classes), 1 + (len(classes) - 1) // _MOST_NAMES)
-    names = [_short(classes[k]) for k in places]
+    names = [shortened(classes[k], _NAME_LENGTH) for k in places]
     slanted: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(places, names, fontsize=9, **(slanted if max(map(len, names)) > 2 else {}))
     axes.set_yticks(places, names, fontsize=9)
@@ -38,17 +34,16 @@ def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
         title=f"{literal(run.backend)} on the {which_rows(run)}",
     )
     if len(classes) <= _MOST_COUNTS:
-        write_figures(axes, image, np.where(counts > 0, counts, np.nan), "{:.0f}")
+        write_figures(axes, image, np.where(counts > 0, counts, np.nan), "{:.0f}".format)
     figure.colorbar(image, ax=axes, label="Share of the true class (%)", shrink=0.8)
     return picture("The confusion matrix", "confusion.png", figure)
 
 
 def class_roc_picture(results: Results, shown: Run) -> Picture:
     """Each class has a panel of its own. Of very many, those with the lowest AUC are shown."""
-    assert shown.figures.by_class
-    aucs = {
-        code: each.auc for code, each in enumerate(shown.figures.by_class) if each.auc is not None
-    }
+    figures = class_figures(shown)
+    assert figures.by_class
+    aucs = {code: each.auc for code, each in enumerate(figures.by_class) if each.auc is not None}
     codes = sorted(sorted(aucs, key=aucs.__getitem__)[:_MOST_PANELS])
     across = max(
         1, len(codes) if len(codes) <= 4 else min(6, math.ceil(math.sqrt(1.4 * len(codes))))
@@ -59,14 +54,14 @@ def class_roc_picture(results: Results, shown: Run) -> Picture:
         figsize=(width, min(3.0, width / across + 0.2) * down + 1.1), layout="constrained"
     )
     runs, styles = results.finished(results.main_split), styles_of(results.runs)
-    counts = shown.figures.matrix.sum(axis=1).tolist()
+    counts = figures.matrix.sum(axis=1).tolist()
     for place, code in enumerate(codes):
         axes = figure.add_subplot(down, across, place + 1)
         for run in runs:
             if run.class_rocs and (curves := run.class_rocs[code]):
                 style: dict[str, Any] = {**styles[run.backend], "label": literal(run.backend)}
                 axes.plot(curves.outline.fpr, curves.outline.tpr, **style)
-        axes.set_title(_short(results.data.classes[code]), fontsize=10)
+        axes.set_title(shortened(results.data.classes[code], _NAME_LENGTH), fontsize=10)
         axes.text(
             0.97, 0.03, f"AUC {area(aucs[code], counts[code])}", ha="right", va="bottom", size=9
         )

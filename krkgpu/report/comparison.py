@@ -7,8 +7,9 @@ from krkgpu.harness.compare import Change, Comparing
 from krkgpu.harness.results import Run
 from krkgpu.harness.suite import Suite
 from krkgpu.report.evidence import check_cells, checks_note
-from krkgpu.report.figures import ABSENT, area, digits, gamma_cells, percent, run_table
+from krkgpu.report.figures import ABSENT, digits, gamma_cells, headed_table, run_table
 from krkgpu.report.layout import environment_facts
+from krkgpu.report.quality import quality_of
 from krkgpu.report.render import FAILURE, Document, Table
 from krkgpu.report.speed import median_seconds
 from krkgpu.report.suite import host_facts
@@ -18,29 +19,22 @@ from krkgpu.support.text import counted
 def compose_changes(comparing: Comparing) -> Document:
     old, new, found = comparing.old, comparing.new, comparing.changes
     times = ((change.new, _time_cells(change)) for change in found)
-    answers = (
-        (change.new, [when, *_answer_cells(run)])
+    answers = [
+        (change.new, {"Run": when, **_answer_cells(run)})
         for change in found
         for when, run in (("old", change.old), ("new", change.new))
-    )
+    ]
     checks = ((c.new, [c.old.backend, *check_cells(check)]) for c in found for check in c.checks)
     note = "Test figures are judged only where both chose the same C and gamma."
     tables = [
         run_table(new, "Search time", ["Old (s)", "New (s)", "New / old"], times),
-        run_table(
-            new,
-            "Answers",
-            ["Run", "log2 C", "log2 gamma", "Accuracy", "AUC", "EER"],
-            answers,
-            (),
-            1,
-        ),
+        headed_table(new, "Answers", answers, text_columns=1),
         run_table(
             new,
             "Parity of new with old",
             ["Old", "Check", "Figure", "Limit", "Result"],
             checks,
-            [checks_note(check for change in found for check in change.checks), note],
+            [checks_note(new, (check for change in found for check in change.checks)), note],
             2,
         ),
         _differences(environment_facts(old), environment_facts(new)),
@@ -97,16 +91,13 @@ def _time_cells(change: Change) -> list[str]:
     return [digits(median_seconds(change.old)), digits(median_seconds(change.new)), ratio]
 
 
-def _answer_cells(run: Run) -> list[str]:
+def _answer_cells(run: Run) -> dict[str, str]:
     assert run.best
-    figures, rows = run.figures, run.figures.rows
-    exponents = f"{run.best.log2_c:g}", gamma_cells(run, run.best)[1]
-    return [
-        *exponents,
-        percent(figures.accuracy, rows),
-        area(figures.auc, rows),
-        percent(figures.eer, rows),
-    ]
+    return {
+        "log2 C": f"{run.best.log2_c:g}",
+        "log2 gamma": gamma_cells(run, run.best)[1],
+        **quality_of(run.figures).compared_cells(),
+    }
 
 
 def _differences(then: dict[str, str], now: dict[str, str]) -> Table:

@@ -27,6 +27,10 @@ _MEANINGS = {
     "winner's cell": "the difference when that is solved again",
     "scores": "how far they are from those of its coefficients",
 }
+_REGRESSION_MEANINGS = _MEANINGS | {
+    "every cell": "the largest difference in the error of any cell",
+    "test rows": "the root mean square of the differences between the predictions",
+}
 
 
 def check_cells(check: Check) -> list[str]:
@@ -37,10 +41,18 @@ def check_cells(check: Check) -> list[str]:
     return [name, f"{check.value:.3g}", f"{check.limit:.3g}", result]
 
 
-def checks_note(checks: Iterable[Check]) -> str:
-    names = dict.fromkeys(check.name for check in checks if check.name in _MEANINGS)
-    meanings = "; ".join(f"{name}: {_MEANINGS[name]}" for name in names)
-    cell = "A cell is one setting of C and gamma, and counts the held-out rows that are right."
+def checks_note(results: Results, checks: Iterable[Check]) -> str:
+    if results.data.classes:
+        known = _MEANINGS
+        cell = "A cell is one setting of C and gamma, and counts the held-out rows that are right."
+    else:
+        known = _REGRESSION_MEANINGS
+        cell = (
+            "A cell is one setting of C and gamma, and holds the error on the held-out rows. "
+            "The unit sd is the target's standard deviation."
+        )
+    names = dict.fromkeys(check.name for check in checks if check.name in known)
+    meanings = "; ".join(f"{name}: {known[name]}" for name in names)
     return f"{cell} The figure for {meanings}."
 
 
@@ -78,10 +90,10 @@ def parity_table(results: Results) -> Table:
     ]
     rows = ((run, [other, *check_cells(check)]) for run, other, check in checks)
     rows_used = "the test rows" if any(r.test for r in results.runs) else "the training rows"
-    refit = (
-        f"Predictions, AUC and EER are of {rows_used}, with both refitted at the baseline's winner."
-    )
-    notes = [checks_note(check for *_, check in checks), *[refit] * bool(results.parity)]
+    notes = [checks_note(results, (check for *_, check in checks))]
+    if results.parity:
+        what = "Predictions, AUC and EER" if results.data.classes else "Predictions"
+        notes.append(f"{what} are of {rows_used}, with both refitted at the baseline's winner.")
     headers = ["Against", "Check", "Figure", "Limit", "Result"]
     return run_table(results, "Parity", headers, rows, notes, text_columns=2)
 

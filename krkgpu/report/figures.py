@@ -11,6 +11,7 @@ from krkgpu.svm.metrics import Evaluation
 from krkgpu.svm.search import Best
 
 ABSENT = "n/a"
+_LEAST_PLAIN, _MOST_PLAIN = 1e-6, 1e9  # Beyond these an error is written with an exponent.
 
 
 def digits(value: float, count: int = 3) -> str:
@@ -37,6 +38,23 @@ def _short_of_whole(value: float, places: int, whole: int) -> str:
     """Never round up to a perfect score."""
     is_short = value < whole * (1 - 1e-9)
     return f"{min(value, whole - 10**-places) if is_short else value:.{places}f}"
+
+
+def error(value: float | None, rows: int) -> str:
+    """Write an amount in the target's units, which may be of any size."""
+    if value is None:
+        return "undefined"
+    count = max(3, decimals(rows) + 2)
+    if value == 0 or _LEAST_PLAIN <= value < _MOST_PLAIN:
+        return digits(value, count)
+    return f"{value:.{count - 1}e}"
+
+
+def r_squared(value: float | None, rows: int) -> str:
+    if value is not None and value <= -100:
+        return "-" + error(-value, rows)
+    text = area(value, rows)
+    return text.removeprefix("-") if value and float(text) == 0 else text
 
 
 def accuracy_within(figures: Evaluation) -> str:
@@ -105,3 +123,16 @@ def run_table(
         sum(shown) + text_columns,
         list(notes),
     )
+
+
+def headed_table(
+    results: Results,
+    title: str,
+    rows: Sequence[tuple[Run, dict[str, str]]],
+    notes: Sequence[str] = (),
+    text_columns: int = 0,
+) -> Table:
+    """Return a `run_table` of rows that have each cell under its header."""
+    headers = [*rows[0][1]] if rows else []
+    lines = ((run, [*cells.values()]) for run, cells in rows)
+    return run_table(results, title, headers, lines, notes, text_columns)

@@ -26,7 +26,7 @@ def compose(results: Results) -> Document:
         Prose("The model", model_lines(results)),
         Plot("confusion.png"),
         *answer,
-        *(Plot("roc.png"), spread(results)),
+        *(Plot("roc.png"), Plot("predictions.png"), Plot("residuals.png"), spread(results)),
         *(Plot("heatmap-coarse.png"), Plot("heatmap-fine.png")),
         Prose("Evidence", [checks_line(results)] * bool(results.finished())),
         *failed_tables(results),
@@ -74,7 +74,10 @@ def environment_facts(results: Results) -> dict[str, str]:
 
 
 def _data_line(data: DataSummary) -> str:
-    classes = f"{len(data.classes)} classes"
-    if data.positives is not None:
-        classes = f"{data.positives:,} of class {data.classes[1]}"
-    return f"{data.name}: {data.rows:,} rows, {data.features:,} features, {classes}"
+    if not data.classes:
+        label = f"target {data.target}" if data.target else "a numeric target"
+    elif data.positives is None:
+        label = f"{len(data.classes)} classes"
+    else:
+        label = f"{data.positives:,} of class {data.classes[1]}"
+    return f"{data.name}: {data.rows:,} rows, {data.features:,} features, {label}"

@@ -12,6 +12,7 @@ from krkgpu.harness.results import Results, Run
 from krkgpu.report.figures import area, percent, which_rows
 from krkgpu.report.render import Picture
 from krkgpu.support.text import printable
+from krkgpu.svm.metrics import Evaluation
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; with dashes, so that
 # curves which coincide, as they should, can all be seen.
@@ -41,6 +42,15 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
+def shortened(name: str, length: int) -> str:
+    return literal(name if len(name) <= length else name[: length - 1] + "\u2026")
+
+
+def class_figures(run: Run) -> Evaluation:
+    assert isinstance(run.figures, Evaluation)
+    return run.figures
+
+
 def picture(caption: str, file_name: str, figure: Figure) -> Picture:
     stream = io.BytesIO()
     with warnings.catch_warnings():
@@ -58,11 +68,12 @@ def roc_picture(results: Results) -> Picture:
     whole, corner = figure.subplots(1, 2)
     eers, runs = [], results.finished(results.main_split)
     for index, run in enumerate(runs):
-        if run.roc and run.figures.eer is not None:
-            style, rows = styles_of(results.runs)[run.backend], run.figures.rows
-            name, eer = literal(run.backend), run.figures.eer
+        figures = class_figures(run)
+        if run.roc and figures.eer is not None:
+            style, rows = styles_of(results.runs)[run.backend], figures.rows
+            name, eer = literal(run.backend), figures.eer
             points = run.roc.outline.fpr, run.roc.outline.tpr
-            whole.plot(*points, **style, label=f"{name}: AUC {area(run.figures.auc, rows)}")
+            whole.plot(*points, **style, label=f"{name}: AUC {area(figures.auc, rows)}")
             corner.plot(*points, **style)
             marker: dict[str, Any] = {"color": style["color"], "mfc": "none", "ms": 8 + 3 * index}
             whole.plot(eer, 1 - eer, "o", **marker)

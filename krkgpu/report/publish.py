@@ -31,10 +31,10 @@ class Plotter:
     def __init__(self) -> None:
         from matplotlib.figure import Figure
 
-        from krkgpu.report import class_plots, heat_maps, plots, time_plots
+        from krkgpu.report import class_plots, heat_maps, plots, regression_plots, time_plots
 
         self._maps, self._plots, self._class_plots = heat_maps, plots, class_plots
-        self._times = time_plots
+        self._times, self._regression_plots = time_plots, regression_plots
         blank = Figure(figsize=(1, 1))
         blank.subplots()
         plots.picture("", "", blank)  # Loads the fonts and the PNG writer.
@@ -49,7 +49,9 @@ class Plotter:
         if not results.finished():
             return []
         run, maps, plots = shown_run(results), self._maps, self._plots
-        if len(results.data.classes) == 2:
+        if not results.data.classes:
+            answer = self._regression_plots.regression_pictures(results, run)
+        elif len(results.data.classes) == 2:
             answer = [plots.roc_picture(results)]
         else:
             matrix = self._class_plots.confusion_picture(run, results.data.classes)

@@ -62,6 +62,7 @@ _LATEX = str.maketrans(
         **{char: "{" + char + "}" for char in "[]*-`'"},  # Else an argument of \\, or a ligature.
         **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
         **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+        "\u00b2": r"\textsuperscript{2}",
     }
 )
 

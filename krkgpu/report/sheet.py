@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from krkgpu.harness.results import OK, Results, Run, baseline_of
 from krkgpu.harness.suite import Suite
@@ -10,6 +10,7 @@ from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.support.text import inert
 from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.metrics import Curve
+from krkgpu.svm.regression_metrics import RegressionEvaluation
 
 _COLUMNS = (
     *("data", "positive", "backend", "seed", "train_size", "status", "reason", "resumed"),
@@ -18,10 +19,27 @@ _COLUMNS = (
     *("tp", "fn", "fp", "tn", "accuracy", "majority_accuracy", "precision", "recall", "auc", "eer"),
     *("max_kkt_violation", "peak_host_bytes", "peak_device_bytes"),
 )
+_CLASS_COLUMNS = {
+    *("positive", "cv_correct", "tp", "fn", "fp", "tn"),
+    *("accuracy", "majority_accuracy", "precision", "recall", "auc", "eer"),
+}
+_REGRESSION_COLUMNS = (
+    *("target", "rmse", "mae", "r2"),
+    *("mean_guess_rmse", "mean_guess_mae", "mean_guess_r2"),
+)
+
+
+def _columns(usual: Sequence[str], every: Collection[Results]) -> list[str]:
+    """A regression's columns come last, so that beside classifications no other column moves."""
+    if all(results.data.classes for results in every):
+        return [*usual]
+    if any(results.data.classes for results in every):
+        return [*usual, *_REGRESSION_COLUMNS]
+    return [name for name in (*usual, *_REGRESSION_COLUMNS) if name not in _CLASS_COLUMNS]
 
 
 def as_csv(results: Results) -> str:
-    return _sheet(_COLUMNS, _rows(results))
+    return _sheet(_columns(_COLUMNS, [results]), _rows(results))
 
 
 def suite_csv(suite: Suite) -> str:
@@ -30,7 +48,7 @@ def suite_csv(suite: Suite) -> str:
         lost = [{"status": entry.state, "reason": entry.problem}]
         found = _rows(suite.results[entry.name]) if entry.name in suite.results else lost
         rows += ({**row, "workload": entry.name} for row in found)
-    return _sheet((*_COLUMNS, "workload"), rows)
+    return _sheet(_columns((*_COLUMNS, "workload"), suite.results.values()), rows)
 
 
 def _sheet(columns: Sequence[str], rows: Iterable[dict[str, object]]) -> str:
@@ -45,6 +63,8 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
     positive = results.data.classes[1] if len(results.data.classes) == 2 else None
     for run in results.runs:
         row = {"data": results.data.name, "positive": positive, **vars(run), "cluster": run.cluster}
+        if not results.data.classes:
+            row["target"] = results.data.target
         yield row | (_answer(results, run) if run.status == OK else {})
 
 
@@ -59,6 +79,8 @@ def _answer(results: Results, run: Run) -> dict[str, object]:
         "cv_score": best.score,
         **(vars(run.test) if run.test else {}),
     }
+    if isinstance(run.test, RegressionEvaluation):
+        row |= {f"mean_guess_{name}": value for name, value in vars(run.test.mean_guess).items()}
     if run is not baseline:
         gain = speed_up(results, run, baseline)
         row["baseline"] = baseline.backend

@@ -8,11 +8,11 @@ from krkgpu.harness.results import OK, SKIPPED, Results, Run
 from krkgpu.harness.settings import as_options
 from krkgpu.harness.suite import Suite
 from krkgpu.harness.verdict import failures
-from krkgpu.report.figures import accuracy_within, digits, whole
+from krkgpu.report.figures import digits, whole
+from krkgpu.report.quality import quality_of
 from krkgpu.report.render import FAILURE, WARNING, Block, Document, Plot, Prose, Table
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.report.summary import absences, measured_lines, shown_run
-from krkgpu.report.tables import INTERVALS_NOTE
 from krkgpu.support.text import counted
 
 
@@ -135,24 +135,27 @@ def _links(suite: Suite) -> dict[str, str]:
     return {name: f"{name}/report.html" for name in suite.results}
 
 
-def _workloads_table(suite: Suite) -> Table:
-    rows = []
+def _workloads_tables(suite: Suite) -> list[Table]:
+    """Return one table of the classifications, and one of the regressions."""
+    tables: dict[str, Table] = {}
     for entry in suite.record.workloads:
         if (results := suite.results.get(entry.name)) and results.finished():
             run, data = shown_run(results), results.data
-            sizes = (
-                run.train_size,
-                data.features,
-                len(data.classes),
-                run.cells * results.settings.folds,
+            quality, fits = quality_of(run.figures), run.cells * results.settings.folds
+            cells = {
+                "Workload": entry.name,
+                "Is": entry.about,
+                "Rows": whole(run.train_size),
+                "Features": whole(data.features),
+                **quality.workload_cells(len(data.classes), fits, has_test=bool(run.test)),
+            }
+            note = (
+                f"Rows are those that train. {quality.workloads_note} "
+                "Each workload has a report in its folder."
             )
-            accuracy = accuracy_within(run.test) if run.test else "no test rows"
-            rows.append([entry.name, entry.about, *map(whole, sizes), accuracy])
-    headers = ["Workload", "Is", "Rows", "Features", "Classes", "Fits", "Test accuracy"]
-    notes = [
-        f"Rows are those that train. {INTERVALS_NOTE} Each workload has a report in its folder."
-    ]
-    return Table("The workloads", headers, rows, 2, notes, _links(suite))
+            empty = Table(quality.workloads_title, [*cells], [], 2, [note], _links(suite))
+            tables.setdefault(empty.title, empty).rows.append([*cells.values()])
+    return [*tables.values()]
 
 
 def compose_suite(suite: Suite, short: bool = False) -> Document:
@@ -165,7 +168,7 @@ def compose_suite(suite: Suite, short: bool = False) -> Document:
     warnings = [
         f"{WARNING}{n}: {w}." for n, results in suite.results.items() for w in results.warnings
     ]
-    blocks += [_workloads_table(suite), Prose("About the data", warnings)]
+    blocks += [*_workloads_tables(suite), Prose("About the data", warnings)]
     facts = [[*fact] for fact in host_facts(suite).items()]
     details = [Table("This machine", ["Name", "Value"], facts, 2)]
     return Document(title, suite_summary(suite), blocks, details, "Details of the machine")

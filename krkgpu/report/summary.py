@@ -8,16 +8,13 @@ from krkgpu.harness.results import FAILED, OK, SKIPPED, Results, Run, baseline_o
 from krkgpu.harness.split import kernel_of
 from krkgpu.harness.verdict import failures, objection
 from krkgpu.report.figures import (
-    accuracy_within,
-    auc_within,
     digits,
     kernel_in_words,
     parameters_of,
-    percent,
 )
+from krkgpu.report.quality import quality_of
 from krkgpu.report.render import FAILURE, WARNING
 from krkgpu.report.speed import SpeedUp, median_seconds, named_pairs, speed_up
-from krkgpu.report.tables import OPTIMISTIC
 from krkgpu.support.text import counted
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.search import cell_at, edges_reached
@@ -95,7 +92,8 @@ def model_lines(results: Results) -> list[str]:
     lines = []
     if results.finished():
         shown = shown_run(results)
-        lines += [_setting_line(results, shown), f"{_choice(shown)} {_figures(shown)}"]
+        figures = quality_of(shown.figures).sentences(has_test=bool(shown.test))
+        lines += [_setting_line(results, shown), f"{_choice(shown)} {figures}"]
     lines += [f"{WARNING}{warning}." for warning in results.warnings]
     lines += _edge_lines(shown_run(results)) if results.finished() else []
     lines += [f"No model is saved: {results.no_model}."] * bool(results.no_model)
@@ -136,18 +134,6 @@ def _choice(run: Run) -> str:
         "" if run.support_vectors is None else f", {counted(run.support_vectors, 'support vector')}"
     )
     return f"{run.backend} chose {winner_of(run)}{vectors}."
-
-
-def _figures(run: Run) -> str:
-    figures = run.figures
-    mean, rows = "mean " * bool(figures.by_class), figures.rows
-    return (
-        f"{'Test' if run.test else 'Cross-validated'} accuracy {accuracy_within(figures)}, "
-        f"{mean}AUC {auc_within(figures)}, {mean}EER {percent(figures.eer, rows)}: from "
-        f"{counted(rows, 'row')}, with 95% intervals"
-        + f", and {OPTIMISTIC}" * (not run.test)
-        + f". Always guessing the commonest class gives {percent(figures.majority_accuracy, rows)}."
-    )
 
 
 def _speed_lines(results: Results, runs: list[Run]) -> list[str]:

@@ -1,28 +1,24 @@
 """The tables of a benchmark: times, answers and the spread over seeds."""
 
 import statistics
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from krkgpu.harness.results import OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.report.figures import (
     ABSENT,
-    accuracy_within,
-    area,
-    auc_within,
     digits,
     gamma_cells,
+    headed_table,
     megabytes,
     parameter,
-    percent,
     run_table,
     which_rows,
     whole,
 )
-from krkgpu.report.render import Table, fits_screen
+from krkgpu.report.quality import OPTIMISTIC, Metric, quality_of
+from krkgpu.report.render import Table
 from krkgpu.report.speed import median_seconds, speed_up
 from krkgpu.svm.kernel import LINEAR
-from krkgpu.svm.metrics import Evaluation
 
 _PHASES = ("import", "compile", "coarse", "fine", "refit", "evaluate")
 
@@ -73,137 +69,47 @@ def phases(results: Results) -> Table:
     return run_table(results, "Phases (s) and peak memory", headers, rows, [note])
 
 
-TEST_HEADERS = ["Accuracy", "Majority guess", "Precision", "Recall", "AUC", "EER"]
-INTERVALS_NOTE = "In brackets are 95% intervals, over other draws of as many rows."
-OPTIMISTIC = "optimistic, since the same rows chose C and gamma"
-
-
 def winners(results: Results) -> Table:
-    scoring, weighted = (
-        results.settings.scoring,
-        any(run.figures.weighted for run in results.finished()),
-    )
-    headers = ["C", "gamma", "log2 C", "log2 gamma", "CV correct", "CV accuracy"]
-    headers += [f"CV {'weighted ' * weighted}{scoring}"] * (scoring != "accuracy" or weighted) + [
-        "Support vectors"
-    ]
-    return run_table(
-        results, "Winner", headers, ((r, _winner_cells(r)) for r in results.finished())
-    )
+    rows = [(run, _winner_cells(run, results.settings.scoring)) for run in results.finished()]
+    return headed_table(results, "Winner", rows)
 
 
-def _winner_cells(run: Run) -> list[str]:
+def _winner_cells(run: Run, scoring: str) -> dict[str, str]:
     best = run.stages[-1].best
     gamma, log2_gamma = gamma_cells(run, best)
-    return [
-        *(parameter(best.log2_c), gamma, f"{best.log2_c:g}", log2_gamma),
-        *(whole(best.correct), percent(best.correct / run.train_size, run.train_size)),
-        *([] if best.score is None else [area(best.score, run.train_size)]),
-        whole(run.support_vectors),
-    ]
-
-
-def test_cells(test: Evaluation) -> list[str]:
-    rates = (
-        percent(rate, test.rows) for rate in (test.majority_accuracy, test.precision, test.recall)
-    )
-    return [accuracy_within(test), *rates, auc_within(test), percent(test.eer, test.rows)]
-
-
-def means_note(test: Evaluation) -> list[str]:
-    weighted = ["These rates are weighted; the counts of rows are not."] * test.weighted
-    if not test.by_class:
-        return weighted
-    present = sum(each.recall is not None for each in test.by_class)
-    untrained = present > sum(each.auc is not None for each in test.by_class)
-    return [
-        f"Overall, precision, recall, AUC and EER are means over the {present} classes that the "
-        "rows have, each against the rest."
-        + " A class that did not train has no AUC or EER."
-        * untrained,
-        *weighted,
-    ]
+    return {
+        "C": parameter(best.log2_c),
+        "gamma": gamma,
+        "log2 C": f"{best.log2_c:g}",
+        "log2 gamma": log2_gamma,
+        **quality_of(run.figures).winner_cells(run, scoring),
+        "Support vectors": whole(run.support_vectors),
+    }
 
 
 def test_metrics(results: Results) -> list[Table]:
     """Return a table of the runs with test rows, and one of those in which every row trains."""
     tables = []
     for title, has_test in (("Test rows", True), (f"Cross-validated ({OPTIMISTIC})", False)):
-        runs = [run for run in results.finished() if bool(run.test) == has_test]
-        notes = [INTERVALS_NOTE, *(means_note(runs[-1].figures) if runs else [])]
-        rows = ((run, test_cells(run.figures)) for run in runs)
-        tables.append(run_table(results, title, TEST_HEADERS, rows, notes))
+        if runs := [run for run in results.finished() if bool(run.test) == has_test]:
+            rows = [(run, quality_of(run.figures).cells()) for run in runs]
+            tables.append(headed_table(results, title, rows, quality_of(runs[-1].figures).notes()))
     return tables
 
 
-def class_table(test: Evaluation, classes: Sequence[str]) -> Table:
-    counts = test.matrix.sum(axis=1).tolist()
-    rows = [
-        [
-            name,
-            whole(n),
-            percent(one.precision, n),
-            percent(one.recall, n),
-            area(one.auc, n),
-            percent(one.eer, n),
-        ]
-        for name, n, one in zip(classes, counts, test.by_class or [], strict=False)
-    ]
-    return Table("Each class", ["Class", "Rows", *TEST_HEADERS[2:]], rows)
-
-
-def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
-    """Of two classes it has rates too. Of more it has no rows where it would not fit a screen."""
-    if len(classes) == 2:
-        called, marks = classes[::-1], (("TP", "FN"), ("FP", "TN"))
-        rows = [
-            [name, *(_marked(*each, sum(counts)) for each in zip(line, counts, strict=True))]
-            for name, line, counts in zip(
-                called, marks, test.matrix[::-1, ::-1].tolist(), strict=True
-            )
-        ]
-        notes = []
-        if test.eer_threshold is not None:
-            notes.append(
-                f"The threshold is 0; at {test.eer_threshold:.4g} the two error rates "
-                "are equal (the EER)."
-            )
-        headers = ["True class", *(f"Called {name}" for name in called)]
-        return Table("Confusion matrix", headers, rows, notes=notes)
-    rows = [
-        [name, *map(whole, counts)]
-        for name, counts in zip(classes, test.matrix.tolist(), strict=True)
-    ]
-    table = Table("Confusion matrix", ["True \\ called", *classes], rows)
-    return table if fits_screen(table) else replace(table, rows=[])
-
-
-def _marked(mark: str, count: int, of: int) -> str:
-    return f"{mark} {count:,}" + (f" ({percent(count / of, of)})" if of else "")
-
-
 def answer_tables(results: Results, shown: Run) -> list[Table]:
-    matrix = confusion_table(shown.figures, results.data.classes)
-    notes = (
-        [] if matrix.rows else ["The confusion matrix is too wide for a table: see confusion.png."]
-    )
-    notes = means_note(shown.figures) + notes
-    tables = replace(class_table(shown.figures, results.data.classes), notes=notes), matrix
+    tables = quality_of(shown.figures).answer_tables(results.data.classes)
     where = f"{shown.backend} on the {which_rows(shown)}"
     return [replace(table, title=f"{table.title}: {where}") for table in tables]
 
 
-_FIGURES: dict[str, tuple[Callable[[Run], float | None], Callable[[float, int], str]]] = {
-    "log2 C": (lambda run: run.stages[-1].best.log2_c, "{:.3g}".format),
-    "log2 gamma": (
-        lambda run: None if run.kernel == LINEAR else run.stages[-1].best.log2_gamma,
-        "{:.3g}".format,
-    ),
-    "Accuracy": (lambda run: run.figures.accuracy, percent),
-    "Majority guess": (lambda run: run.figures.majority_accuracy, percent),
-    "AUC": (lambda run: run.figures.auc, area),
-    "EER": (lambda run: run.figures.eer, percent),
-}
+def _metrics(run: Run) -> dict[str, Metric]:
+    best = run.stages[-1].best
+    return {
+        "log2 C": Metric(best.log2_c, "{:.3g}".format),
+        "log2 gamma": Metric(None if run.kernel == LINEAR else best.log2_gamma, "{:.3g}".format),
+        **quality_of(run.figures).metrics(),
+    }
 
 
 def spread(results: Results) -> Table:
@@ -212,8 +118,9 @@ def spread(results: Results) -> Table:
         groups.setdefault((run.backend, run.train_size), []).append(run)
     rows, measures = [], (min, statistics.median, max, statistics.stdev)
     for (backend, size), runs in groups.items():
-        for name, (figure, write) in _FIGURES.items():
-            values = [value for run in runs if (value := figure(run)) is not None]
+        by_seed = [_metrics(run) for run in runs]
+        for name, (_, write) in by_seed[0].items():
+            values = [value for each in by_seed if (value := each[name].value) is not None]
             if len(values) > 1:
                 cells = [write(measure(values), runs[0].figures.rows) for measure in measures]
                 rows.append([backend, f"{size:,}", name, *cells])

@@ -13,7 +13,7 @@ from krkgpu import SVCSearchCV
 from krkgpu.backends import registry
 from krkgpu.backends.base import Resources
 from krkgpu.harness.settings import COARSE_LOG2_C
-from krkgpu.report.tables import means_note
+from krkgpu.report.class_tables import means_note
 from krkgpu.svm.metrics import evaluate
 from krkgpu.svm.saved_model import load_model, load_test_rows
 from krkgpu.svm.search import Grid

@@ -1,0 +1,238 @@
+"""How good a model is, in words and cells: all in which classification and regression differ.
+
+A method that returns a dict gives one row of a table, with each cell under its header.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from krkgpu.harness.results import Run
+from krkgpu.report.class_tables import class_table, confusion_table, means_note
+from krkgpu.report.figures import (
+    accuracy_within,
+    area,
+    auc_within,
+    error,
+    percent,
+    r_squared,
+    whole,
+)
+from krkgpu.report.render import Table
+from krkgpu.support.text import counted
+from krkgpu.svm.metrics import AnyEvaluation, Evaluation
+from krkgpu.svm.regression_metrics import Errors, RegressionEvaluation
+
+OPTIMISTIC = "optimistic, since the same rows chose C and gamma"
+_INTERVALS_NOTE = "In brackets are 95% intervals, over other draws of as many rows."
+_UNITS_NOTE = "RMSE and MAE are in the target's units."
+
+
+class Metric(NamedTuple):
+    value: float | None
+    write: Callable[[float | None, int], str]  # Is also given the number of rows.
+
+
+class Quality(ABC):
+    figures: AnyEvaluation
+    workloads_title: str
+    workloads_note: str
+
+    @abstractmethod
+    def brief(self) -> str:
+        """Return a few words for a line of progress."""
+
+    @abstractmethod
+    def sentences(self, has_test: bool) -> str: ...
+
+    @abstractmethod
+    def metrics(self) -> dict[str, Metric]:
+        """Return those whose spread over seeds is shown."""
+
+    @abstractmethod
+    def cells(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """Return what explains `cells`."""
+
+    @abstractmethod
+    def compared_cells(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def winner_cells(self, run: Run, scoring: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def workload_cells(self, classes: int, fits: int, has_test: bool) -> dict[str, str]: ...
+
+    @abstractmethod
+    def answer_tables(self, classes: Sequence[str]) -> list[Table]:
+        """Return the tables that follow the sentences in a report."""
+
+    @abstractmethod
+    def evaluation_tables(self, classes: Sequence[str]) -> list[Table]:
+        """Return the tables of `krkgpu evaluate`."""
+
+
+def quality_of(figures: AnyEvaluation) -> Quality:
+    if isinstance(figures, RegressionEvaluation):
+        return _RegressionQuality(figures)
+    return _ClassQuality(figures)
+
+
+@dataclass
+class _ClassQuality(Quality):
+    figures: Evaluation
+    workloads_title = "The workloads"
+    workloads_note = _INTERVALS_NOTE
+
+    def _percent(self, rate: float | None) -> str:
+        return percent(rate, self.figures.rows)
+
+    def brief(self) -> str:
+        return f"{self._percent(self.figures.accuracy)} right"
+
+    def sentences(self, has_test: bool) -> str:
+        figures = self.figures
+        mean = "mean " if figures.by_class else ""
+        kind, caveat = ("Test", "") if has_test else ("Cross-validated", f", and {OPTIMISTIC}")
+        return (
+            f"{kind} accuracy {accuracy_within(figures)}, {mean}AUC {auc_within(figures)}, "
+            f"{mean}EER {self._percent(figures.eer)}: from {counted(figures.rows, 'row')}, "
+            f"with 95% intervals{caveat}. "
+            f"Always guessing the commonest class gives {self._percent(figures.majority_accuracy)}."
+        )
+
+    def metrics(self) -> dict[str, Metric]:
+        return {
+            "Accuracy": Metric(self.figures.accuracy, percent),
+            "Majority guess": Metric(self.figures.majority_accuracy, percent),
+            "AUC": Metric(self.figures.auc, area),
+            "EER": Metric(self.figures.eer, percent),
+        }
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "Accuracy": accuracy_within(self.figures),
+            "Majority guess": self._percent(self.figures.majority_accuracy),
+            "Precision": self._percent(self.figures.precision),
+            "Recall": self._percent(self.figures.recall),
+            "AUC": auc_within(self.figures),
+            "EER": self._percent(self.figures.eer),
+        }
+
+    def notes(self) -> list[str]:
+        return [_INTERVALS_NOTE, *means_note(self.figures)]
+
+    def compared_cells(self) -> dict[str, str]:
+        return {
+            "Accuracy": self._percent(self.figures.accuracy),
+            "AUC": area(self.figures.auc, self.figures.rows),
+            "EER": self._percent(self.figures.eer),
+        }
+
+    def winner_cells(self, run: Run, scoring: str) -> dict[str, str]:
+        best = run.stages[-1].best
+        assert best.correct is not None
+        cells = {
+            "CV correct": whole(best.correct),
+            "CV accuracy": percent(best.correct / run.train_size, run.train_size),
+        }
+        if best.score is not None:
+            is_weighted = self.figures.weighted or scoring == "accuracy"
+            header = f"CV weighted {scoring}" if is_weighted else f"CV {scoring}"
+            cells[header] = area(best.score, run.train_size)
+        return cells
+
+    def workload_cells(self, classes: int, fits: int, has_test: bool) -> dict[str, str]:
+        accuracy = accuracy_within(self.figures) if has_test else "no test rows"
+        return {"Classes": whole(classes), "Fits": whole(fits), "Test accuracy": accuracy}
+
+    def answer_tables(self, classes: Sequence[str]) -> list[Table]:
+        matrix, notes = confusion_table(self.figures, classes), means_note(self.figures)
+        if not matrix.rows:
+            notes.append("The confusion matrix is too wide for a table: see confusion.png.")
+        return [replace(class_table(self.figures, classes), notes=notes), matrix]
+
+    def evaluation_tables(self, classes: Sequence[str]) -> list[Table]:
+        matrix, notes = confusion_table(self.figures, classes), self.notes()
+        if not matrix.rows:
+            notes.append("The confusion matrix is too wide to show.")
+        cells = {"Rows": whole(self.figures.rows), **self.cells()}
+        overall = Table("Test rows", [*cells], [[*cells.values()]], text_columns=0, notes=notes)
+        return [overall, class_table(self.figures, classes), matrix]
+
+
+@dataclass
+class _RegressionQuality(Quality):
+    figures: RegressionEvaluation
+    workloads_title = "The regression workloads"
+    workloads_note = "RMSE is in the target's units."
+
+    def _error(self, value: float) -> str:
+        return error(value, self.figures.rows)
+
+    def _cells_of(self, errors: Errors | RegressionEvaluation) -> dict[str, str]:
+        return {
+            "RMSE": self._error(errors.rmse),
+            "MAE": self._error(errors.mae),
+            "R\u00b2": r_squared(errors.r2, self.figures.rows),
+        }
+
+    def brief(self) -> str:
+        return f"test RMSE {self._error(self.figures.rmse)}"
+
+    def sentences(self, has_test: bool) -> str:
+        figures = self.figures
+        kind, caveat = ("Test", "") if has_test else ("Cross-validated", f", and {OPTIMISTIC}")
+        listed = ", ".join(f"{name} {cell}" for name, cell in self._cells_of(figures).items())
+        return (
+            f"{kind} {listed}: from {counted(figures.rows, 'row')}{caveat}. Always guessing the "
+            f"training mean gives an RMSE of {self._error(figures.mean_guess.rmse)}."
+        )
+
+    def metrics(self) -> dict[str, Metric]:
+        return {
+            "RMSE": Metric(self.figures.rmse, error),
+            "Mean guess RMSE": Metric(self.figures.mean_guess.rmse, error),
+            "MAE": Metric(self.figures.mae, error),
+            "R\u00b2": Metric(self.figures.r2, r_squared),
+        }
+
+    def cells(self) -> dict[str, str]:
+        guess = self._cells_of(self.figures.mean_guess)
+        return self._cells_of(self.figures) | {f"Guess {name}": guess[name] for name in guess}
+
+    def notes(self) -> list[str]:
+        return ["The guess is always the training mean.", *self._error_notes()]
+
+    def _error_notes(self) -> list[str]:
+        notes = [_UNITS_NOTE]
+        if self.figures.weighted:
+            notes.append("These figures are weighted.")
+        if self.figures.r2 is None:
+            notes.append("R\u00b2 is undefined, because these rows all have the same target.")
+        return notes
+
+    def compared_cells(self) -> dict[str, str]:
+        return self._cells_of(self.figures)
+
+    def winner_cells(self, run: Run, scoring: str) -> dict[str, str]:
+        return {f"CV {scoring.upper()}": error(run.stages[-1].best.score, run.train_size)}
+
+    def workload_cells(self, classes: int, fits: int, has_test: bool) -> dict[str, str]:
+        cells = {
+            "Test RMSE": self._error(self.figures.rmse),
+            "Test R\u00b2": r_squared(self.figures.r2, self.figures.rows),
+        }
+        return {"Fits": whole(fits)} | (cells if has_test else dict.fromkeys(cells, "no test rows"))
+
+    def answer_tables(self, classes: Sequence[str]) -> list[Table]:
+        model, guess = self._cells_of(self.figures), self._cells_of(self.figures.mean_guess)
+        rows = [["The model", *model.values()], ["The training mean", *guess.values()]]
+        return [Table("Errors", ["Predicted by", *model], rows, notes=self._error_notes())]
+
+    def evaluation_tables(self, classes: Sequence[str]) -> list[Table]:
+        title = f"Errors on {counted(self.figures.rows, 'test row')}"
+        return [replace(table, title=title) for table in self.answer_tables(classes)]
