@@ -6,14 +6,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.datasets import load_diabetes
+from sklearn.preprocessing import scale
 
 from krkgpu.data.generated import generated
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.solver.gpu import launches
 from krkgpu.support.arrays import to_host
+from krkgpu.svm.formulation import Regression
+from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.problem import Cell, make_problem
 from krkgpu.svm.search import Grid
-from tests.strategies import awkward_cells, awkward_problems, dot_product_cells
+from tests.strategies import awkward_cells, awkward_problems, awkward_regressions, dot_product_cells
 from tests.support import (
     COARSE,
     RBF_KERNEL,
@@ -32,6 +38,19 @@ from tests.support import (
 )
 
 MIXED_CELLS = [rbf(c, gamma) for c in (1.0, 512.0) for gamma in (2.0**-6, 0.5, 8.0)]
+NEAR = 0.02  # Two regressions, each within a tol of 0.001, predict at least this nearly alike.
+
+
+def noisy_regression(rows, epsilon=0.1, is_sparse=False, row_weights=None):
+    """Two folds. Sparse rows have 200 more features, nearly all of them 0."""
+    random = np.random.RandomState(0)
+    x = random.normal(size=(rows, 4))
+    y = np.sin(2 * x[:, 0]) + 0.5 * x[:, 1] + 0.3 * random.normal(size=rows)
+    if is_sparse:
+        x = sparse.csr_array(np.hstack([x, 0.5 * np.eye(200)[np.arange(rows) % 200]]))
+    even = np.arange(rows) % 2 == 0
+    splits = [(even, ~even), (~even, even)]
+    return make_problem(x, y, Regression(epsilon), splits, 1e-3, row_weights=row_weights)
 
 
 def assert_like_the_cpu(problem, grid, memory=None):
@@ -53,6 +72,22 @@ def fingerprint(problem, cells=MIXED_CELLS, memory=None):
         )
         for part in fits
     }
+
+
+def assert_predicts_like_the_cpu(problem, cells, seed=None):
+    """The certificate judges the coefficients, so this adds the scores and the slack."""
+    ours, theirs = (
+        {
+            (part.kernel, part.fold): part
+            for part in backend(name).open(problem).cross_validate(cells, True, seed)
+        }
+        for name in ("batch-gpu", "batch-cpu")
+    )
+    assert_certified(problem, list(ours.values()))
+    for key, part in theirs.items():
+        assert to_host(ours[key].scores) == pytest.approx(part.scores, abs=NEAR)
+        assert ours[key].slack == pytest.approx(part.slack, abs=NEAR)
+    return list(ours.values())
 
 
 class GpuCases:
@@ -150,3 +185,43 @@ class GpuCases:
         )
         assert isinstance(ours, gpu.xp.ndarray)
         assert to_host(ours) == pytest.approx(theirs, abs=0.01)
+
+    @pytest.mark.parametrize("is_sparse", [False, True])
+    def test_regression_on_weighted_duplicates_with_each_kernel_and_a_seed(self, is_sparse):
+        problem = noisy_regression(150, is_sparse=is_sparse, row_weights=np.arange(150.0) % 4)
+        rows = np.arange(150) % 126
+        problem = replace(problem, x=problem.x[rows], y=problem.y[rows])
+        kernels = [Kernel(0.1), Kernel(2.0), Kernel(1.0, "linear", 1), Kernel(0.5, "poly", 2, 1.0)]
+        cells = [Cell(c, kernel) for c in (0.5, 16.0) for kernel in kernels]
+        assert_predicts_like_the_cpu(problem, cells, seed=rbf(0.5, 0.5))
+
+    def test_awkward_regressions_meet_the_certificate(self):
+        gpu = backend("batch-gpu")
+
+        @settings(max_examples=40)
+        @given(awkward_regressions(most_rows=200), awkward_cells, st.sampled_from([9, 400]))
+        def check(problem, cells, limit):
+            assert_certified(problem, fit_with_face_limit(gpu, problem, cells, limit))
+
+        check()
+
+    def test_a_row_at_zero_counts_on_both_sides(self):
+        x, y = load_diabetes(return_X_y=True)
+        held_out = [np.arange(len(y)) % 3 == k for k in range(3)]
+        splits = [(~held, held) for held in held_out]
+        problem = make_problem(scale(x), scale(y), Regression(0.01), splits, 1e-3)
+        assert_predicts_like_the_cpu(problem, [rbf(0.1, 0.001)])
+
+    def test_a_tube_that_holds_every_row_leaves_the_offset_free(self):
+        problem = noisy_regression(40, epsilon=50.0)
+        for part in assert_predicts_like_the_cpu(problem, [rbf(1.0, 0.5)]):
+            half_range = np.ptp(problem.y[problem.folds[part.fold].train]) / 2
+            assert not part.coefficients.any()
+            assert part.slack.item() == pytest.approx(50.0 - half_range)
+
+    def test_a_regression_with_a_large_face_has_the_same_bits_from_the_row_cache(self):
+        problem, cells = noisy_regression(700, epsilon=0.01), [rbf(c, 2.0) for c in (1.0, 32.0)]
+        fits = assert_predicts_like_the_cpu(problem, cells)
+        beta = np.abs(fits[0].coefficients[-1])
+        assert ((beta > 0) & (beta < 32.0)).sum() > 256
+        assert fingerprint(problem, cells, memory=3_500_000) == fingerprint(problem, cells)

@@ -21,7 +21,7 @@ from krkgpu.solver.task import Chains, Task
 from krkgpu.support.errors import BackendError, BackendUnavailableError
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell
-from tests.solver.gpu_cases import MIXED_CELLS, GpuCases, fingerprint
+from tests.solver.gpu_cases import MIXED_CELLS, GpuCases, fingerprint, noisy_regression
 from tests.strategies import awkward_cells, awkward_problems
 from tests.support import (
     SMALL,
@@ -90,6 +90,7 @@ WATCHED = {
     "holes in the factor": (random_problem(200), rbf(512.0, 0.5), None),
     "four classes": (unequal_classes(200), rbf(8.0, 0.5), None),
     "a polynomial": (random_problem(150), Cell(8.0, Kernel(0.5, "poly", 3, 1.0)), None),
+    "a regression": (noisy_regression(160), rbf(8.0, 0.5), None),
 }
 
 

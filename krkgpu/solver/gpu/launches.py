@@ -50,12 +50,13 @@ class GpuSolver:
     def solve(
         self, tasks: Sequence[Task], coefficients: bool, room: int
     ) -> Generator[tuple[int, Solution | None], None, None]:
-        by_threads: dict[int, list[Part]] = defaultdict(list)
+        # The chains of a launch share their number of threads and their epsilon.
+        alike: dict[tuple[int, float], list[Part]] = defaultdict(list)
         for index, task in enumerate(tasks):
             whole = Part(index, task, range(len(task.chains)), coefficients)
-            by_threads[threads_for(task.chains)].append(whole)
+            alike[threads_for(task.chains), task.chains.epsilon].append(whole)
         found: dict[int, dict[range, Solution | None]] = defaultdict(dict)
-        for threads, parts in by_threads.items():
+        for (threads, _), parts in alike.items():
             for wave in plan_waves(parts, self._points.n, room, self._memory):
                 # Else the pool would split the last wave's matrices, and never give them back.
                 self._points.card.xp.get_default_memory_pool().free_all_blocks()
@@ -97,11 +98,17 @@ class WaveOnCard:
             *(card.send(packing.table, np.int64), self.progress),
             *(card.send(packing.array("rows"), np.int32), card.empty(packing.work_doubles)),
         )
-        inputs = ("sides", "weights", "starts", "c_values")
+        inputs = ("targets", "sides", "weights", "starts", "c_values")
         self._common = (
             card.send(packing.array("held_out"), np.int32),
             *(card.send(packing.array(name), np.float64) for name in inputs),
-            *(self._source, self._results, self._requests, np.float64(tol)),
+            *(
+                self._source,
+                self._results,
+                self._requests,
+                np.float64(tol),
+                np.float64(wave.epsilon),
+            ),
             *map(np.int32, (points.n, bool(self._cache), limit, self._request_length)),
         )
 
@@ -176,4 +183,6 @@ def _joined(task: Task, by_chains: dict[range, Solution | None]) -> Solution | N
     kept = [part.coefficients for part in parts if part.coefficients is not None]
     offsets, converged = [part.offsets for part in parts], [part.converged for part in parts]
     beta = np.hstack(kept) if kept else None
-    return task.finish(Solution(parts[0].scores, beta, np.hstack(offsets), np.all(converged, 0)))
+    slack = np.hstack([part.slack for part in parts if part.slack is not None])
+    whole = Solution(parts[0].scores, beta, np.hstack(offsets), np.all(converged, 0), slack)
+    return task.finish(whole)

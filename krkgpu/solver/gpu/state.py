@@ -31,7 +31,7 @@ AWAIT_BLOCK, AWAIT_ROWS, OUTGROWN, FINISHED = range(len(ENUMS["PHASES"]))[-4:]
 PHASE, COUNT, DONE, MEMBERS = range(4)  # The first integers of a chain's Progress.
 
 # What the CUDA code is told of each chain. A name that ends in _at is a place in a flat array, or
-# -1 for none. `first` is that of its rows, signs and weights; `room` is for the lines of its face.
+# -1 for none. `first` is that of its rows and their inputs; `room` is for the lines of its face.
 LAYOUT = (
     *("n", "room", "kernel", "steps", "first", "start_at", "c_values_at", "held_out_at", "scored"),
     *("rows_at", "members_at", "lines_at", "tiles_at", "block_at"),
@@ -56,7 +56,7 @@ def work_doubles(n: Any, room: int, is_cached: bool) -> dict[str, Any]:
 def chain_bytes(n: Any, room: int, is_cached: bool, result_doubles: Any) -> Any:
     """With its inputs, as though it shared them with no other chain."""
     small = PROGRESS_BYTES + 8 * len(LAYOUT) + is_cached * 8 * REQUEST_LENGTH
-    return 8 * (sum(work_doubles(n, room, is_cached).values()) + result_doubles + 4 * n) + small
+    return 8 * (sum(work_doubles(n, room, is_cached).values()) + result_doubles + 5 * n) + small
 
 
 def largest_room(n: int, memory: float) -> int:

@@ -16,6 +16,7 @@ FEW_THREADS = 64
 _MANY_CHAINS, _SHORT_ROWS = 6, 1024
 _ENOUGH_IN_FLIGHT = 32  # With fewer chains beside whole matrices, a cache that serves all is used.
 _CACHE_SHARE = 0.5
+_FIGURES = 3  # Of each chain in a line of results.
 
 
 def threads_for(chains: Chains) -> int:
@@ -28,7 +29,7 @@ def threads_for(chains: Chains) -> int:
 @dataclass(frozen=True)
 class Part:
     """Consecutive chains of one task. A line of their results holds the scores, then each chain's
-    offset and whether it converged, then the coefficients."""
+    offset, whether it converged and its slack, then the coefficients."""
 
     index: int
     task: Task
@@ -46,18 +47,19 @@ class Part:
     @property
     def results_shape(self) -> tuple[int, int]:
         rows = self.coefficients * int(self.starts[-1] - self.starts[0])
-        return len(self.task.c_values), self.scored + 2 * len(self.chains) + rows
+        return len(self.task.c_values), self.scored + _FIGURES * len(self.chains) + rows
 
     def bytes_by_chain(self, room: int, is_cached: bool) -> Ints:
         n = np.diff(self.starts)
-        results = len(self.task.c_values) * (self.scored + 3 + self.coefficients * n)
+        results = len(self.task.c_values) * (self.scored + _FIGURES + self.coefficients * n)
         return np.asarray(chain_bytes(n, room, is_cached, results))
 
     def solution(self, results: Floats) -> Solution:
-        lines, ends = results.reshape(self.results_shape), self.scored + 2 * len(self.chains)
-        scores, offsets, beta = np.split(lines, [self.scored, ends], axis=1)
-        converged = (offsets[:, 1::2] != 0).all(axis=1)
-        return Solution(scores, beta if self.coefficients else None, offsets[:, ::2], converged)
+        lines, ends = results.reshape(self.results_shape), self.scored + _FIGURES * len(self.chains)
+        scores, figures, beta = np.split(lines, [self.scored, ends], axis=1)
+        offsets, converged, slack = (figures[:, k::_FIGURES] for k in range(_FIGURES))
+        kept = beta if self.coefficients else None
+        return Solution(scores, kept, offsets, (converged != 0).all(axis=1), slack)
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class Wave:
     @property
     def chains(self) -> int:
         return sum(len(part.chains) for part in self.parts)
+
+    @property
+    def epsilon(self) -> float:
+        """Its chains all have the same."""
+        return self.parts[0].task.chains.epsilon
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -145,7 +152,7 @@ class Packing:
     def _lines_of(self, part: Part, results_at: int) -> Ints:
         task, chains, n = part.task, part.task.chains, np.diff(part.starts)
         rows, within = range(part.starts[0], part.starts[-1]), part.starts[:-1] - part.starts[0]
-        for name in ("rows", "sides", "weights"):  # They stay in step, so one place serves all.
+        for name in ("rows", "targets", "sides", "weights"):  # In step, so one place serves all.
             first = self._place(name, getattr(chains, name), rows, owner=chains)
         steps, stride = part.results_shape
         line: dict[str, Any] = {
@@ -162,8 +169,10 @@ class Packing:
             "scored": part.scored,
             "results_at": results_at,
             "results_stride": stride,
-            "offset_at": part.scored + 2 * np.arange(len(n)),
-            "coefficients_at": part.scored + 2 * len(n) + within if part.coefficients else -1,
+            "offset_at": part.scored + _FIGURES * np.arange(len(n)),
+            "coefficients_at": part.scored + _FIGURES * len(n) + within
+            if part.coefficients
+            else -1,
         }
         for name, sizes in work_doubles(n, self._wave.room, self._wave.cached_rows > 0).items():
             line[name] = self._lengths["work"] + sizes.cumsum() - sizes

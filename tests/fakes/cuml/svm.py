@@ -119,5 +119,13 @@ class SVR(_Base):
         super().__init__(sklearn.svm.SVR, cache_size, output_type, C=C, tol=tol, epsilon=epsilon)
         self._parameters |= {"kernel": kernel, "degree": degree, "gamma": gamma, "coef0": coef0}
 
+    def fit(self, X, y, sample_weight=None):
+        super().fit(X, y, sample_weight)
+        self._mean = np.array([unwrap(y).mean()], X.dtype)
+        if self.n_support_ == 0:  # LIBSVM takes the middle of the targets' range.
+            self.intercept_ = self._output(self._mean)
+        return self
+
     def predict(self, X):
-        return self._scores("predict", X)
+        scores = self._scores("predict", X)
+        return scores if self.n_support_ else self._output(self._mean.repeat(X.shape[0]))

@@ -141,14 +141,14 @@ __device__ void resume(Chain &chain, int piece) {
 // or `cycles` clock cycles have passed.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 advance(const long long *layouts, int *progress, const int *ids, double *work, const int *held_out,
-        const double *signs, const double *weights, const double *starts, const double *c_values,
-        const double *matrices, double *results, int *requests, double tol, int points, int is_cached,
-        int face_limit, int request_length, int shared_bytes, int piece, long long handover,
-        long long cycles) {
+        const double *targets, const double *sides, const double *weights, const double *starts,
+        const double *c_values, const double *matrices, double *results, int *requests, double tol,
+        double epsilon, int points, int is_cached, int face_limit, int request_length,
+        int shared_bytes, int piece, long long handover, long long cycles) {
     Progress &saved = ((Progress *)progress)[blockIdx.x];
     if (saved.phase >= OUTGROWN) return;
-    const Common common{ids, held_out, signs, weights, starts, c_values, matrices, results, requests,
-                        tol, handover, points, is_cached, face_limit, shared_bytes, request_length};
+    const Common common{ids, held_out, targets, sides, weights, starts, c_values, matrices, results, requests,
+                        tol, epsilon, handover, points, is_cached, face_limit, shared_bytes, request_length};
     const Home home{work, ((const Layout *)layouts)[blockIdx.x]};
     const double *entries = is_cached ? home.block() : matrices + home.layout.kernel * points * points;
     Chain chain{saved, common, home, (int)home.layout.n, home.by_row(0), entries, {0}};

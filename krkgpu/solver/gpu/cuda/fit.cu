@@ -1,6 +1,8 @@
 // The two ends of a fit: starting from the solution at the previous C, and recording the result.
 
-__device__ bool at_outer_bound(const Row &row) { return row.beta != 0.0 && row.beta == row.lo + row.hi; }
+__device__ bool at_outer_bound(const Row &row) {
+    return (row.beta != 0.0) & ((row.beta == row.lo) | (row.beta == row.hi));
+}
 
 // Returns sum(|beta|) and sum(beta).
 __device__ Pair beta_sums(Chain &chain) {
@@ -16,7 +18,8 @@ __device__ double choose_scale(Chain &chain, double ratio) {
     FOR_MINE(i, 0, chain.n) {
         const Row row = row_of(chain, i);
         bounded += at_outer_bound(row), support += row.beta != 0.0;
-        linear += fabs(row.beta), quadratic += row.beta * (chain.y(i) - row.g);
+        const double target = chain.target(i);
+        linear += row.beta * gradient(chain, target, row.beta > 0.0), quadratic += row.beta * (target - row.g);
     }
     const Pair counts = chain.block.sum(bounded, support), terms = chain.block.sum(linear, quadratic);
     // With none bounded, the old solution is still optimal.
@@ -29,26 +32,30 @@ __device__ double choose_scale(Chain &chain, double ratio) {
 __device__ void warm_start(Chain &chain) {
     const double *c_values = chain.common.c_values + chain.home.layout.c_values_at;
     const double *weights = chain.common.weights + chain.home.layout.first;
+    const double *sides = chain.common.sides + chain.home.layout.first;
     const double c = c_values[chain.step], ratio = c / c_values[max(chain.step - 1, 0)];
     const double scale = choose_scale(chain, ratio);
+    double largest_target = 0.0;
     FOR_MINE(i, 0, chain.n) {
         const Row row = row_of(chain, i);
-        const double y = chain.y(i), bound = c * weights[i] * y;
-        const double lo = smaller(bound, 0.0), hi = larger(bound, 0.0);
+        const double target = chain.target(i), side = sides[i], limit = c * weights[i];
+        const double lo = side > 0.0 ? 0.0 : -limit, hi = side < 0.0 ? 0.0 : limit;
         const bool stays_bound = scale == ratio && at_outer_bound(row);
-        chain.beta(i) = stays_bound ? bound : smaller(larger(scale * row.beta, lo), hi);
+        chain.beta(i) = stays_bound ? (row.beta > 0.0 ? hi : lo) : smaller(larger(scale * row.beta, lo), hi);
         chain.lo(i) = lo, chain.hi(i) = hi;
-        if (scale != 1.0) chain.g(i) = y - scale * (y - row.g);
+        if (scale != 1.0) chain.g(i) = target - scale * (target - row.g);
+        largest_target = larger(fabs(target), largest_target);
     }
+    largest_target = chain.block.largest(largest_target).first;
     const double total = beta_sums(chain).first;  // Its barrier ends this function.
-    if (scale != 1.0) chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * total;
+    if (scale != 1.0) chain.drift = scale * (chain.drift + ROUNDING * largest_target) + ROUNDING * total;
     chain.idle_rounds = 0, chain.least_violation = FAR;
     if (!chain.wide) chain.partial_work = 0.0;
 }
 
-// Sets g to y, and lists as changes all that must then be taken from it. Returns how many.
+// Sets g to the targets, and lists as changes all that must then be taken from it. Returns how many.
 __device__ int restart_gradient(Chain &chain) {
-    FOR_MINE(i, 0, chain.n) chain.g(i) = chain.y(i);
+    FOR_MINE(i, 0, chain.n) chain.g(i) = chain.target(i);
     chain.drift = 0.0;
     return compact(chain.block, chain.n, 0, [&](int i) { return chain.beta(i) != 0.0; },
                    [&](int i, int k) { chain.home.changed()[k] = chain.point(i), chain.change(k) = chain.beta(i); });
@@ -60,7 +67,7 @@ __device__ void record_fit(Chain &chain, const Survey &found) {
     const double offset = found.free ? found.free_sum / found.free : (found.top + found.bottom) / 2;
     FOR_MINE(k, 0, (int)layout.scored) {
         const int i = chain.common.held_out[layout.held_out_at + k];
-        line[k] = chain.y(i) - chain.g(i) + offset;
+        line[k] = chain.target(i) - chain.g(i) + offset;
     }
     FOR_MINE(i, 0, layout.coefficients_at < 0 ? 0 : chain.n) line[layout.coefficients_at + i] = chain.beta(i);
     const Pair sums = beta_sums(chain);
@@ -70,5 +77,6 @@ __device__ void record_fit(Chain &chain, const Survey &found) {
     if (threadIdx.x == 0) {
         line[layout.offset_at] = offset;
         line[layout.offset_at + 1] = trusted && balanced && found.top - found.bottom < chain.common.tol;
+        line[layout.offset_at + 2] = larger(found.bottom - found.top, 0.0) / 2;
     }
 }

@@ -75,11 +75,11 @@ struct Home {
 // What is the same for all chains of a launch.
 struct Common {
     const int *ids, *held_out;
-    const double *signs, *weights, *starts, *c_values;
+    const double *targets, *sides, *weights, *starts, *c_values;
     const double *matrices;
     double *results;
     int *requests;  // The points whose rows each chain's next piece of an update needs.
-    double tol;
+    double tol, epsilon;
     long long handover;  // Updates of this many kernel entries go to the whole grid.
     int points, is_cached, face_limit, shared_bytes, request_length;
 };
@@ -97,13 +97,14 @@ struct Chain : Progress {
     double *shared_tiles, *home_tiles;
     int shared_tile_count;
 
+    // A row has its whole box here, and g = target - K beta. See `on_its_side`.
     __device__ double &beta(int i) const { return rows[BETA * n + i]; }
     __device__ double &g(int i) const { return rows[G * n + i]; }
     __device__ double &lo(int i) const { return rows[LO * n + i]; }
     __device__ double &hi(int i) const { return rows[HI * n + i]; }
     __device__ double &change(int k) const { return rows[CHANGE * n + k]; }
     __device__ int point(int i) const { return common.ids[home.layout.first + i]; }
-    __device__ double y(int i) const { return common.signs[home.layout.first + i]; }
+    __device__ double target(int i) const { return common.targets[home.layout.first + i]; }
 
     // The kernel between two members.
     __device__ double between(int p, int q) const { return entries[set[p].row_start + set[q].column]; }

@@ -13,34 +13,52 @@ struct Row {
 
 __device__ Row row_of(const Chain &chain, int i) { return {chain.beta(i), chain.g(i), chain.lo(i), chain.hi(i)}; }
 
+// Zero is a bound of either side.
 template <class RowOrMember>
 __device__ bool is_free(const RowOrMember &row) {
-    return (row.lo < row.beta) & (row.beta < row.hi);
+    return (row.lo < row.beta) & (row.beta < row.hi) & (row.beta != 0.0);
 }
 
+// The gradient of a row whose coefficient is, or is about to be, above 0 or else below it.
+__device__ double gradient(const Chain &chain, double g, bool is_above) {
+    return is_above ? g - chain.common.epsilon : g + chain.common.epsilon;
+}
+
+// A row as this round sees it: with one half of its box, on which the objective is smooth. A row
+// at 0 that has both halves takes the side of its residual, with `middle` for the offset.
+__device__ Row on_its_side(const Chain &chain, int i) {
+    const Row row = row_of(chain, i);
+    const bool would_rise = (row.lo == 0.0) | ((row.hi > 0.0) & (row.g >= chain.middle));
+    const bool is_above = row.beta == 0.0 ? would_rise : row.beta > 0.0;
+    return {row.beta, gradient(chain, row.g, is_above), is_above ? 0.0 : row.lo, is_above ? row.hi : 0.0};
+}
+
+// A row at 0 counts on both sides, if it has both.
 __device__ Survey survey(Chain &chain) {
     double top = -FAR, minus_bottom = -FAR, free = 0.0, free_sum = 0.0;
 #pragma unroll 4
     FOR_MINE(i, 0, chain.n) {
         const Row row = row_of(chain, i);
-        if (row.beta < row.hi) top = larger(row.g, top);
-        if (row.beta > row.lo) minus_bottom = larger(-row.g, minus_bottom);
-        if (is_free(row)) free += 1.0, free_sum += row.g;
+        const double rising = gradient(chain, row.g, row.beta >= 0.0);
+        const double falling = gradient(chain, row.g, row.beta > 0.0);
+        if (row.beta < row.hi) top = larger(rising, top);
+        if (row.beta > row.lo) minus_bottom = larger(-falling, minus_bottom);
+        if (is_free(row)) free += 1.0, free_sum += rising;
     }
     const Pair extremes = chain.block.largest(top, minus_bottom), sums = chain.block.sum(free, free_sum);
     return {extremes.first, -extremes.second, sums.second, (int)sums.first};
 }
 
-// Returns the row of a bucket that most wants to rise (side 1) or to fall (side -1), or -1. Row i
-// belongs to bucket i % buckets. A free row can go to one side only. For one thread alone.
-__device__ int worst_of_bucket(const Chain &chain, int bucket, int buckets, double side) {
+// Returns the row of a bucket that most wants to rise (way 1) or to fall (way -1), or -1. Row i
+// belongs to bucket i % buckets. No row is eligible both ways. For one thread alone.
+__device__ int worst_of_bucket(const Chain &chain, int bucket, int buckets, double way) {
     int worst = -1;
     double most = -FAR;
 #pragma unroll 4
     for (int i = bucket; i < chain.n; i += buckets) {
-        const Row row = row_of(chain, i);
-        const double excess = side * (row.g - chain.middle);
-        const bool can_move = row.beta != (side > 0 ? row.hi : row.lo);
+        const Row row = on_its_side(chain, i);
+        const double excess = way * (row.g - chain.middle);
+        const bool can_move = row.beta != (way > 0 ? row.hi : row.lo);
         const bool eligible = is_free(row) ? !chain.whole && excess > 0.0 : can_move;
         if (eligible && excess > most) worst = i, most = excess;
     }
@@ -70,7 +88,7 @@ __device__ void load_members(const Chain &chain) {
     FOR_MINE(p, 0, chain.members) {
         Member &member = chain.set[p];
         const int i = member.row, column = own_block ? p : chain.point(i);
-        const Row row = row_of(chain, i);
+        const Row row = on_its_side(chain, i);
         const long long row_start = (long long)column * (own_block ? chain.members : chain.common.points);
         const double diagonal = chain.entries[row_start + column];
         member.beta = row.beta, member.g = row.g - chain.middle, member.lo = row.lo, member.hi = row.hi;
@@ -111,7 +129,8 @@ __device__ Pair store_members(Chain &chain, int &count) {
         [&](int p, int k) {
             const int i = set[p].row, point = chain.point(i);
             const double change = set[p].beta - chain.beta(i);
-            distance += fabs(change), gain += change * (chain.g(i) - chain.middle + set[p].g) / 2;
+            const double g_before = gradient(chain, chain.g(i), set[p].hi > 0.0);
+            distance += fabs(change), gain += change * (g_before - chain.middle + set[p].g) / 2;
             chain.home.changed()[k] = point, chain.change(k) = change, chain.beta(i) = set[p].beta;
         });
     chain.members = 0;
