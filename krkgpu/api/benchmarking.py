@@ -12,13 +12,28 @@ from krkgpu.data.loading import Inputs, load_inputs, training_rows
 from krkgpu.data.options import ReadOptions
 from krkgpu.harness.results import Results
 from krkgpu.harness.runner import Benchmark, Observer
-from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SEED, Execution, Settings
+from krkgpu.harness.settings import (
+    COARSE_LOG2_C,
+    COARSE_LOG2_GAMMA,
+    SEED,
+    Execution,
+    Settings,
+    chosen_epsilon,
+    default_settings,
+)
 from krkgpu.harness.store import Destination
 from krkgpu.harness.verdict import failures
 from krkgpu.report.publish import for_a_notebook, publish
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.stored import from_json, to_json
+
+
+class _Default(str):
+    """Text that can be told from the same text given by the caller."""
+
+
+_DEFAULT_SCORING = _Default(Settings.scoring)
 
 
 def benchmark(
@@ -30,6 +45,8 @@ def benchmark(
     label: str | None = None,
     positive: object = None,
     multiclass: bool = False,
+    regression: bool = False,
+    epsilon: float | None = None,
     weight: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
@@ -42,7 +59,7 @@ def benchmark(
     log2_c: Sequence[float] = COARSE_LOG2_C,
     log2_gamma: Sequence[float] = COARSE_LOG2_GAMMA,
     refine: bool = Settings.refine,
-    scoring: str = Settings.scoring,
+    scoring: str = _DEFAULT_SCORING,
     class_weight: str | None = Settings.class_weight,
     tol: float = Settings.tol,
     kernel: str = Settings.kernel,
@@ -56,13 +73,15 @@ def benchmark(
 
     `data` is a file, a pair (X, y), or None for the KRK table. `log2_c` and `log2_gamma` list
     every exponent; the other arguments are the options of `krkgpu bench`. Nothing is kept on disk
-    unless `out` names a folder.
+    unless `out` names a folder. With `regression`, the grid and the scoring have the defaults of
+    `--regression`.
 
     Returns the contents of results.json, and under "failures" a line for each reason that the
     command would have had to exit with 1. A notebook shows that dict as the report.
     """
     reading = ReadOptions(
         multiclass=bool(multiclass),
+        regression=bool(regression),
         weight=weight,
         drop=[drop] if isinstance(drop, str) else [*map(str, drop)],
         categorical=[categorical] if isinstance(categorical, str) else [*map(str, categorical)],
@@ -76,16 +95,21 @@ def benchmark(
         inputs = load_inputs(None if data is None else Path(data), None, None, reading)
     else:
         raise InputError(f"data must be a file, a pair (X, y) or None, not a {type(data).__name__}")
+    defaults = default_settings(reading.regression)
     settings = Settings(
+        regression=reading.regression,
+        epsilon=chosen_epsilon(epsilon, reading.regression),
         seeds=[int(seed)],
         stratify=bool(stratify),
         folds=int(folds),
         scale=scale,
-        log2_c=[*map(float, log2_c)],
-        log2_gamma=[*map(float, log2_gamma)],
+        log2_c=defaults.log2_c if log2_c is COARSE_LOG2_C else [*map(float, log2_c)],
+        log2_gamma=(
+            defaults.log2_gamma if log2_gamma is COARSE_LOG2_GAMMA else [*map(float, log2_gamma)]
+        ),
         refine=bool(refine),
         tol=float(tol),
-        scoring=scoring,
+        scoring=defaults.scoring if scoring is _DEFAULT_SCORING else scoring,
         class_weight=class_weight,
         kernel=kernel,
         degree=int(degree),

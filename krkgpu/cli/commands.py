@@ -164,7 +164,7 @@ def predict(
     ] = None,
     with_header: Annotated[bool, option("Name the columns first.", "--with-header")] = False,
 ) -> None:
-    """Write a line of label,score for each row."""
+    """Write a line of label,score for each row, or for a regression the value."""
     from krkgpu.cli.models import predict_rows
     from krkgpu.cli.parsing import parse_reading
 

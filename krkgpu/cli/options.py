@@ -91,8 +91,13 @@ class Search:
     scale: Annotated[str, option("zscore (default), minmax or none.", metavar="NAME")] = (
         Settings.scale
     )
-    log2c: Annotated[str | None, option("Exponents of C. Default: -5,15,2.", metavar=_AXIS)] = None
-    log2g: Annotated[str | None, option("Of gamma. Default: -15,3,2.", metavar=_AXIS)] = None
+    log2c: Annotated[
+        str | None,
+        option("Exponents of C. Default: -5,15,2; in a regression -3,9,2.", metavar=_AXIS),
+    ] = None
+    log2g: Annotated[
+        str | None, option("Of gamma. Default: -15,3,2; in a regression -9,1,2.", metavar=_AXIS)
+    ] = None
     c: Annotated[float | None, option("Try this C alone, with --gamma.", "--C", metavar="X")] = None
     gamma: Annotated[
         str | None, option("Try this gamma alone, with --C; or scale, or auto.", metavar="X")
@@ -111,13 +116,21 @@ class Search:
         option("Search a fine grid around the winner (default).", "--refine/--no-refine"),
     ] = None
     scoring: Annotated[
-        str,
+        str | None,
         option(
             "What picks the winner: accuracy (default), balanced_accuracy, f1, f1_macro, "
-            "roc_auc or average_precision.",
+            "roc_auc or average_precision; in a regression rmse (default) or mae.",
             metavar="NAME",
         ),
-    ] = Settings.scoring
+    ] = None
+    epsilon: Annotated[
+        float | None,
+        option(
+            "The error that costs a regression nothing, in standard deviations of the target. "
+            f"Default: {Settings.epsilon}.",
+            metavar="X",
+        ),
+    ] = None
     class_weight: Annotated[
         str | None,
         option("balanced to weigh the classes alike, or none (default).", metavar="NAME"),
@@ -153,6 +166,9 @@ class Columns:
         str | None,
         option("The label column: a name, or a position from 1. Default: last.", metavar="COLUMN"),
     ] = None
+    regression: Annotated[
+        bool, option("Predict the label as a number, not as a class.", "--regression")
+    ] = False
     positive: Annotated[
         str | None, option("One class to detect. Default: the greater of two.", metavar="LABEL")
     ] = None

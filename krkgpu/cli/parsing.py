@@ -12,12 +12,12 @@ from krkgpu.data.loading import Inputs, load_inputs
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import ALL, Size, count_training_rows
 from krkgpu.harness.settings import (
-    COARSE_LOG2_C,
-    COARSE_LOG2_GAMMA,
     GAMMA_RULES,
     SEED,
     Execution,
     Settings,
+    chosen_epsilon,
+    default_settings,
 )
 from krkgpu.harness.workloads import Workload
 from krkgpu.support.errors import InputError, require
@@ -31,7 +31,7 @@ _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 
 def workload_of(name: str, places: Places, search: Search, reading: ReadOptions) -> Workload:
-    settings, asked = parse_settings(search), parse_sizes(search)
+    settings, asked = parse_settings(search, reading.regression), parse_sizes(search)
 
     def sizes(inputs: Inputs) -> list[Size]:
         if not search.quick or asked != [None]:
@@ -43,15 +43,19 @@ def workload_of(name: str, places: Places, search: Search, reading: ReadOptions)
     return Workload(name, places.data.name if places.data else "KRK", load, sizes, settings)
 
 
-def parse_settings(options: Search) -> Settings:
+def parse_settings(options: Search, regression: bool) -> Settings:
     """An option that has the name of a setting goes straight to it."""
     same = {f.name: getattr(options, f.name) for f in fields(Settings) if hasattr(options, f.name)}
-    log2_c, log2_gamma = _grid(options)
+    defaults = default_settings(regression)
+    log2_c, log2_gamma = _grid(options, defaults)
     refine = Settings.refine and not options.quick if options.refine is None else options.refine
     parsed: dict[str, Any] = {
         "seeds": _seeds(options),
         "train_sizes": [],
         "refine": refine,
+        "regression": regression,
+        "epsilon": chosen_epsilon(options.epsilon, regression),
+        "scoring": defaults.scoring if options.scoring is None else options.scoring,
         "gamma": options.gamma if options.gamma in GAMMA_RULES else None,
     }
     return Settings(**same | parsed, log2_c=log2_c, log2_gamma=log2_gamma)
@@ -124,7 +128,7 @@ def _seeds(options: Search) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
-def _grid(options: Search) -> tuple[list[float], list[float]]:
+def _grid(options: Search, defaults: Settings) -> tuple[list[float], list[float]]:
     """Return the exponents of C and of gamma. Where gamma is not searched, its are not used."""
     is_linear, by_rule = options.kernel == LINEAR, options.gamma in GAMMA_RULES
     if is_linear and (options.gamma is not None or options.log2g is not None):
@@ -133,9 +137,9 @@ def _grid(options: Search) -> tuple[list[float], list[float]]:
         raise InputError(
             "--C and --gamma go together; to search one of them, use --log2c and --log2g"
         )
-    log2_c = _axis_or_value("--log2c", options.log2c, COARSE_LOG2_C, "--C", options.c)
+    log2_c = _axis_or_value("--log2c", options.log2c, defaults.log2_c, "--C", options.c)
     gamma = 1.0 if is_linear or by_rule else options.gamma
-    return log2_c, _axis_or_value("--log2g", options.log2g, COARSE_LOG2_GAMMA, "--gamma", gamma)
+    return log2_c, _axis_or_value("--log2g", options.log2g, defaults.log2_gamma, "--gamma", gamma)
 
 
 def _axis_or_value(

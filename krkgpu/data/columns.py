@@ -24,6 +24,7 @@ from krkgpu.data.table import (
     texts_of,
     too_large,
 )
+from krkgpu.data.target import require_numeric_target
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import MAX_FEATURES, MAX_MAGNITUDE, check_data_size
 from krkgpu.support.sparse import Rows, compressed, places_of
@@ -42,7 +43,7 @@ class Column:
 @dataclass(frozen=True)
 class Schema:
     columns: list[Column]  # The features, in the file's order.
-    classes: Classes
+    classes: Classes | None  # None in a regression, whose label is its target.
     label: str
     label_position: int  # Among all the file's columns, from 0.
     dropped: list[int] = field(default_factory=list)  # Positions, likewise.
@@ -55,6 +56,10 @@ class Schema:
     weight: str | None = None  # The name of the column of row weights, which is among the dropped,
     weight_position: int | None = None  # and its position.
     unlisted: int = 0  # How many features there are, where they are too many for `columns`.
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names if self.classes else ()
 
     @property
     def features(self) -> int:
@@ -107,8 +112,8 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     """What is wrong goes to the table's remarks. A column that is refused counts as dropped."""
     label, dropped, forced, weight = roles_of(table, options)
     features = sorted(set(range(len(table.columns))) - {label, *dropped})
-    counts = label_counts(table, label, options, table.remarks)
-    is_krk = len(features) == 6 and has_krk_labels(counts)
+    counts = {} if options.regression else label_counts(table, label, options, table.remarks)
+    is_krk = not options.regression and len(features) == 6 and has_krk_labels(counts)
     classes = _classes(table, label, counts, options, is_krk)
     columns = {
         k: _krk_column(table, k, is_file=place % 2 == 0)
@@ -137,16 +142,19 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
 
 def _classes(
     table: RawTable, label: int, counts: dict[str, int], options: ReadOptions, is_krk: bool
-) -> Classes:
+) -> Classes | None:
     dropped = roles_of(table, options).dropped
     better = None if options.label or is_krk else likelier_label(table, label, dropped, options)
     hint, cure = "", {} if better is None else {"label": table.option_for(better)}
     if better is not None:
         hint = f"column {table.title(better)} is named like a label, so try --label {cure['label']}"
+    classes = None
     try:
-        classes = (classes_of_krk if is_krk else choose_classes)(
-            table.where(label), counts, options
-        )
+        if options.regression:
+            require_numeric_target(table, label)
+        else:
+            choose = classes_of_krk if is_krk else choose_classes
+            classes = choose(table.where(label), counts, options)
     except InputError as error:
         if cure:  # Alone, since the other label changes what else is wrong.
             raise TableError({f"{error}; {hint}": cure}) from error
@@ -252,8 +260,11 @@ def by_position(table: RawTable, schema: Schema, labelled: bool) -> Layout:
 def _has_labels(table: RawTable, schema: Schema, place: int | None) -> bool:
     """With one column dropped and one absent, tell which is absent by what stands in `place`."""
     assert place is not None
-    known = {identity(name) for name in (*schema.classes.names, *schema.classes.rest)}
     found = {identity(text) for text in texts_of(table.columns[place]) if not is_missing(text)}
+    if schema.classes:
+        known = {identity(name) for name in (*schema.classes.names, *schema.classes.rest)}
+    else:
+        known = {value for value in found if isinstance(value, float)}
     if found <= known and not any(isinstance(value, str) for value in found):
         raise InputError(
             f"{table.source} lacks either the label or the dropped column, for its column "

@@ -10,7 +10,7 @@ import numpy as np
 from krkgpu.data.labels import choose_classes, label_counts
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
-from krkgpu.data.table import RawTable, number_of
+from krkgpu.data.table import RawTable, holds_numbers, number_of
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.text import command_line, listed
@@ -65,6 +65,8 @@ def likelier_label(
 
 
 def _could_be_label(table: RawTable, k: int, options: ReadOptions) -> bool:
+    if options.regression:
+        return holds_numbers(table.columns[k])
     try:
         choose_classes("", label_counts(table, k, options, Remarks()), options)
     except InputError:

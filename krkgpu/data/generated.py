@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.support.arrays import Ints
+from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import Rows, compressed, squared_norms
 
 
@@ -34,6 +34,17 @@ def generated(name: str, rows: int, features: int, seed: int = 0) -> tuple[Any, 
             )
             return x, y == 1
     raise ValueError(f"there is no data set {name}")
+
+
+def friedman(rows: int, seed: int = 0) -> tuple[Floats, Floats]:
+    """Return Friedman's first regression problem (Annals of Statistics 19, 1991).
+
+    Five of its ten features give the target, with standard normal noise.
+    """
+    random = np.random.RandomState(seed)
+    x = random.rand(rows, 10)
+    curved = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2
+    return x, curved + 10 * x[:, 3] + 5 * x[:, 4] + random.normal(size=rows)
 
 
 def text_like(rows: int, words: int, length: int, seed: int = 0) -> tuple[Rows, Ints]:

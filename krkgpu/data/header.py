@@ -55,7 +55,7 @@ def starts_with_header_like(table: RawTable, schema: Schema) -> bool:
     if schema.named and {column.name.casefold() for column in schema.columns} <= set(first):
         return True
     values = {text.casefold() for column in schema.columns for text in column.categories}
-    values |= {name.casefold() for name in schema.classes.names}
+    values |= {name.casefold() for name in schema.class_names}
     # pandas leaves the first name empty.
     all_words = not any(
         looks_numeric(c) or c in values or (k and is_missing(c)) for k, c in enumerate(first)

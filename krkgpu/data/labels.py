@@ -86,8 +86,8 @@ def _refuse_measurements(where: str, counts: dict[str, int], multiclass: bool) -
     what = f"{where} has {len(counts):,} different values, such as {listed([*counts], most=5)}"
     if is_numeric and not all(number.is_integer() for number in numbers):
         raise InputError(
-            f"{what}; fractions are measurements, not classes, so name the column of the labels "
-            "with --label"
+            f"{what}; fractions are measurements, not classes, so use --regression to predict them, "
+            "or name the column of the labels with --label"
         )
     if is_numeric:
         are_codes = (
@@ -99,9 +99,12 @@ def _refuse_measurements(where: str, counts: dict[str, int], multiclass: bool) -
     else:
         doubtful = rare >= _MANY_RARE and 2 * len(rows) > sum(rows)
     if doubtful and not multiclass:
+        doubt = "IDs, not classes;"
+        if is_numeric:
+            doubt = "measurements, not classes; use --regression to predict them, or"
         raise InputError(
-            f"{what}, which look like {'measurements' if is_numeric else 'IDs'}, not classes; name "
-            "the column of the labels with --label or, if these are the classes, use --multiclass"
+            f"{what}, which look like {doubt} name the column of the labels with --label or, if "
+            "these are the classes, use --multiclass"
         )
 
 

@@ -41,7 +41,8 @@ from krkgpu.data.table import (
     read_numbers,
     texts_of,
 )
-from krkgpu.support.arrays import Floats, Ints, Mask
+from krkgpu.data.target import read_target
+from krkgpu.support.arrays import Floats, Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_values_held
 from krkgpu.support.sparse import Rows, by_density, is_sparse, stacked, stored_values
@@ -51,7 +52,7 @@ from krkgpu.support.sparse import Rows, by_density, is_sparse, stacked, stored_v
 class Dataset:
     name: str
     x: Rows  # A column for each of the schema's: a category as its code, a missing value as NaN.
-    y: Ints  # The code of each row's class.
+    y: Any  # The code of each row's class, or the target of a regression.
     schema: Schema
     notes: list[str] = field(default_factory=list)  # How the file was understood.
     weights: Floats | None = None
@@ -59,7 +60,7 @@ class Dataset:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.schema.classes.names
+        return self.schema.class_names
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def load_inputs(
         raise InputError("--board generates the data, so a DATA file cannot be given too")
     if data is not None:
         rows = load_training(data, reading)
+    elif reading.regression:
+        raise InputError("--regression needs a DATA file, for the KRK table has classes")
     elif reading.names_columns:
         raise InputError("--label, --drop, --categorical and --weight need a DATA file")
     else:
@@ -122,7 +125,8 @@ def _whole_table(path: Path, options: ReadOptions, sample_size: int | None = Non
     try:
         with opened(path, options, None, sample_size) as (head, blocks):
             roles = roles_of(head, options)
-            return joined(blocks({roles.label, *roles.categorical}), options.decimal or ".")
+            spelt = roles.categorical if options.regression else [roles.label, *roles.categorical]
+            return joined(blocks(set(spelt)), options.decimal or ".")
     except MisleadingSampleError:
         if not path.is_file():
             raise
@@ -157,7 +161,7 @@ class Labelled(NamedTuple):
     """A block of rows, less those that are left out."""
 
     x: Rows
-    y: Ints
+    y: Any
     weights: Floats | None
 
 
@@ -225,7 +229,7 @@ def _inherited(options: ReadOptions, schema: Schema) -> ReadOptions:
 def _spelt(places: list[int], schema: Schema, label: int | None) -> set[int]:
     """Return the columns that must be read as they are spelt."""
     texts = {k for k, column in zip(places, schema.columns, strict=True) if column.kind != NUMBER}
-    return texts if label is None else texts | {label}
+    return texts if label is None or not schema.classes else texts | {label}
 
 
 def _by_density(x: Rows, schema: Schema) -> Rows:
@@ -242,8 +246,12 @@ def _labelled(
 ) -> Labelled:
     if label is None:
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
-    labels = labels_of(table.columns[label], options.decimal)
-    unlabelled = marked(labels, is_missing)
+    if schema.classes:
+        labels = labels_of(table.columns[label], options.decimal)
+        unlabelled = marked(labels, is_missing)
+    else:
+        target = read_target(table, label, options.decimal or ".")
+        unlabelled = np.isnan(target)
     left_out = apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
     weights = table.weights
     if (place := find_weights(table, schema)) is not None:
@@ -257,9 +265,12 @@ def _labelled(
         table.remarks.count((weights[~left_out] == 0).sum(), "row", "{} of weight 0 left out")
         left_out |= weights == 0
     used: Any = ~left_out if left_out.any() else slice(None)
+    weights = None if weights is None else weights[used]
+    if not schema.classes:
+        return Labelled(x[used], target[used], weights)
     labels = list(itertools.compress(labels, ~left_out)) if left_out.any() else labels
     y = codes_of(table.source, labels, schema.classes, table.remarks, table.is_whole)
-    return Labelled(x[used], y, None if weights is None else weights[used])
+    return Labelled(x[used], y, weights)
 
 
 def _dataset(parts: list[Labelled], table: RawTable, schema: Schema, label: int | None) -> Dataset:
@@ -269,7 +280,7 @@ def _dataset(parts: list[Labelled], table: RawTable, schema: Schema, label: int 
     return Dataset(Path(table.source).name, x, y, schema, notes, weights, table.remarks.warnings)
 
 
-def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Ints, Floats | None]:
+def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Any, Floats | None]:
     y = np.concatenate([part.y for part in parts])
     if not len(y):
         raise InputError(
@@ -282,7 +293,8 @@ def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Ints, Fl
 
 
 def notes_on(table: RawTable, schema: Schema, label: int | None) -> list[str]:
-    notes = [f"Read as {table.form}; the label is column {table.title(label or 0)}."]
+    role = "label" if schema.classes else "target"
+    notes = [f"Read as {table.form}; the {role} is column {table.title(label or 0)}."]
     if (place := find_weights(table, schema)) is not None:
         notes.append(f"Rows are weighted by column {table.title(place)}.")
     elif table.weights is not None:

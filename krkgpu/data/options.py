@@ -8,6 +8,10 @@ FORMATS = ("csv", "tsv", "libsvm", "arff")
 MISSING_RULES = ("refuse", "drop", "mean")
 
 
+def for_classes(option: str) -> InputError:
+    return InputError(f"{option} is for classes, so it cannot be given with --regression")
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """None leaves a question to the file's contents, or to the training file's answer."""
@@ -26,6 +30,7 @@ class ReadOptions:
     multiclass: bool = False
     weight: str | None = None
     sheet: str | None = None
+    regression: bool = False
 
     @property
     def names_columns(self) -> bool:
@@ -36,6 +41,10 @@ class ReadOptions:
         require_choice("--missing", self.missing or "refuse", MISSING_RULES)
         require(self.decimal in (None, ".", ","), "--decimal", "'.' or ','", repr(self.decimal))
         require(self.skip_rows >= 0, "--skip-rows", "0 or more", self.skip_rows)
+        if self.regression and self.positive is not None:
+            raise for_classes("--positive")
+        if self.regression and self.multiclass:
+            raise for_classes("--multiclass")
         if self.multiclass and self.positive is not None:
             raise InputError("--multiclass keeps every class, so --positive cannot be given too")
         if self.delimiter is not None:

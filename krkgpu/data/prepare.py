@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from krkgpu.support.arrays import Ints, Mask
+from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError, require
 
 Size: TypeAlias = float | str | None  # None stands for the default.
@@ -54,6 +54,7 @@ def split_rows(n: int, train_size: int, seed: int, strata: Ints | None = None) -
 
 def held_out_masks(y: Ints, folds: int) -> list[Mask]:
     """Return the rows that each fold holds out: those of scikit-learn's StratifiedKFold(folds).
+    With one class, they are those of KFold(folds).
 
     Importing scikit-learn for this would take as long as the default search.
     """
@@ -64,6 +65,19 @@ def held_out_masks(y: Ints, folds: int) -> list[Mask]:
         count = np.count_nonzero(y == code)
         fold_of[y == code], dealt = np.sort(dealt[:count]), dealt[count:]
     return [fold_of == fold for fold in range(folds)]
+
+
+def require_rows_for_regression(target: Floats, folds: int) -> None:
+    if len(target) < folds:
+        raise InputError(
+            f"{folds} folds need as many training rows, and there are {len(target)}; use fewer "
+            "--folds or a larger --train-size"
+        )
+    if target.min() == target.max():
+        raise InputError(
+            f"the target is constant: it is {target[0]:g} in all {len(target):,} training rows; if "
+            "another column holds the target, name it with --label"
+        )
 
 
 def require_rows_for_folds(y: Ints, folds: int, classes: Sequence[str]) -> None:

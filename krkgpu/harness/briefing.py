@@ -13,6 +13,7 @@ from krkgpu.harness.split import Split
 from krkgpu.support.arrays import Floats
 from krkgpu.support.sparse import is_sparse, row_blocks, row_sums
 from krkgpu.support.text import counted, listed
+from krkgpu.svm.formulation import Regression
 
 _LARGE_MAJORITY, _USUAL_OVERLAP = 0.75, 0.05
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which mixes bits well.
@@ -21,17 +22,12 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which mixes 
 def describe_data(inputs: Inputs, split: Split) -> list[str]:
     data, test = inputs.data, inputs.test
     rows, columns = data.x.shape
-    classes = f"There are {len(data.classes)} classes: {listed(data.classes)}."
-    if len(data.classes) == 2:
-        classes = (
-            f"The positive class is {data.classes[1]}: {data.y.sum():,} rows, {data.y.mean():.1%}."
-        )
     tested = f"{len(split.test_rows):,}" if split.has_test else "none"
     sparse = ", held sparse" * is_sparse(data.x)
     lines = [
         f"{data.name}: {counted(rows, 'row')}, {counted(columns, 'feature')}{sparse}. "
         + " ".join(data.notes),
-        f"{classes} {split.train_size:,} rows train and {tested} test.",
+        f"{_describe_labels(data, split)} {split.train_size:,} rows train and {tested} test.",
     ]
     if data.weights is not None and split.problem.whole.class_weights:
         lines.append("Balanced class weights come from the counts of rows, not from their weights.")
@@ -45,8 +41,24 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
     return lines
 
 
+def _describe_labels(data: Dataset, split: Split) -> str:
+    formulation = split.problem.formulation
+    if isinstance(formulation, Regression):
+        return (
+            f"In the training rows the target has a mean of {formulation.centre:.6g} and a "
+            f"standard deviation of {formulation.spread:.4g}."
+        )
+    if len(data.classes) == 2:
+        return (
+            f"The positive class is {data.classes[1]}: {data.y.sum():,} rows, {data.y.mean():.1%}."
+        )
+    return f"There are {len(data.classes)} classes: {listed(data.classes)}."
+
+
 def small_classes(split: Split, classes: Sequence[str]) -> list[str]:
     """Return a warning for the classes that have fewer training rows than there are folds."""
+    if not classes:
+        return []
     problem = split.problem
     counts = np.bincount(problem.y, minlength=problem.classes).tolist()
     small = [
@@ -111,8 +123,8 @@ def _fingerprints(data: Dataset) -> Any:
             bits = (bits ^ bits >> 32) * factor
         return bits ^ bits >> 32
 
-    x = data.x
+    x, labels = data.x, (data.y + 0.0).view(np.uint64)
     if is_sparse(x):
-        return row_sums(x, mixed(x.data, x.indices)) + data.y.astype(np.uint64)
+        return row_sums(x, mixed(x.data, x.indices)) + labels
     sums = (mixed(x[part], np.arange(x.shape[1])).sum(axis=1) for part in row_blocks(*x.shape))
-    return np.concatenate(list(sums)) + data.y.astype(np.uint64)
+    return np.concatenate(list(sums)) + labels

@@ -15,20 +15,23 @@ import numpy as np
 from krkgpu.backends import registry
 from krkgpu.backends.base import Backend, Resources
 from krkgpu.backends.registry import BASELINE, REFEREE, listing
-from krkgpu.harness.parity import EVERY_CELL
+from krkgpu.harness.parity import cell_limits, prediction_check
 from krkgpu.harness.results import Check
-from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.harness.settings import Settings
+from krkgpu.support.arrays import Floats, to_host
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Audit, audit_fits, audit_refit, score_error
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Problem
-from krkgpu.svm.search import Point, Stage, cell_at
-from krkgpu.svm.votes import classes_in, pairs_of, vote
+from krkgpu.svm.search import CellResult, Point, Stage, Tally, cell_at
+from krkgpu.svm.votes import Calls
 
 AGREEMENT = 10  # Scores agree within so many times the tolerance.
 _DRIFT = 0.1  # Held-out scores may come from a solver's gradient, within this share of it.
-_STOCK = (BASELINE, "sklearn.svm:SVC")
+_STOCK = (BASELINE, "sklearn.svm:SVC", "sklearn.svm:SVR")
+# A second solve repeats the first within so many standard deviations of a target. Counts are equal.
+_REPEAT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,14 @@ def fits_of(problem: Problem, part: Fits) -> Iterator[tuple[Cell, Fit]]:
         )
 
 
+def result_of(problem: Problem, scoring: str, cell: Cell, scores: dict[int, Floats]) -> CellResult:
+    """Score one cell, given the held-out scores of each of its folds."""
+    tally, finished = Tally(problem, scoring), []
+    for fold, held_out in scores.items():
+        finished += tally.add(Fits(cell.kernel, fold, [cell.c], held_out[None], [True]))
+    return finished[0]
+
+
 class Referee:
     """Certified solves on `batch-cpu`, made when they are first needed."""
 
@@ -99,22 +110,25 @@ def _refit(backend: Backend, problem: Problem, cell: Cell, x: Rows) -> Fit:
 class Judge:
     """Has a backend solve again, and judges each fit against the certificate and the referee."""
 
-    def __init__(self, name: str, backend: Backend, problem: Problem) -> None:
+    def __init__(
+        self, name: str, backend: Backend, problem: Problem, scoring: str = Settings.scoring
+    ) -> None:
         self._name, self._backend, self._problem = name, backend, problem
+        self._scoring, self._spread = scoring, problem.formulation.target_spread
         resources = backend.resources
         memory = None if listing(name).gpu else resources.memory
         self._referee = Referee(problem, replace(resources, memory=memory))
 
     def stage(self, stage: Stage, kernel: Kernel, points: list[Point]) -> dict[Point, Finding]:
-        counts, cells = stage.by_point(stage.correct), [cell_at(p, kernel) for p in points]
-        timed = {cell: counts[point] for cell, point in zip(cells, points, strict=True)}
+        figures, cells = stage.figures, [cell_at(p, kernel) for p in points]
+        timed = {cell: figures[point] for cell, point in zip(cells, points, strict=True)}
         found = self.cells(timed, stage.cells(kernel), stage.seed(kernel))
         return {point: found[cell] for cell, point in zip(cells, points, strict=True)}
 
     def cells(
-        self, timed: dict[Cell, int], grid: list[Cell], seed: Cell | None
+        self, timed: dict[Cell, float], grid: list[Cell], seed: Cell | None
     ) -> dict[Cell, Finding]:
-        """Judge the cells whose counts are given. Our solvers repeat their whole chains."""
+        """Judge the cells whose figures are given. Our solvers repeat their whole chains."""
         problem, kernels = self._problem, {cell.kernel for cell in timed}
         again = [c for c in grid if c.kernel in kernels] if listing(self._name).ours else [*timed]
         by_cell: dict[Cell, dict[int, Fit]] = defaultdict(dict)
@@ -127,27 +141,31 @@ class Judge:
                         findings[cell] = self._cell(cell, by_cell.pop(cell), timed[cell])
         return findings
 
-    def refit(self, cell: Cell, x: Rows, predictions: Ints) -> Finding:
+    def refit(self, cell: Cell, x: Rows, predictions: Any) -> Finding:
         fit = _refit(self._backend, self._problem, cell, x)
-        if not np.array_equal(vote(fit.scores), predictions):
+        again = self._problem.formulation.predict(Calls.of(fit.scores)).predictions
+        if not prediction_check(again, predictions, self._spread).value <= _REPEAT:
             return Finding("a second solve gives other predictions")
         return self._fit(fit, lambda: self._referee.refit(cell, x))
 
-    def cross_check(self, cell: Cell, correct: int, grid: list[Cell], seed: Cell | None) -> Check:
-        """Compare a cell's count with the referee's. Between two that are right it counts as 0."""
-        difference = abs(correct - self._count(self._referee.folds(cell)))
-        limit = EVERY_CELL.of(len(self._problem.y))
-        if difference > limit and not self.cells({cell: correct}, grid, seed)[cell].fault:
+    def cross_check(self, cell: Cell, figure: float, grid: list[Cell], seed: Cell | None) -> Check:
+        """Compare a cell's figure with the referee's. Between two that are right it counts as 0."""
+        difference = abs(figure - self._figure(cell, self._referee.folds(cell)))
+        limit, _, unit = cell_limits(len(self._problem.y), self._spread)
+        if difference > limit and not self.cells({cell: figure}, grid, seed)[cell].fault:
             difference = 0
-        return Check.at_most("winner's cell", difference, limit, "rows")
+        return Check.at_most("winner's cell", difference, limit, unit)
 
-    def _count(self, folds: dict[int, Fit]) -> int:
-        y, held_out = self._problem.y, [fold.held_out for fold in self._problem.folds]
-        return sum(int((vote(fit.scores) == y[held_out[k]]).sum()) for k, fit in folds.items())
+    def _figure(self, cell: Cell, folds: dict[int, Fit]) -> float:
+        """Return what `Stage.figures` would hold for these fits."""
+        scores = {k: fit.scores for k, fit in folds.items()}
+        result = result_of(self._problem, self._scoring, cell, scores)
+        return sum(result.correct) if self._spread is None else result.mean_score / self._spread
 
-    def _cell(self, cell: Cell, folds: dict[int, Fit], timed: int) -> Finding:
-        if self._count(folds) != timed:
-            return Finding("a second solve gives another count")
+    def _cell(self, cell: Cell, folds: dict[int, Fit], timed: float) -> Finding:
+        if not abs(self._figure(cell, folds) - timed) <= _REPEAT:
+            what = "count" if self._spread is None else "error"
+            return Finding(f"a second solve gives another {what}")
         inexact = False
         for k in sorted(folds):
             found = self._fit(folds[k], lambda k=k: self._referee.folds(cell)[k])  # type: ignore[misc]
@@ -182,13 +200,9 @@ def _agrees(scores: Floats, reference: Fit, tol: float) -> bool:
     return bool(np.abs(gaps - np.clip(middle, *reference.shifts())).max() <= AGREEMENT * tol)
 
 
-def extreme_scores(reference: Fit, y: Ints, tol: float) -> tuple[Floats, Floats]:
-    """Return the scores least and most in each row's favour that a right fit could give."""
+def score_range(reference: Fit, tol: float) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest scores that a right fit could give."""
     if not reference.is_certified(tol):
         return reference.scores, reference.scores
     down, up = reference.shifts()
-    low, high = down - AGREEMENT * tol, up + AGREEMENT * tol
-    first, second = pairs_of(classes_in(reference.scores)).T[:, :, None]
-    sides = [y == second, y == first]
-    worst, best = np.select(sides, [low, high]), np.select(sides, [high, low])
-    return reference.scores + worst, reference.scores + best
+    return reference.scores + down - AGREEMENT * tol, reference.scores + up + AGREEMENT * tol

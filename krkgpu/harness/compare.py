@@ -13,13 +13,16 @@ import numpy as np
 from krkgpu.backends.base import Resources
 from krkgpu.data.krk import USUAL_BOARD
 from krkgpu.data.loading import Dataset, Inputs, krk_dataset, load_test, load_training
-from krkgpu.harness.closer_look import Referee, extreme_scores
+from krkgpu.harness.closer_look import Referee, result_of, score_range
 from krkgpu.harness.parity import (
+    SD,
     TEST_ROWS,
+    TEST_ROWS_SD,
     Place,
     as_explained,
     curve_checks,
     explain_cells,
+    prediction_check,
 )
 from krkgpu.harness.results import (
     FAILED,
@@ -36,9 +39,11 @@ from krkgpu.harness.split import make_split
 from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
-from krkgpu.svm.metrics import Evaluation, evaluate
-from krkgpu.svm.problem import Fits
-from krkgpu.svm.search import Point, Stage, Tally, cell_at
+from krkgpu.svm.formulation import Regression
+from krkgpu.svm.metrics import AnyEvaluation
+from krkgpu.svm.regression_metrics import RegressionEvaluation, plotted_rows
+from krkgpu.svm.search import Point, Stage, cell_at
+from krkgpu.svm.votes import Calls
 
 
 @dataclass(frozen=True)
@@ -180,37 +185,70 @@ class _Ranges:
 
     def hold_cell(self, point: Point, stages: Sequence[Stage]) -> bool:
         problem, cell = self._split.problem, cell_at(point, self._split.kernel)
-        tallies, results = [Tally(problem, self._scoring) for _ in range(2)], []
+        worst_scores, best_scores = {}, {}
         for k, fit in self._referee.folds(cell).items():
-            extremes = extreme_scores(fit, problem.y[problem.folds[k].held_out], problem.tol)
-            for tally, scores in zip(tallies, extremes, strict=True):
-                results += tally.add(Fits(cell.kernel, k, [cell.c], scores[None], [True]))
-        worst, best = results
+            y, (low, high) = problem.y[problem.folds[k].held_out], score_range(fit, problem.tol)
+            worst_scores[k], best_scores[k] = problem.formulation.extremes(y, low, high)
+        worst = result_of(problem, self._scoring, cell, worst_scores)
+        best = result_of(problem, self._scoring, cell, best_scores)
+
+        def holds(table: Sequence[Sequence[float]] | None, one: float, other: float) -> bool:
+            return not table or _within(stages[0].by_point(table)[point], one, other)
+
         return all(
-            sum(worst.correct) <= stage.by_point(stage.correct)[point] <= sum(best.correct)
-            and (not stage.score or _within(stage.merits[point], worst.mean_score, best.mean_score))
+            holds(stage.correct, sum(worst.correct), sum(best.correct))
+            and holds(stage.score, worst.mean_score, best.mean_score)
             for stage in stages
         )
 
-    def hold_tests(self, point: Point, tests: Sequence[Evaluation]) -> bool:
-        split = self._split
+    def hold_tests(self, point: Point, runs: Sequence[Run]) -> bool:
+        split, formulation = self._split, self._split.problem.formulation
         fit = self._referee.refit(cell_at(point, split.kernel), split.test_inputs)
-        extremes = extreme_scores(fit, split.test_y, split.problem.tol)
+        low, high = score_range(fit, split.problem.tol)
+        y, predictions_hold = split.test_y, True
+        if isinstance(formulation, Regression):
+            y = formulation.standardised(y)
+            lowest, highest = (plotted_rows(formulation.truth(end[0])) for end in (low, high))
+            stored = (run.predictions.predicted for run in runs if run.predictions)
+            predictions_hold = all(all(map(_within, each, lowest, highest)) for each in stored)
         trained = split.problem.trained_classes(split.problem.whole)
-        ends = [
-            evaluate(split.test_y, scores, trained, split.test_weights)[0] for scores in extremes
-        ]
-        return all(
-            _within(*(getattr(each, name) or 0.0 for each in (test, *ends)))
-            and all(map(_within, *(each.matrix.diagonal() for each in (test, *ends))))
-            and test.rows == len(split.test_y)
-            for test in tests
-            for name in ("auc", "eer")
+        worst, best = (
+            formulation.evaluate(
+                split.test_y, formulation.predict(Calls.of(scores)), trained, split.test_weights
+            )[0]
+            for scores in formulation.extremes(y, low, high)
+        )
+        return predictions_hold and all(
+            run.figures.rows == len(y)
+            and all(map(_within, _bounded(run.figures), _bounded(worst), _bounded(best)))
+            for run in runs
         )
 
 
+def _bounded(test: AnyEvaluation) -> list[float]:
+    """Return the figures that lie between those of the worst scores and those of the best."""
+    if isinstance(test, RegressionEvaluation):
+        return [test.rmse, test.mae]
+    return [test.auc or 0.0, test.eer or 0.0, *test.matrix.diagonal()]
+
+
+def _test_checks(old: Run, new: Run) -> list[Check]:
+    before, after, spread = old.figures, new.figures, new.stages[-1].target_spread
+    if isinstance(before, RegressionEvaluation) or isinstance(after, RegressionEvaluation):
+        assert spread and old.predictions and new.predictions
+        moved = abs(_bounded(after)[0] - _bounded(before)[0]) / spread
+        return [
+            prediction_check(new.predictions.predicted, old.predictions.predicted, spread),
+            Check.at_most("RMSE", moved, TEST_ROWS_SD, SD),
+        ]
+    moved = np.abs(after.matrix - before.matrix).sum() / 2
+    counts = Check.at_most("test counts", moved, TEST_ROWS.of(before.rows), "rows")
+    return [counts, *curve_checks(after, before)]
+
+
 def _within(value: float, *ends: float) -> bool:
-    return bool(min(ends) - 1e-12 <= value <= max(ends) + 1e-12)
+    rounding = 1e-12 * max(map(abs, ends))
+    return bool(min(ends) - rounding <= value <= max(ends) + rounding)
 
 
 def _change(old: Run, new: Run, ranges: _Ranges | None) -> Change:
@@ -228,13 +266,11 @@ def _change(old: Run, new: Run, ranges: _Ranges | None) -> Change:
     checks, explained = explain_cells(ours, theirs, new.train_size, are_right)
     if not (old.best and new.best and old.test and new.test and old.best.point == new.best.point):
         return Change(old, new, checks, len(explained))
-    moved = np.abs(new.test.matrix - old.test.matrix).sum() / 2
-    tests = [Check.at_most("test counts", moved, TEST_ROWS.of(old.test.rows), "rows")]
-    tests += curve_checks(new.test, old.test)
+    tests = _test_checks(old, new)
     if (
         ranges
         and not all(c.passed for c in tests)
-        and ranges.hold_tests(new.best.point, (old.test, new.test))
+        and ranges.hold_tests(new.best.point, (old, new))
     ):
         return Change(
             old, new, checks + as_explained(tests), len(explained | {("refit", new.best.point)})

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,20 +17,21 @@ from krkgpu.backends.registry import listing
 from krkgpu.harness.closer_look import Finding, Judge
 from krkgpu.harness.results import Check
 from krkgpu.harness.self_test import self_test, small_problem
-from krkgpu.harness.settings import Execution
+from krkgpu.harness.settings import REGRESSION_SCORINGS, Execution
 from krkgpu.harness.worker import report_progress
-from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Certificate, audit_refit, certify_fits, score_error
 from krkgpu.svm.free_offsets import is_notably_free
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.metrics import Curves, Evaluation, evaluate
+from krkgpu.svm.metrics import AnyEvaluation, Curves
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem
+from krkgpu.svm.regression_metrics import Predictions
 from krkgpu.svm.roc import Roc, roc
 from krkgpu.svm.search import Point, Stage, Tally, cell_at
-from krkgpu.svm.votes import pairs_of
+from krkgpu.svm.votes import Calls, pairs_of
 
 T = TypeVar("T")
 _SAMPLE_SECONDS = 0.02
@@ -81,18 +82,31 @@ class DeviceWatch:
 
 class TestRows(NamedTuple):
     x: Rows  # Encoded and scaled.
-    y: Ints
+    y: Any  # Codes, or a target in its own units.
     weights: Floats | None = None
 
 
 class Evaluated(NamedTuple):
-    figures: Evaluation
+    figures: AnyEvaluation
     curves: list[Curves | None]
-    exact_roc: Roc | None  # For two classes.
+    exact_roc: Roc | None = None  # For two classes.
+    predictions: Predictions | None = None  # For a regression.
+
+    def with_rows(
+        self, problem: Problem, y: Any, calls: Calls, weights: Floats | None
+    ) -> "Evaluated":
+        """Add what is kept of single rows, which is not timed."""
+        if problem.formulation.is_regression:
+            return self._replace(predictions=Predictions.sampled(y, to_host(calls.predictions)))
+        if problem.classes == 2:
+            return self._replace(exact_roc=roc(y == 1, to_host(calls.scores)[0], weights))
+        return self
 
 
-def _exact_roc(y: Ints, scores: Floats, weights: Floats | None) -> Roc | None:
-    return roc(y == 1, scores[0], weights) if len(scores) == 1 else None
+def _evaluate(problem: Problem, y: Array, calls: Calls, weights: Array) -> Evaluated:
+    trained = problem.trained_classes(problem.whole)
+    figures, curves = problem.formulation.evaluate(y, calls, trained, weights)
+    return Evaluated(figures, curves)
 
 
 @dataclass(frozen=True)
@@ -103,11 +117,11 @@ class Tested:
     svm: Svm | None
     converged: bool | None
     evaluated: Evaluated
-    predictions: Ints
+    predictions: Any
     seconds: dict[str, float]
     certificate: Certificate | None = None
     score_check: Check | None = None
-    has_free_offset: bool = False  # One on which many predictions depend.
+    has_free_offset: bool = False  # One on which many rows' classes depend.
 
     def is_certified(self, tol: float) -> bool:
         return bool(self.converged and self.certificate and self.certificate.meets(tol))
@@ -117,7 +131,7 @@ def _rehearse(
     cells: list[Cell], scoring: str, check: bool, backend: Backend, problem: Problem
 ) -> None:
     if check:
-        self_test(backend, exact=True)
+        self_test(backend, exact=True, regression=problem.formulation.is_regression)
     fitter = backend.open(problem)
     for some in (cells, cells[:1])[: len(cells)]:  # One line of scores is a shape of its own.
         list(Tally(problem, scoring).count(fitter.cross_validate(some)))
@@ -154,7 +168,7 @@ class Measurer:
 
     def warm_up(self, scoring: str) -> dict[str, str]:
         """Go once through all that will be timed, so that compilation is not."""
-        problem, cell = small_problem(), Cell(1.0, Kernel(1.0))
+        problem, cell = small_problem(scoring in REGRESSION_SCORINGS), Cell(1.0, Kernel(1.0))
         if isinstance(self.backend, OnCluster):
             check = listing(self._name).refereed
             self.backend.prepare_workers(partial(_rehearse, [cell], scoring, check), problem)
@@ -176,7 +190,8 @@ class Measurer:
         return self.backend.environment()
 
     def self_test(self) -> None:
-        self_test(self.backend, exact=listing(self._name).ours)
+        regression = self._problem.formulation.is_regression
+        self_test(self.backend, exact=listing(self._name).ours, regression=regression)
 
     def close(self) -> None:
         if isinstance(self.backend, OnCluster):
@@ -226,19 +241,19 @@ class Measurer:
     def refit(self, cell: Cell, check: bool) -> Tested:
         backend, problem, (x, y, weights) = self.backend, self._problem, self._test
         weights = None if weights is None else backend.xp.asarray(weights)
-        trained = problem.trained_classes(problem.whole)
+        predict = problem.formulation.predict
         refit, refit_seconds = timed(backend, lambda: backend.open(problem).refit(cell))
         if backend.xp is not np:  # How many distinct scores there are shapes CuPy's kernels too.
-            evaluate(backend.xp.asarray(y), refit.calls(x), trained, weights)
-        calls, score_seconds = timed(backend, lambda: refit.calls(x))
+            _evaluate(problem, backend.xp.asarray(y), predict(refit.calls(x)), weights)
+        calls, score_seconds = timed(backend, lambda: predict(refit.calls(x)))
         if not backend.xp.isfinite(calls.scores).all():
             raise BackendError(f"refit at {cell}: a test score is not a finite number")
-        (test, curves), seconds = timed(
-            backend, lambda: evaluate(backend.xp.asarray(y), calls, trained, weights)
+        found, seconds = timed(
+            backend, lambda: _evaluate(problem, backend.xp.asarray(y), calls, weights)
         )
         times = {"refit": refit_seconds, "evaluate": score_seconds + seconds}
-        exact = _exact_roc(y, to_host(calls.scores), self._test.weights) if check else None
-        found = Evaluated(test, curves, exact)
+        if check:
+            found = found.with_rows(problem, y, calls, self._test.weights)
         tested = Tested(cell, refit.svm, refit.converged, found, to_host(calls.predictions), times)
         if not (check and refit.svm):
             return tested
@@ -247,11 +262,12 @@ class Measurer:
         error = score_error(refit.svm, x[::step], to_host(scores))
         audit, offsets = audit_refit(problem, cell.c, refit), refit.svm.offsets
         down, up = offsets - audit.lowest_offsets[0], audit.highest_offsets[0] - offsets
+        is_free = is_notably_free(to_host(scores), down, up, problem.tol)
         return replace(
             tested,
             certificate=audit.certificates[0],
             score_check=Check.at_most("scores", *error),
-            has_free_offset=is_notably_free(to_host(scores), down, up, problem.tol),
+            has_free_offset=is_free and not problem.formulation.is_regression,
         )
 
     def cross_validated(self, stage: Stage, kernel: Kernel) -> Evaluated:
@@ -264,20 +280,21 @@ class Measurer:
             if winner in part.cells:
                 found = to_host(part.scores[part.cells.index(winner)])
                 scores[:, problem.folds[part.fold].held_out] = found
-        trained, weights = problem.trained_classes(problem.whole), problem.row_weights
-        return Evaluated(
-            *evaluate(problem.y, scores, trained, weights), _exact_roc(problem.y, scores, weights)
-        )
+        y, weights = problem.formulation.truth(problem.y), problem.row_weights
+        calls = problem.formulation.predict(Calls.of(scores))
+        return _evaluate(problem, y, calls, weights).with_rows(problem, y, calls, weights)
+
+    def _judge(self) -> Judge:
+        return Judge(self._name, self.backend, self._problem, self._scoring)
 
     def judge_cells(
         self, stage: Stage, kernel: Kernel, points: list[Point]
     ) -> dict[Point, Finding]:
-        return Judge(self._name, self.backend, self._problem).stage(stage, kernel, points)
+        return self._judge().stage(stage, kernel, points)
 
-    def judge_refit(self, cell: Cell, predictions: Ints) -> Finding:
-        return Judge(self._name, self.backend, self._problem).refit(cell, self._test.x, predictions)
+    def judge_refit(self, cell: Cell, predictions: Any) -> Finding:
+        return self._judge().refit(cell, self._test.x, predictions)
 
     def cross_check(self, stage: Stage, kernel: Kernel) -> Check:
-        judge = Judge(self._name, self.backend, self._problem)
-        cell, best = cell_at(stage.best.point, kernel), stage.best
-        return judge.cross_check(cell, best.correct, stage.cells(kernel), stage.seed(kernel))
+        cell, figure = cell_at(stage.best.point, kernel), stage.figures[stage.best.point]
+        return self._judge().cross_check(cell, figure, stage.cells(kernel), stage.seed(kernel))

@@ -2,20 +2,21 @@
 
 Solvers stop at different points within the tolerance, so parity is not equality. Each limit is
 a share of the rows or a number of rows, whichever is larger. On ten data sets two correct
-solvers differed in a cell by at most 8 rows of 5,000, and 3 of 676.
+solvers differed in a cell by at most 8 rows of 5,000, and 3 of 676. The limits of a
+regression are in standard deviations of its target.
 """
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from krkgpu.harness.results import Check, Comparison, ExplainedCell, Fault, Run
-from krkgpu.support.arrays import Ints
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.metrics import Evaluation
+from krkgpu.svm.metrics import AnyEvaluation
 from krkgpu.svm.problem import Cell
+from krkgpu.svm.regression_metrics import RegressionEvaluation, error_of
 from krkgpu.svm.search import Point, Stage, cell_at
 
 if TYPE_CHECKING:
@@ -38,17 +39,39 @@ WINNER_SCORE = 0.002
 TEST_ROWS = Limit(0.001, 2)  # Of the test rows: only those on the boundary may change sides.
 CURVE = Limit(0.002, 2)  # Of the rarer class of the test rows, or the mean over more, as a rate.
 
+SD = "sd"  # The unit of a regression's checks.
+EVERY_CELL_SD, ALL_CELLS_SD, WINNER_SD = 0.005, 0.001, 0.002
+TEST_ROWS_SD = 0.01  # As a root mean square.
+
+
+class CellLimits(NamedTuple):
+    every_cell: float
+    all_cells: float
+    unit: str
+
+
+def cell_limits(rows: int, target_spread: float | None) -> CellLimits:
+    if target_spread is None:
+        return CellLimits(EVERY_CELL.of(rows), ALL_CELLS.of(rows), "rows")
+    return CellLimits(EVERY_CELL_SD, ALL_CELLS_SD, SD)
+
+
+def in_units(difference: float, unit: str) -> str:
+    if unit == SD:
+        return f"{difference:.2g} standard deviations of the target"
+    return f"{difference:g} {unit}"
+
 
 Place: TypeAlias = tuple[str, Point]  # A stage's name, and a point of its grid.
 
 
-def count_differences(stages: list[Stage], baseline: list[Stage]) -> dict[Place, int]:
+def cell_differences(stages: list[Stage], baseline: list[Stage]) -> dict[Place, float]:
     return {
-        (ours.name, point): difference
+        (ours.name, point): abs(figure - other)
         for ours, theirs in zip(stages, baseline, strict=True)
-        for point, difference in ours.by_point(
-            np.abs(np.subtract(ours.correct, theirs.correct)).tolist()
-        ).items()
+        for (point, figure), other in zip(
+            ours.figures.items(), theirs.figures.values(), strict=True
+        )
     }
 
 
@@ -60,14 +83,20 @@ def search_checks(
     stages: list[Stage], baseline: list[Stage], rows: int, explained: Collection[Place] = ()
 ) -> list[Check]:
     """A difference counts as zero in a cell that is `explained`: there both sides are right."""
-    differences = [d * (p not in explained) for p, d in count_differences(stages, baseline).items()]
+    differences = [d * (p not in explained) for p, d in cell_differences(stages, baseline).items()]
     best, merits = stages[-1].best, baseline[-1].merits
     shortfall = max(0, merits[baseline[-1].best.point] - merits[best.point])
     shortfall *= not winners_of(stages, baseline) <= set(explained)
-    winner_limit, unit = (WINNER.of(rows), "rows") if best.score is None else (WINNER_SCORE, "")
+    limits = cell_limits(rows, stages[-1].target_spread)
+    if limits.unit == SD:
+        winner_limit, unit = WINNER_SD, SD
+    elif best.score is None:
+        winner_limit, unit = WINNER.of(rows), "rows"
+    else:
+        winner_limit, unit = WINNER_SCORE, ""
     return [
-        Check.at_most("every cell", max(differences), EVERY_CELL.of(rows), "rows"),
-        Check.at_most("all cells", float(np.mean(differences)), ALL_CELLS.of(rows), "rows"),
+        Check.at_most("every cell", max(differences), limits.every_cell, limits.unit),
+        Check.at_most("all cells", float(np.mean(differences)), limits.all_cells, limits.unit),
         Check.at_most("winner", shortfall, winner_limit, unit),
     ]
 
@@ -82,11 +111,12 @@ def explain_cells(
 
     Return the checks, and the cells that `are_right` has explained.
     """
-    differences, explained, seen = count_differences(stages, baseline), set[Place](), set[Place]()
+    differences, explained, seen = cell_differences(stages, baseline), set[Place](), set[Place]()
+    limits = cell_limits(rows, stages[-1].target_spread)
     while True:
         checks = search_checks(stages, baseline, rows, explained)
         every_cell, all_cells, winner = (not check.passed for check in checks)
-        past_limit = {p for p, d in differences.items() if d > EVERY_CELL.of(rows)} - seen
+        past_limit = {p for p, d in differences.items() if d > limits.every_cell} - seen
         behind = past_limit if every_cell else set()
         if all_cells and not behind:
             behind = {place for place, difference in differences.items() if difference}
@@ -96,13 +126,18 @@ def explain_cells(
         explained, seen = explained | are_right(sorted(behind)), seen | behind
 
 
-def prediction_check(predictions: Ints, baseline: Ints) -> Check:
+def prediction_check(predictions: Any, baseline: Any, target_spread: float | None = None) -> Check:
+    if target_spread is not None:
+        gaps = np.subtract(predictions, baseline) / target_spread
+        return Check.at_most("test rows", error_of("rmse", gaps, None), TEST_ROWS_SD, SD)
     differing = np.count_nonzero(predictions != baseline)
     return Check.at_most("test rows", int(differing), TEST_ROWS.of(len(baseline)), "rows")
 
 
-def curve_checks(test: Evaluation, baseline: Evaluation) -> list[Check]:
-    """Return no check where the test rows have one class, and so no curve."""
+def curve_checks(test: AnyEvaluation, baseline: AnyEvaluation) -> list[Check]:
+    """Return no check where there is no curve: in a regression, or with one class of test rows."""
+    if isinstance(test, RegressionEvaluation) or isinstance(baseline, RegressionEvaluation):
+        return []
     counts = baseline.matrix.sum(axis=1)
     limit = float(np.mean([CURVE.of(n) / n for n in counts.tolist() if n]))
     if len(counts) == 2 and counts.all():
@@ -157,18 +192,14 @@ def _faults_in_cells(
     run: Run, other: Run, kernel: Kernel, findings: list[dict[Place, "Finding"]]
 ) -> list[Fault]:
     """Name each side whose wrong cells alone fail a check or, if neither's do, that has any."""
-    differences, faults, decisive = count_differences(run.stages, other.stages), [], []
+    differences, faults, decisive = cell_differences(run.stages, other.stages), [], []
     for side, rival, found in zip((run, other), (other, run), findings, strict=True):
         wrong = [place for place in found if found[place].fault]
         if not wrong:
             continue
         name, point = example = max(wrong, key=differences.__getitem__)
         stages = [next(s for s in each.stages if s.name == name) for each in (side, rival)]
-        ours, theirs = (stage.by_point(stage.correct)[point] for stage in stages)
-        figures = f"it gets {ours:,} rows right and {rival.backend} {theirs:,}"
-        if ours == theirs and stages[0].score:
-            ours, theirs = (stage.merits[point] for stage in stages)
-            figures = f"it scores {ours:.4f} and {rival.backend} {theirs:.4f}"
+        figures = _cell_figures(stages, point, rival.backend)
         faults.append(
             Fault(side.backend, f"At {cell_at(point, kernel)} {figures}: {found[example].fault}")
         )
@@ -179,12 +210,24 @@ def _faults_in_cells(
     return decisive or faults
 
 
+def _cell_figures(stages: list[Stage], point: Point, rival: str) -> str:
+    """Set a cell of the first stage beside the same cell of the rival's."""
+    if stages[0].target_spread is not None:
+        ours, theirs = (stage.by_point(stage.score or [])[point] for stage in stages)
+        return f"it has an error of {ours:.5g} and {rival} {theirs:.5g}"
+    ours, theirs = (stage.figures[point] for stage in stages)
+    if ours == theirs and stages[0].score:
+        ours, theirs = (stage.merits[point] for stage in stages)
+        return f"it scores {ours:.4f} and {rival} {theirs:.4f}"
+    return f"it gets {ours:,} rows right and {rival} {theirs:,}"
+
+
 def _compare_refits(
     ours: Side, baseline: Side, cell: Cell
 ) -> tuple[list[Check], list[Fault], list["Finding"]]:
     a, b = ours.tested(cell), baseline.tested(cell)
     checks = [
-        prediction_check(a.predictions, b.predictions),
+        prediction_check(a.predictions, b.predictions, ours.run.stages[-1].target_spread),
         *curve_checks(a.evaluated.figures, b.evaluated.figures),
     ]
     if all(check.passed for check in checks):
@@ -198,5 +241,7 @@ def _compare_refits(
     return checks if faults else as_explained(checks), faults, findings
 
 
-def _figures(test: Evaluation) -> str:
+def _figures(test: AnyEvaluation) -> str:
+    if isinstance(test, RegressionEvaluation):
+        return f"RMSE {test.rmse:.5g}"
     return f"accuracy {test.accuracy:.2%}" + ("" if test.auc is None else f" (AUC {test.auc:.4f})")

@@ -26,7 +26,7 @@ from krkgpu.svm.metrics import AnyEvaluation, Curves
 from krkgpu.svm.regression_metrics import Predictions
 from krkgpu.svm.search import Best, Stage
 
-FORMAT = 2  # The first, of two classes, the RBF kernel and test rows, is written where it will do.
+FORMAT = 3  # The newest. `Question.format` is the lowest that will do, and is the one written.
 OK, SKIPPED, FAILED, TIMED_OUT = "ok", "skipped", "failed", "timed_out"
 
 
@@ -181,8 +181,9 @@ class DataSummary:
     sha256: str  # Of the values and the classes as they were understood, not of the file.
     rows: int
     features: int
-    positives: int | None  # None for more than two classes.
-    classes: list[str]  # Of two, the negative and then the positive.
+    positives: int | None  # None unless there are two classes.
+    classes: list[str]  # Of two, the negative and then the positive. A regression has none.
+    target: str | None = None  # In a regression, its column's name, if the file gives one.
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -190,11 +191,17 @@ class DataSummary:
         digest = hashlib.sha256()
         for part in _parts_to_hash(data.x):
             digest.update(part.tobytes())
-        digest.update(data.y.astype(bool if binary else "<i8").tobytes())
+        if data.classes:
+            digest.update(data.y.astype(bool if binary else "<i8").tobytes())
+        else:
+            digest.update((data.y + 0.0).astype("<f8").tobytes())
         if data.weights is not None:
             digest.update(data.weights.astype("<f8").tobytes())
         (rows, features), positives = data.x.shape, int(data.y.sum()) if binary else None
-        return cls(data.name, digest.hexdigest(), rows, features, positives, [*data.classes])
+        target = data.schema.label if data.schema.named and not data.classes else None
+        return cls(
+            data.name, digest.hexdigest(), rows, features, positives, [*data.classes], target
+        )
 
 
 def _parts_to_hash(x: Rows) -> Iterable[Any]:
@@ -214,14 +221,14 @@ class Question:
 
     @property
     def format(self) -> int:
+        if self.settings.regression:
+            return 3
         has_test = self.test_data or self.data.rows not in self.settings.train_sizes
-        return (
-            1
-            if len(self.data.classes) == 2 and self.settings.kernel == RBF and has_test
-            else FORMAT
-        )
+        return 1 if len(self.data.classes) == 2 and self.settings.kernel == RBF and has_test else 2
 
     def require_same(self, other: "Question", problem: str) -> None:
+        if self.settings.regression != other.settings.regression:
+            raise InputError(f"{problem}: only one of them has --regression")
         ours, theirs = self._facts(), other._facts()
         if differences := [
             f"{k} ({ours[k]}, then {theirs[k]})" for k in ours if ours[k] != theirs[k]
@@ -232,10 +239,11 @@ class Question:
         return replace(self, settings=replace(self.settings, seeds=[], train_sizes=[]))
 
     def _facts(self) -> dict[str, str]:
+        labels = "target" if self.settings.regression else "positive class"
         facts = {
             name: f"SHA-256 {data.sha256[:16]}" if data else "none"
             for name, data in (
-                ("the data or its positive class", self.data),
+                (f"the data or its {labels}", self.data),
                 ("--test", self.test_data),
             )
         }

@@ -16,7 +16,7 @@ from krkgpu.data.prepare import Size, count_training_rows
 from krkgpu.harness.briefing import describe_data, small_classes, warnings_about
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows
-from krkgpu.harness.parity import EVERY_CELL, Place, compare_sides, count_differences
+from krkgpu.harness.parity import Place, cell_differences, cell_limits, compare_sides, in_units
 from krkgpu.harness.processes import SELF_TEST_SECONDS, BackendProcess, started_backends
 from krkgpu.harness.results import (
     FAILED,
@@ -55,6 +55,7 @@ from krkgpu.support.text import counted
 from krkgpu.support.version import __version__
 from krkgpu.svm import free_offsets
 from krkgpu.svm.certificate import Certificate
+from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
 from krkgpu.svm.roc import Roc
@@ -161,11 +162,18 @@ class Benchmark:
             if why := objection_to_model(search.run, certified, comparisons, grid_is_trusted):
                 objections.append(why)
             elif refit.svm:
-                fit = refit.svm, refit.cell.c, search.run.backend
                 if refit.has_free_offset and free_offsets.WARNING not in self._warnings:
                     self._warnings.append(free_offsets.WARNING)
                     log.warning(free_offsets.WARNING)
-                model = Model(self.inputs.data.schema, split.encoding, *fit)
+                formulation = split.problem.formulation
+                model = Model(
+                    self.inputs.data.schema,
+                    split.encoding,
+                    refit.svm,
+                    refit.cell.c,
+                    search.run.backend,
+                    regression=formulation if isinstance(formulation, Regression) else None,
+                )
                 return Outcome(runs, comparisons, search.exact_roc, model)
         finished = {search.run.backend: search for search in searches if search.ok}
         shown = finished and finished[baseline_of([s.run for s in finished.values()]).backend]
@@ -370,7 +378,11 @@ class BackendSearch:
         results = {result.point: result for entry in entries for result in entry.cells}
         scored = self._settings.scoring != "accuracy" or self._split.problem.row_weights is not None
         return fill_stage(
-            grid, [results[p] for p in points], scored, listing(self.run.backend).ours
+            grid,
+            [results[p] for p in points],
+            scored,
+            must_converge=listing(self.run.backend).ours,
+            target_spread=self._split.problem.formulation.target_spread,
         )
 
     def _solve(
@@ -401,9 +413,11 @@ class BackendSearch:
         return entry
 
     def _require_same_answer(self, stages: list[Stage]) -> None:
-        most = max(count_differences(stages, self.run.stages).values())
-        if most > EVERY_CELL.of(self.run.train_size):
-            raise BackendError(f"a repeat differs from the first search by {most} rows in a cell")
+        most = max(cell_differences(stages, self.run.stages).values())
+        limits = cell_limits(self.run.train_size, stages[-1].target_spread)
+        if most > limits.every_cell:
+            difference = in_units(most, limits.unit)
+            raise BackendError(f"a repeat differs from the first search by {difference} in a cell")
 
     def _add_samples(self, seconds: dict[str, float]) -> None:
         for phase, sample in seconds.items():
@@ -414,13 +428,18 @@ class BackendSearch:
         self.fine_grid = stages[1] if len(stages) > 1 else None
         run.stages, run.best = stages, stages[-1].best
         if self._split.has_test:
-            run.test, curves, self.exact_roc = refit.evaluated
+            found = refit.evaluated
+            run.test = found.figures
         else:
             found = self._process.worker.call(
                 Measurer.cross_validated, stages[-1], self._split.kernel
             )
-            run.cross_validated, curves, self.exact_roc = found
-        run.roc, run.class_rocs = (None, curves) if run.figures.by_class else (curves[0], None)
+            run.cross_validated = found.figures
+        self.exact_roc, run.predictions = found.exact_roc, found.predictions
+        if len(found.curves) == 1:
+            run.roc = found.curves[0]
+        elif found.curves:
+            run.class_rocs = found.curves
         run.refit_converged, run.score_check = refit.converged, refit.score_check
         if refit.svm and refit.certificate:
             run.support_vectors = len(refit.svm.codes)

@@ -5,6 +5,7 @@ import numpy as np
 from krkgpu.backends.base import Backend
 from krkgpu.support.errors import BackendError
 from krkgpu.svm.certificate import certify_fits
+from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import svm_of_rows
 from krkgpu.svm.problem import Cell, Problem, make_problem
@@ -18,17 +19,20 @@ _OTHERS_VIOLATION = 0.05
 _SCORE_ERROR = 1e-2
 
 
-def small_problem() -> Problem:
+def small_problem(regression: bool = False) -> Problem:
     random = np.random.RandomState(0)
     x = random.normal(size=(_ROWS, 3))
-    y = x[:, 0] * x[:, 1] + 0.3 * random.normal(size=_ROWS) > 0.2
+    y = x[:, 0] * x[:, 1] + 0.3 * random.normal(size=_ROWS)
     held_out = np.arange(_ROWS) % 5 == 0
-    return make_problem(x, y.astype(np.int64), 2, [(~held_out, held_out)], _TOL)
+    folds = [(~held_out, held_out)]
+    if regression:
+        return make_problem(x, y, Regression(epsilon=0.1), folds, _TOL)
+    return make_problem(x, (y > 0.2).astype(np.int64), 2, folds, _TOL)
 
 
-def self_test(backend: Backend, exact: bool) -> None:
+def self_test(backend: Backend, exact: bool, regression: bool = False) -> None:
     """Raise BackendError unless the fits pass the certificate and the scores follow from them."""
-    problem = small_problem()
+    problem = small_problem(regression)
     fits = [part.on_host() for part in backend.open(problem).cross_validate(_CELLS, True)]
     certificates = certify_fits(problem, fits)
     for cell in _CELLS:

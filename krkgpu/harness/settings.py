@@ -7,6 +7,7 @@ import math
 from dataclasses import asdict, dataclass, field
 
 from krkgpu.backends.registry import listing
+from krkgpu.data.options import for_classes
 from krkgpu.support.errors import InputError, require, require_choice
 from krkgpu.support.limits import (
     MAX_DEGREE,
@@ -20,11 +21,11 @@ from krkgpu.support.machine import usable_cores
 
 TWO_CLASS_SCORINGS = ("f1", "average_precision")
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "average_precision")
+REGRESSION_SCORINGS = ("rmse", "mae")
 GAMMA_RULES = ("scale", "auto")
 _CHOICES = {
     "features": ("raw", "distances"),
     "scale": ("zscore", "minmax", "none"),
-    "scoring": SCORINGS,
     "class_weight": ("balanced", "none"),
     "kernel": ("rbf", "linear", "poly"),
     "gamma": GAMMA_RULES,
@@ -55,6 +56,8 @@ class Settings:
     degree: int = 3
     coef0: float = 0.0
     gamma: str | None = None  # A rule that gives one gamma, in place of `log2_gamma`.
+    regression: bool = False
+    epsilon: float = 0.1  # In standard deviations of the target.
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -62,6 +65,7 @@ class Settings:
                 require_choice(option_name(name), getattr(self, name), choices)
         if self.class_weight == "none":
             object.__setattr__(self, "class_weight", None)
+        self._check_formulation()
         for seed in self.seeds:
             require(0 <= seed < 2**32, "--seed", f"from 0 to {2**32 - 1}", seed)
         require(self.folds >= 2, "--folds", "at least 2", self.folds)
@@ -75,6 +79,39 @@ class Settings:
             for value in axis:
                 rule = f"between 2^-{MAX_EXPONENT} and 2^{MAX_EXPONENT}"
                 require(abs(value) <= MAX_EXPONENT, name, rule, f"2^{value:g}")
+
+    def _check_formulation(self) -> None:
+        if not self.regression:
+            if self.scoring in REGRESSION_SCORINGS:
+                raise InputError(f"--scoring {self.scoring} needs --regression")
+            require_choice("--scoring", self.scoring, SCORINGS)
+            return
+        if self.stratify:
+            raise for_classes("--stratify")
+        if self.class_weight:
+            raise for_classes("--class-weight")
+        if self.scoring in SCORINGS:
+            raise for_classes(f"--scoring {self.scoring}")
+        require_choice("--scoring", self.scoring, REGRESSION_SCORINGS)
+        is_usable = 0 <= self.epsilon <= MAX_MAGNITUDE
+        require(is_usable, "--epsilon", "a finite number from 0 up", self.epsilon)
+
+
+def default_settings(regression: bool) -> Settings:
+    if not regression:
+        return Settings()
+    return Settings(
+        regression=True,
+        scoring="rmse",
+        log2_c=[*map(float, range(-3, 10, 2))],
+        log2_gamma=[*map(float, range(-9, 2, 2))],
+    )
+
+
+def chosen_epsilon(given: float | None, regression: bool) -> float:
+    if given is not None and not regression:
+        raise InputError("--epsilon needs --regression")
+    return Settings.epsilon if given is None else float(given)
 
 
 @dataclass(frozen=True)

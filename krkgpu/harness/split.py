@@ -2,15 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from krkgpu.data.encoding import Encoding, fit_encoding
 from krkgpu.data.loading import Dataset
-from krkgpu.data.prepare import held_out_masks, require_rows_for_folds, split_rows
+from krkgpu.data.prepare import (
+    held_out_masks,
+    require_rows_for_folds,
+    require_rows_for_regression,
+    split_rows,
+)
 from krkgpu.harness.settings import Settings
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import Rows
+from krkgpu.svm.formulation import Classification, Formulation, Regression
 from krkgpu.svm.kernel import LINEAR, POLY, Kernel, gamma_by_rule
 from krkgpu.svm.problem import Problem, make_problem
 from krkgpu.svm.search import Grid
@@ -33,7 +40,8 @@ class Split:
         return len(self.problem.y)
 
     @property
-    def test_y(self) -> Ints:
+    def test_y(self) -> Any:
+        """Codes, or a target in its own units."""
         return self.tested.y[self.test_rows]
 
     @property
@@ -50,19 +58,29 @@ def _weights(data: Dataset, rows: Ints) -> Floats | None:
     return None if data.weights is None else data.weights[rows]
 
 
+def _formulated(data: Dataset, train: Ints, settings: Settings) -> tuple[Formulation, Any]:
+    """Return the formulation, and the training rows' labels as a backend is given them."""
+    y = data.y[train]
+    if not settings.regression:
+        require_rows_for_folds(y, settings.folds, data.classes)
+        return Classification(len(data.classes)), y
+    require_rows_for_regression(y, settings.folds)
+    regression = Regression.standardising(settings.epsilon, y)
+    return regression, regression.standardised(y)
+
+
 def make_split(
     data: Dataset, test: Dataset | None, settings: Settings, seed: int, train_size: int
 ) -> Split:
     train, rest = split_rows(len(data.y), train_size, seed, data.y if settings.stratify else None)
-    x, y, classes = data.x[train], data.y[train], len(data.classes)
-    require_rows_for_folds(y, settings.folds, data.classes)
-    folds = [(~held, held) for held in held_out_masks(y, settings.folds)]
+    x, (formulation, y) = data.x[train], _formulated(data, train, settings)
+    folds = [(~held, held) for held in held_out_masks(formulation.codes(y), settings.folds)]
     centred = "--gamma scale" if settings.gamma == "scale" else None
     centred = "--kernel poly" if settings.kernel == POLY else centred
     encoding = fit_encoding(x, data.schema, settings.features, settings.scale, centred)
     x = encoding.apply(x)
     problem = make_problem(
-        x, y, classes, folds, settings.tol, settings.class_weight, _weights(data, train)
+        x, y, formulation, folds, settings.tol, settings.class_weight, _weights(data, train)
     )
     log2_gamma = (
         [math.log2(gamma_by_rule(settings.gamma, x))] if settings.gamma else settings.log2_gamma

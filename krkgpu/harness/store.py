@@ -32,6 +32,7 @@ EXACT_ROC_FILE, SUITE_FILE = "roc-exact.csv", "suite.json"
 OUTPUTS = (
     *(RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, "report.md", "report.html", "roc.png", "roc.csv"),
     *("heatmap-coarse.png", "heatmap-fine.png", "differences.png", "violations.png", "growth.png"),
+    *("predictions.png", "residuals.png"),
     *("confusion.png", "times.png", EXACT_ROC_FILE, LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE),
     SUITE_FILE,
 )

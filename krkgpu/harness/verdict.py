@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 
 from krkgpu.backends.registry import REFEREE, listing
+from krkgpu.harness.parity import in_units
 from krkgpu.harness.results import FAILED, SKIPPED, Comparison, Results, Run
 from krkgpu.support.text import counted
 from krkgpu.svm.certificate import TOLERANCE_MARGIN
@@ -18,9 +19,9 @@ def own_failures(run: Run, tol: float) -> dict[str, str]:
     found, ours = {}, listing(run.backend).ours
     if (check := run.cross_check) and not check.passed:
         found["parity failed"] = (
-            f"differs from {REFEREE} by {check.value:g} rows in its winner's cell, and the limit "
-            f"is {check.limit:g}; do not trust it on this card, but use `krkgpu run --backend "
-            f"{REFEREE}` with the same options"
+            f"differs from {REFEREE} by {in_units(check.value, check.unit)} in its winner's cell, "
+            f"and the limit is {check.limit:g}; do not trust it on this card, but use `krkgpu run "
+            f"--backend {REFEREE}` with the same options"
         )
     if ours and run.unconverged:
         found["not converged"] = (

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from krkgpu.data.frames import table_of
-from krkgpu.data.generated import generated, text_like
+from krkgpu.data.generated import friedman, generated, text_like
 from krkgpu.data.loading import Inputs, load_inputs, training_rows
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import Size
-from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Settings
+from krkgpu.harness.settings import COARSE_LOG2_C, COARSE_LOG2_GAMMA, Settings, default_settings
 from krkgpu.support.sparse import stored_values
 
 _COARSE = Settings(refine=False)
@@ -32,10 +32,16 @@ def _krk(board: int | None = None, multiclass: bool = False) -> Inputs:
     return load_inputs(None, None, board, ReadOptions(multiclass=multiclass))
 
 
-def _named(name: str, x: Any, y: Any) -> Inputs:
+def _named(name: str, x: Any, y: Any, regression: bool = False) -> Inputs:
     stored_values(x).round(_DECIMALS, out=stored_values(x))
-    data = training_rows(table_of(x, y * 1), ReadOptions())
-    return Inputs(replace(data, name=name, notes=[]), None, ReadOptions())
+    reading = ReadOptions(regression=regression)
+    data = training_rows(table_of(x, y * 1), reading)
+    return Inputs(replace(data, name=name, notes=[]), None, reading)
+
+
+def _friedman(rows: int) -> Inputs:
+    x, y = friedman(rows)
+    return _named("friedman", x, y.round(_DECIMALS), regression=True)
 
 
 def _digits() -> Inputs:
@@ -94,5 +100,12 @@ def standard_workloads(quick: bool) -> list[Workload]:
             (2000, 400),
             synthetic("linear", 20),
             linear,
+        ),
+        workload(
+            "friedman",
+            "A regression: Friedman's first problem",
+            (1200, 200),
+            _friedman,
+            replace(default_settings(regression=True), refine=False),
         ),
     ]

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.data.table import number_of
-from krkgpu.support.arrays import Ints
 from krkgpu.support.sparse import Rows, compressed
 from krkgpu.svm.kernel import LINEAR, POLY, RBF
 from krkgpu.svm.model import Svm
@@ -33,17 +32,30 @@ def model_text(svm: Svm, labels: list[int]) -> str:
     codes, coefficients, rho = svm.codes, -svm.coefficients, svm.offsets
     if svm.classes == 2:
         codes, coefficients, rho, labels = 1 - codes, -coefficients, -rho, labels[::-1]
-    order, kernel = np.argsort(codes, kind="stable"), svm.kernel
-    heading: dict[str, Any] = {"svm_type": "c_svc", "kernel_type": _KERNEL_TYPES[kernel.name]}
-    heading |= {name: value for name, value in kernel.parameters.items() if name != "kernel"}
-    heading |= {"nr_class": svm.classes, "total_sv": len(order), "rho": _words(rho)}
+    order, heading = np.argsort(codes, kind="stable"), _heading("c_svc", svm, rho)
     heading |= {"label": _words(labels), "nr_sv": _words(np.bincount(codes, minlength=svm.classes))}
+    return _model_file(heading, coefficients.T[order], svm.vectors[order])
+
+
+def regression_text(svm: Svm) -> str:
+    """LIBSVM predicts this model's score."""
+    return _model_file(_heading("epsilon_svr", svm, -svm.offsets), svm.coefficients.T, svm.vectors)
+
+
+def rows_text(x: Rows, y: NDArray[Any], labels: list[int] | None) -> str:
+    """`labels` stand for the codes of classes. Without them, `y` is a target."""
+    return _lines((y if labels is None else np.take(labels, y))[:, None], x)
+
+
+def _heading(svm_type: str, svm: Svm, rho: NDArray[Any]) -> dict[str, Any]:
+    heading: dict[str, Any] = {"svm_type": svm_type, "kernel_type": _KERNEL_TYPES[svm.kernel.name]}
+    heading |= {name: value for name, value in svm.kernel.parameters.items() if name != "kernel"}
+    return heading | {"nr_class": svm.classes, "total_sv": len(svm.codes), "rho": _words(rho)}
+
+
+def _model_file(heading: dict[str, Any], coefficients: NDArray[Any], vectors: Rows) -> str:
     lines = "".join(f"{name} {value}\n" for name, value in heading.items())
-    return f"{lines}SV\n" + _lines(coefficients.T[order], svm.vectors[order])
-
-
-def rows_text(x: Rows, y: Ints, labels: list[int]) -> str:
-    return _lines(np.take(labels, y)[:, None], x)
+    return f"{lines}SV\n" + _lines(coefficients, vectors)
 
 
 def _words(numbers: Any) -> str:

@@ -4,16 +4,16 @@ A formulation says what each fit optimises, how scores become predictions, and h
 Regression has one decision function, so its arrays have the shapes of one pair of classes.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from krkgpu.support.arrays import Array, Floats, Ints, to_host
 from krkgpu.svm.metrics import AnyEvaluation, Curves, evaluate, score_of
+from krkgpu.svm.model import Svm
 from krkgpu.svm.regression_metrics import error_of, evaluate_regression, pooled_error
 from krkgpu.svm.votes import Calls, pairs_of
 
@@ -45,6 +45,10 @@ class Formulation(ABC):
     classes: int  # As the arrays' shapes count them.
     epsilon: float
     target_spread: float | None  # For regression, the unit of the solver's targets.
+
+    @property
+    def is_regression(self) -> bool:
+        return self.target_spread is not None
 
     @abstractmethod
     def codes(self, y: Any) -> Ints:
@@ -84,6 +88,10 @@ class Formulation(ABC):
         self, truth: Array, calls: Calls, trained: list[int], weights: Array
     ) -> tuple[AnyEvaluation, list[Curves | None]]:
         """Return the figures of one fit, and its ROC curves."""
+
+    @abstractmethod
+    def extremes(self, y: Any, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Of the scores from `low` to `high`, return the worst and the best for a problem's `y`."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +140,11 @@ class Classification(Formulation):
     ) -> tuple[AnyEvaluation, list[Curves | None]]:
         return evaluate(truth, calls, trained, weights)
 
+    def extremes(self, y: Any, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        first, second = pairs_of(self.classes).T[:, :, None]
+        sides, middle = [y == second, y == first], (low + high) / 2
+        return np.select(sides, [low, high], middle), np.select(sides, [high, low], middle)
+
 
 @dataclass(frozen=True)
 class Regression(Formulation):
@@ -144,10 +157,10 @@ class Regression(Formulation):
 
     @classmethod
     def standardising(cls, epsilon: float, target: Floats) -> Self:
-        """Take the mean and the standard deviation of the training rows' target."""
+        """Take the mean and the standard deviation (divisor n - 1) of the training rows."""
         centre = float(target.mean())
         largest = float(np.abs(target - centre).max())  # Divided out, so no square underflows.
-        spread = largest * math.sqrt(np.mean(((target - centre) / largest) ** 2))
+        spread = largest * float(np.std((target - centre) / largest, ddof=1))
         return cls(epsilon, centre, spread)
 
     @property
@@ -191,3 +204,11 @@ class Regression(Formulation):
     ) -> tuple[AnyEvaluation, list[Curves | None]]:
         figures = evaluate_regression(truth, calls.predictions, self.centre, self.spread, weights)
         return figures, []
+
+    def extremes(self, y: Any, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return np.where(y - low > high - y, low, high), np.clip(y, low, high)
+
+    def in_own_units(self, svm: Svm) -> Svm:
+        """Return the model whose scores are the predictions themselves."""
+        coefficients = self.spread * svm.coefficients.astype(np.float64)
+        return replace(svm, coefficients=coefficients, offsets=self.truth(svm.offsets))

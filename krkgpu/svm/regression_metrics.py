@@ -40,8 +40,11 @@ class Predictions:
 
     @classmethod
     def sampled(cls, true: Floats, predicted: Floats) -> "Predictions":
-        step = math.ceil(len(true) / _PLOTTED_ROWS)
-        return cls(true[::step].tolist(), predicted[::step].tolist())
+        return cls(plotted_rows(true), plotted_rows(predicted))
+
+
+def plotted_rows(values: Floats) -> list[float]:
+    return values[:: math.ceil(len(values) / _PLOTTED_ROWS)].tolist()
 
 
 def _mean(values: Array, weights: Array | None) -> Any:

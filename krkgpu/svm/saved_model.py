@@ -19,16 +19,19 @@ from krkgpu.data.encoding import (
     SparseEncoding,
 )
 from krkgpu.data.remarks import Remarks
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import replacing
 from krkgpu.support.sparse import Rows, compressed, is_sparse, row_blocks, stored_values
 from krkgpu.support.stored import from_json, require_known_format, to_json
+from krkgpu.svm.formulation import Classification, Formulation, Regression
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Calls, pairs_of
 
-FORMAT = 2  # The first, of two classes, the RBF kernel and dense rows, is written where it will do.
+# The lowest that will do is written: 1 holds two classes, the RBF kernel and dense rows, 2 any
+# classifier, and 3 a regression.
+FORMAT = 3
 MODEL_FILE, TEST_ROWS_FILE = "model.npz", "test_rows.npz"
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
@@ -42,13 +45,18 @@ class Model:
     svm: Svm
     c: float
     backend: str
+    regression: Regression | None = None
+
+    @property
+    def formulation(self) -> Formulation:
+        return self.regression or Classification(self.svm.classes)
 
     def calls(self, x: Rows, remarks: Remarks) -> Calls:
-        """Classify rows of the schema's columns, a block at a time."""
+        """Predict rows of the schema's columns, a block at a time."""
         remarks.count(self.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
         width = 1 if is_sparse(self.svm.vectors) else self.encoding.count
         blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))
-        return Calls.joined(self.svm.calls(block) for block in blocks)
+        return self.formulation.predict(Calls.joined(self.svm.calls(block) for block in blocks))
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,7 @@ class _About:
     kernel: Literal["rbf", "linear", "poly"] = "rbf"
     degree: int = 1
     coef0: float = 0.0
+    regression: Regression | None = None
 
 
 def model_bytes(model: Model) -> bytes:
@@ -74,13 +83,15 @@ def model_bytes(model: Model) -> bytes:
         arrays |= vars(encoding.features) | vars(encoding.scaling)
     else:
         arrays |= {"columns": encoding.columns, "means": encoding.means, "spread": encoding.spread}
-    if svm.classes == 2 and name == RBF and isinstance(encoding, DenseEncoding):
+    if model.regression:
+        version, offset, arrays["codes"] = 3, svm.offsets.tolist(), svm.codes
+    elif svm.classes == 2 and name == RBF and isinstance(encoding, DenseEncoding):
         version, offset, arrays["coefficients"] = 1, svm.offsets.item(), arrays["coefficients"][0]
     else:
-        version, offset, arrays["codes"] = FORMAT, svm.offsets.tolist(), svm.codes
+        version, offset, arrays["codes"] = 2, svm.offsets.tolist(), svm.codes
     distances = bool(arrays.pop("distances", False))
     facts = (version, model.backend, model.c, gamma, offset, distances, model.schema)
-    about = _About(*facts, name, degree, coef0)  # type: ignore[arg-type]
+    about = _About(*facts, name, degree, coef0, model.regression)  # type: ignore[arg-type]
     np.savez(stream, about=to_json(about).decode(), **arrays)
     return stream.getvalue()
 
@@ -98,7 +109,10 @@ def load_model(folder: Path) -> Model:
 def model_from(arrays: Any, path: Path) -> Model:
     require_known_format(path, str(arrays["about"]), FORMAT)
     about = from_json(str(arrays["about"]), _About)
-    encoding, classes = _encoding(arrays, about), len(about.schema.classes.names)
+    if (about.regression is None) == (about.schema.classes is None):
+        raise ValueError("it must have either classes or a target")
+    encoding = _encoding(arrays, about)
+    classes = about.regression.classes if about.regression else len(about.schema.class_names)
     count = arrays["coefficients"].shape[-1]
     coefficients = _numbers(np.atleast_2d(arrays["coefficients"]), classes - 1, count)
     codes = coefficients[0] > 0 if about.format == 1 else _numbers(arrays["codes"], count)
@@ -111,7 +125,7 @@ def model_from(arrays: Any, path: Path) -> Model:
         coefficients,
         _numbers(np.atleast_1d(about.offset), len(pairs_of(classes))),
     )
-    return Model(about.schema, encoding, svm, about.c, about.backend)
+    return Model(about.schema, encoding, svm, about.c, about.backend, about.regression)
 
 
 def _encoding(arrays: Any, about: _About) -> Encoding:
@@ -126,17 +140,20 @@ def _encoding(arrays: Any, about: _About) -> Encoding:
     return DenseEncoding(features, Scaling(*scaling))
 
 
-def save_test_rows(folder: Path, x: Rows, y: Ints, weights: Floats | None) -> None:
+def save_test_rows(folder: Path, x: Rows, y: Any, weights: Floats | None) -> None:
     """Save the rows as the schema's columns: neither encoded nor scaled."""
     with replacing(folder / TEST_ROWS_FILE) as stream:
         arrays = _stored("x", x)
         arrays |= {} if weights is None else {"weights": weights}
-        np.savez(stream, y=y.astype(bool) if y.max() <= 1 else y, **arrays)
+        has_two_classes = y.dtype.kind != "f" and y.max() <= 1
+        np.savez(stream, y=y.astype(bool) if has_two_classes else y, **arrays)
 
 
-def load_test_rows(folder: Path, model: Model) -> tuple[Rows, Ints, Floats | None]:
+def load_test_rows(folder: Path, model: Model) -> tuple[Rows, Any, Floats | None]:
     with _archive(folder / TEST_ROWS_FILE) as arrays:
-        y = np.arange(model.svm.classes)[arrays["y"].astype(np.int64)]
+        y = _numbers(arrays["y"], len(arrays["y"]))
+        if not model.regression:
+            y = np.arange(model.svm.classes)[y.astype(np.int64)]
         weights = _numbers(arrays["weights"], len(y)) if "weights" in arrays else None
         return _loaded(arrays, "x", len(y), model.schema.features), y, weights
 

@@ -119,6 +119,13 @@ class Stage(Grid):
         return {point: -error / self.target_spread for point, error in merits.items()}
 
     @property
+    def figures(self) -> dict[Point, float]:
+        """What parity compares: each cell's count, or its error in standard deviations."""
+        if self.target_spread is None:
+            return self.by_point(self.correct)
+        return {point: -merit for point, merit in self.merits.items()}
+
+    @property
     def best(self) -> Best:
         merits, stalled = self.merits, self.by_point(self.unconverged)
         eligible = {p: m for p, m in merits.items() if not (self.must_converge and stalled[p])}
