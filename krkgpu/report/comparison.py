@@ -45,8 +45,9 @@ def compose_changes(comparing: Comparing) -> Document:
             f"In {counted(explained, 'cell')} they differ, but the answer is not unique."
         )
     if not comparing.has_data and any(change.failed_checks for change in found):
+        judged = "errors" if new.settings.regression else "counts"
         verdict.append(
-            f"{new.data.name} was not found, so counts alone were judged, and an answer that is "
+            f"{new.data.name} was not found, so {judged} alone were judged, and an answer that is "
             "not unique fails too; name the file with --data."
         )
     return Document("krkgpu compare", verdict, tables)

@@ -30,6 +30,7 @@ _MEANINGS = {
 _REGRESSION_MEANINGS = _MEANINGS | {
     "every cell": "the largest difference in the error of any cell",
     "test rows": "the root mean square of the differences between the predictions",
+    "RMSE": "the change in that of the test rows",
 }
 
 

@@ -40,13 +40,15 @@ def _short_of_whole(value: float, places: int, whole: int) -> str:
     return f"{min(value, whole - 10**-places) if is_short else value:.{places}f}"
 
 
-def error(value: float | None, rows: int) -> str:
-    """Write an amount in the target's units, which may be of any size."""
+def error(value: float | None, rows: int, beside: float | None = None) -> str:
+    """Write an amount in the target's units, of any size, with the decimals of `beside`."""
     if value is None:
         return "undefined"
-    count = max(3, decimals(rows) + 2)
-    if value == 0 or _LEAST_PLAIN <= value < _MOST_PLAIN:
-        return digits(value, count)
+    count, size = max(3, decimals(rows) + 2), beside or value
+    if size == 0:
+        return "0"
+    if _LEAST_PLAIN <= size < _MOST_PLAIN:
+        return f"{value:,.{max(0, count - 1 - math.floor(math.log10(size)))}f}"
     return f"{value:.{count - 1}e}"
 
 

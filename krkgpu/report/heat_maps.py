@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import IdentityTransform
 
-from krkgpu.harness.parity import EVERY_CELL
+from krkgpu.harness.parity import cell_limits
 from krkgpu.harness.results import Results, Run, baseline_of
 from krkgpu.report.figures import decimals, digits
 from krkgpu.report.plots import literal, picture
@@ -99,7 +99,8 @@ def error_norm(errors: Floats, spread: float) -> PowerNorm:
 
 
 def _error_text(value: float) -> str:
-    return digits(value, 4) if value == 0 or 0.001 <= value < 100_000 else f"{value:.0e}"
+    rounded = float(f"{value:.4g}")
+    return digits(rounded, 4) if rounded == 0 or 0.001 <= rounded < 100_000 else f"{value:.0e}"
 
 
 def _frame(axes: Any, grid: Grid, point: Point, colour: str) -> None:
@@ -185,14 +186,14 @@ def difference_pictures(results: Results) -> list[Picture]:
     ]
     if not panels:
         return []
+    spread = baseline.stages[0].target_spread
+    limit = cell_limits(baseline.train_size, spread).every_cell
     write: Write
-    if results.data.classes:
-        limit, write, colours = EVERY_CELL.of(baseline.train_size), "{:+.0f}".format, "RdBu"
+    if spread is None:
+        write, colours = "{:+.0f}".format, "RdBu"
         label = f"Rows correct (the limit is {limit:g}); blank where equal"
     else:
-        checks = (check for each in results.comparisons for check in each.checks)
-        limit = 1000 * next(check.limit for check in checks if check.name == "every cell")
-        write, colours = _thousandths_text, "RdBu_r"
+        limit, write, colours = 1000 * limit, _thousandths_text, "RdBu_r"
         label = (
             f"{results.settings.scoring.upper()}, in thousandths of the target's standard\n"
             f"deviation (the limit is {limit:g}); blank under 0.05"
@@ -210,7 +211,7 @@ def difference_pictures(results: Results) -> list[Picture]:
 
 
 def _differences(ours: Stage, theirs: Stage) -> Floats:
-    """In rows, or in thousandths of the target's standard deviation. None is given as NaN."""
+    """In rows, or in thousandths of the target's standard deviation. Equal cells are NaN."""
     if theirs.target_spread is None:
         values = np.subtract(ours.correct, theirs.correct)
     else:

@@ -16,6 +16,9 @@ from krkgpu.report.speed import gains, growth
 from krkgpu.report.summary import model_lines, shown_run, summary
 from krkgpu.report.tables import answer_tables, phases, spread, test_metrics, time_table, winners
 
+_CLASS_OPTIONS = ("--multiclass", "--stratify", "--class-weight")
+_REGRESSION_OPTIONS = ("--regression", "--epsilon")
+
 
 def compose(results: Results) -> Document:
     answer = answer_tables(results, shown_run(results)) if results.finished() else []
@@ -70,7 +73,9 @@ def environment_facts(results: Results) -> dict[str, str]:
     facts |= {
         f"--{k.replace('_', '-')}": in_words(v) for k, v in reading.items() if v or v is False
     }
-    return facts | as_options(results.settings) | as_options(results.execution)
+    facts |= as_options(results.settings) | as_options(results.execution)
+    unused = _CLASS_OPTIONS if results.settings.regression else _REGRESSION_OPTIONS
+    return {name: fact for name, fact in facts.items() if name not in unused}
 
 
 def _data_line(data: DataSummary) -> str:

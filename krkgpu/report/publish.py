@@ -49,7 +49,7 @@ class Plotter:
         if not results.finished():
             return []
         run, maps, plots = shown_run(results), self._maps, self._plots
-        if not results.data.classes:
+        if results.settings.regression:
             answer = self._regression_plots.regression_pictures(results, run)
         elif len(results.data.classes) == 2:
             answer = [plots.roc_picture(results)]

@@ -6,6 +6,7 @@ A method that returns a dict gives one row of a table, with each cell under its 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from krkgpu.harness.results import Run
@@ -26,6 +27,7 @@ from krkgpu.svm.regression_metrics import Errors, RegressionEvaluation
 
 OPTIMISTIC = "optimistic, since the same rows chose C and gamma"
 _INTERVALS_NOTE = "In brackets are 95% intervals, over other draws of as many rows."
+GUESS_NOTE = "The guess is always the training mean."
 _UNITS_NOTE = "RMSE and MAE are in the target's units."
 
 
@@ -193,10 +195,11 @@ class _RegressionQuality(Quality):
         )
 
     def metrics(self) -> dict[str, Metric]:
+        write = partial(error, beside=self.figures.mae)
         return {
-            "RMSE": Metric(self.figures.rmse, error),
-            "Mean guess RMSE": Metric(self.figures.mean_guess.rmse, error),
-            "MAE": Metric(self.figures.mae, error),
+            "RMSE": Metric(self.figures.rmse, write),
+            "Guess RMSE": Metric(self.figures.mean_guess.rmse, write),
+            "MAE": Metric(self.figures.mae, write),
             "R\u00b2": Metric(self.figures.r2, r_squared),
         }
 
@@ -205,7 +208,7 @@ class _RegressionQuality(Quality):
         return self._cells_of(self.figures) | {f"Guess {name}": guess[name] for name in guess}
 
     def notes(self) -> list[str]:
-        return ["The guess is always the training mean.", *self._error_notes()]
+        return [GUESS_NOTE, *self._error_notes()]
 
     def _error_notes(self) -> list[str]:
         notes = [_UNITS_NOTE]

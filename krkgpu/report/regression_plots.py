@@ -26,13 +26,13 @@ def regression_pictures(results: Results, run: Run) -> list[Picture]:
     colour = styles_of(results.runs)[run.backend]["color"]
     rows = f"the {run.figures.rows:,} {which_rows(run)}"
     if len(true) < run.figures.rows:
-        rows = f"{len(true):,} of {rows}"
+        rows += f", of which {len(true):,} are drawn"
     title = f"{literal(run.backend)} on {rows}"
 
     against = _predicted_against_true(true, predicted, target, colour)
     errors = quality_of(run.figures).compared_cells()
     listed = ", ".join(f"{name} {cell}" for name, cell in errors.items())
-    against.axes[0].set_title(f"{title}\nOver all rows: {listed}", fontsize=11)
+    against.axes[0].set_title(f"{title}\n{listed}", fontsize=11)
     residuals = _residuals(true, predicted, target, colour)
     residuals.suptitle(title, fontsize=11)
     return [
@@ -77,3 +77,4 @@ def _scatter(axes: Any, x: Floats, y: Floats, colour: str) -> None:
     axes.scatter(x, y, s=14, color=colour, alpha=opacity, linewidths=0)
     axes.grid(color="0.92")
     axes.set_axisbelow(True)
+    axes.ticklabel_format(scilimits=(-6, 8))

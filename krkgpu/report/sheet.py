@@ -63,8 +63,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
     positive = results.data.classes[1] if len(results.data.classes) == 2 else None
     for run in results.runs:
         row = {"data": results.data.name, "positive": positive, **vars(run), "cluster": run.cluster}
-        if not results.data.classes:
-            row["target"] = results.data.target
+        row["target"] = results.data.target
         yield row | (_answer(results, run) if run.status == OK else {})
 
 

@@ -15,7 +15,7 @@ from krkgpu.report.figures import (
     which_rows,
     whole,
 )
-from krkgpu.report.quality import OPTIMISTIC, Metric, quality_of
+from krkgpu.report.quality import GUESS_NOTE, OPTIMISTIC, Metric, quality_of
 from krkgpu.report.render import Table
 from krkgpu.report.speed import median_seconds, speed_up
 from krkgpu.svm.kernel import LINEAR
@@ -126,4 +126,6 @@ def spread(results: Results) -> Table:
                 rows.append([backend, f"{size:,}", name, *cells])
     headers = ["Backend", "Rows", "Figure", "Least", "Median", "Greatest", "Std. dev."]
     notes = [f"Of up to {len(results.settings.seeds)} seeds."]
+    if results.settings.regression:
+        notes.append(GUESS_NOTE)
     return Table("Spread over seeds", headers, rows, 3, notes)
