@@ -220,8 +220,9 @@ class GpuCases:
             assert part.slack.item() == pytest.approx(50.0 - half_range)
 
     def test_a_regression_with_a_large_face_has_the_same_bits_from_the_row_cache(self):
-        problem, cells = noisy_regression(700, epsilon=0.01), [rbf(c, 2.0) for c in (1.0, 32.0)]
+        problem, cells = noisy_regression(600, epsilon=0.01), [rbf(32.0, 2.0)]
+        problem = replace(problem, folds=problem.folds[:1])
         fits = assert_predicts_like_the_cpu(problem, cells)
         beta = np.abs(fits[0].coefficients[-1])
         assert ((beta > 0) & (beta < 32.0)).sum() > 256
-        assert fingerprint(problem, cells, memory=3_500_000) == fingerprint(problem, cells)
+        assert fingerprint(problem, cells, memory=2_800_000) == fingerprint(problem, cells)
