@@ -62,6 +62,11 @@ def _resumable(terminal: Terminal, output: Output) -> Iterator[Destination]:
 
 def _print_paths(folder: Path) -> None:
     print(printable(f"Results are in {folder}"))
-    for what, name in (("The page", "report.html"), ("ROC plot", "roc.png")):
+    files = {
+        "The page": "report.html",
+        "ROC plot": "roc.png",
+        "Plot of predictions": "predictions.png",
+    }
+    for what, name in files.items():
         if (folder / name).exists():
             print(printable(f"{what}: {folder / name}"), flush=True)

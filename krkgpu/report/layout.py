@@ -80,7 +80,7 @@ def environment_facts(results: Results) -> dict[str, str]:
 
 def _data_line(data: DataSummary) -> str:
     if not data.classes:
-        label = f"target {data.target}" if data.target else "a numeric target"
+        label = f"target '{data.target}'" if data.target else "a numeric target"
     elif data.positives is None:
         label = f"{len(data.classes)} classes"
     else:

@@ -13,7 +13,7 @@ from krkgpu.report.render import Picture
 from krkgpu.support.arrays import Floats
 
 _WIDTH = 6.4  # Inches: still readable when a telephone shrinks it.
-_NAME_LENGTH = 40
+_NAME_LENGTH = 32
 _BINS = 30
 _LINE: dict[str, Any] = {"color": "0.25", "linewidth": 1}
 
@@ -22,7 +22,9 @@ def regression_pictures(results: Results, run: Run) -> list[Picture]:
     if not run.predictions:
         return []
     true, predicted = np.array(run.predictions.true), np.array(run.predictions.predicted)
-    target = shortened(results.data.target or "target", _NAME_LENGTH)
+    target = "value"
+    if results.data.target:
+        target += f" of '{shortened(results.data.target, _NAME_LENGTH)}'"
     colour = styles_of(results.runs)[run.backend]["color"]
     rows = f"the {run.figures.rows:,} {which_rows(run)}"
     if len(true) < run.figures.rows:

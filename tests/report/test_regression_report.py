@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from krkgpu.harness.results import load_results
+from krkgpu.harness.store import OUTPUTS
 from krkgpu.harness.suite import load_suite
 from krkgpu.report import heat_maps, regression_plots
 from krkgpu.report.figures import error, r_squared
@@ -66,6 +67,7 @@ def test_the_folder_has_a_regressions_plots(folder):
     plots = {"times", "predictions", "residuals", "heatmap-coarse", "differences"}
     assert {path.stem for path in folder.glob("*.png")} == plots
     assert not list(folder.glob("roc*"))
+    assert {f"{name}.png" for name in plots} <= set(OUTPUTS)
     page = (folder / "report.html").read_text()
     assert page.count("<img") == len(plots) and "<b>" not in page
 
@@ -94,6 +96,13 @@ def test_compare_shows_errors(cli, folder):
     outcome = cli("compare", folder, folder)
     assert outcome.status == 0 and f"{load_results(folder).runs[0].test.rmse:,.0f}" in outcome.out
     assert not OF_CLASSES.findall(outcome.out)
+
+
+def test_evaluate_repeats_the_reports_errors(cli, folder):
+    results, words = load_results(folder), cli("evaluate", folder).words
+    test = next(run.test for run in results.runs if run.backend == results.model_backend)
+    assert f"The model {test.rmse:,.0f} {test.mae:,.0f}" in words and "120 test rows" in words
+    assert not OF_CLASSES.findall(words)
 
 
 def test_the_plots_draw_the_stored_predictions(folder, figures):
