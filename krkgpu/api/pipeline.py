@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from krkgpu.api._released import provide_old_modules, upgraded
 from krkgpu.api.classifier import RbfClassifier
+from krkgpu.api.regressor import StandardisedRegressor
 from krkgpu.data.columns import match_columns, read_features
 from krkgpu.data.encoding import UNSEEN_CATEGORY
 from krkgpu.data.frames import table_of
@@ -30,10 +31,17 @@ def load(folder: str | PathLike[str], sort_classes: bool = False) -> Pipeline:
     It takes the original columns, as an array or a data frame. `classes_` are numbers or booleans
     where all labels are, else their text. They are in the run's order, the negative class before
     the positive. `sort_classes` sorts them, as scikit-learn's scorers assume, and turns the scores
-    to match.
+    to match. A regression predicts in its target's own units.
     """
     model = load_model(Path(folder))
-    svm, classes = model.svm, _classes(model.schema.classes.names)
+    parameters = {"gamma": 1.0, **model.svm.kernel.parameters}
+    if model.regression:
+        if sort_classes:
+            raise InputError(f"sort_classes is for classes, and {folder} holds a regression")
+        regressor = StandardisedRegressor(model.c, epsilon=model.regression.epsilon, **parameters)
+        regressor.adopt(model.regression.in_own_units(model.svm))
+        return Pipeline([("columns", SavedColumns(model)), ("svm", regressor)])
+    svm, classes = model.svm, _classes(model.schema.class_names)
     if sort_classes:
         svm, classes = svm.reordered(np.argsort(classes)), np.sort(classes)
     elif (classes != np.sort(classes)).any():
@@ -41,7 +49,7 @@ def load(folder: str | PathLike[str], sort_classes: bool = False) -> Pipeline:
             "classes_ is not sorted, which scikit-learn's scorers assume; use sort_classes=True"
         )
         warnings.warn(message, UserWarning, 2)
-    classifier = RbfClassifier(model.c, **{"gamma": 1.0, **svm.kernel.parameters})
+    classifier = RbfClassifier(model.c, **parameters)
     return Pipeline([("columns", SavedColumns(model)), ("svm", classifier.adopt(svm, classes))])
 
 

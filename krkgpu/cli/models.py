@@ -28,9 +28,9 @@ from krkgpu.svm.export import (
     LIBSVM_ROWS_FILE,
     libsvm_labels,
     model_text,
+    regression_text,
     rows_text,
 )
-from krkgpu.svm.metrics import evaluate
 from krkgpu.svm.saved_model import TEST_ROWS_FILE, Model, load_model, load_test_rows
 from krkgpu.svm.votes import Calls
 
@@ -57,8 +57,8 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
         calls = model.calls(x, remarks)
     for warning in remarks.warnings:
         log.warning(warning)
-    test, _ = evaluate(y, calls, set(model.svm.codes.tolist()), weights)
-    tables = quality_of(test).evaluation_tables(model.schema.classes.names)
+    test, _ = model.formulation.evaluate(y, calls, np.unique(model.svm.codes).tolist(), weights)
+    tables = quality_of(test).evaluation_tables(model.schema.class_names)
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"
@@ -85,7 +85,6 @@ def predict_rows(
     """A row that is left out gets empty fields, so that the lines still match. They wait in a
     temporary file, so a fault late in DATA leaves no half of an answer."""
     model, remarks = load_model(folder), Remarks()
-    names = [inert(name) for name in model.schema.classes.names]
     with (
         _sparing_a_core(),
         tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output,
@@ -93,13 +92,11 @@ def predict_rows(
         writer = csv.writer(output, lineterminator="\n")
         for block in unlabelled_blocks(data, reading, model.schema, keep, remarks):
             if with_header and not output.tell():
-                writer.writerow(map(inert, [*block.kept, _label_name(model, block.kept), "score"]))
-            calls, answers = (
-                model.calls(block.x, remarks),
-                np.full((2, len(block.used)), "", object),
-            )
-            answers[0, block.used] = np.array(names, object)[calls.predictions]
-            answers[1, block.used] = calls.own_scores
+                writer.writerow(map(inert, [*block.kept, *_answer_names(model, block.kept)]))
+            columns = _answers(model, model.calls(block.x, remarks))
+            answers = np.full((len(columns), len(block.used)), "", object)
+            for answer, column in zip(answers, columns, strict=True):
+                answer[block.used] = column
             kept = (map(inert, cells) for cells in block.kept.values())
             writer.writerows(zip(*kept, *answers.tolist(), strict=True))
         for warning in remarks.warnings:
@@ -108,9 +105,19 @@ def predict_rows(
         shutil.copyfileobj(output, sys.stdout)
 
 
-def _label_name(model: Model, kept: Collection[str]) -> str:
-    name = model.schema.label if model.schema.named else "label"
-    return f"predicted {name}" if name.casefold() in map(str.casefold, [*kept, "score"]) else name
+def _answers(model: Model, calls: Calls) -> list[Any]:
+    if model.regression:
+        return [calls.predictions]
+    names = np.array([inert(name) for name in model.schema.class_names], object)
+    return [names[calls.predictions], calls.own_scores]
+
+
+def _answer_names(model: Model, kept: Collection[str]) -> list[str]:
+    unnamed, others = ("value", []) if model.regression else ("label", ["score"])
+    name = model.schema.label if model.schema.named else unnamed
+    if name.casefold() in map(str.casefold, [*kept, *others]):
+        name = f"predicted {name}"
+    return [name, *others]
 
 
 def write_table(out: Path, board: int | None, force: bool) -> None:
@@ -119,19 +126,25 @@ def write_table(out: Path, board: int | None, force: bool) -> None:
 
 def export_model(folder: Path, out: Path, force: bool) -> None:
     model = load_model(folder)
-    names = model.schema.classes.names
-    labels = libsvm_labels(names)
-    texts = {out / LIBSVM_MODEL_FILE: model_text(model.svm, labels)}
+    if model.regression:
+        labels, text = None, regression_text(model.regression.in_own_units(model.svm))
+        note = (
+            "LIBSVM's predictions, and the targets of the test rows, are in the target's own units."
+        )
+    else:
+        labels = libsvm_labels(model.schema.class_names)
+        text, note = model_text(model.svm, labels), _meanings(labels, model.schema.class_names)
+    texts = {out / LIBSVM_MODEL_FILE: text}
     if not _trained_on_all(folder):
         x, y, _ = load_test_rows(folder, model)
         texts[out / LIBSVM_ROWS_FILE] = rows_text(model.encoding.apply(x), y, labels)
     _write_all(texts, force)
+    print(wrapped(note))
+
+
+def _meanings(labels: list[int], names: tuple[str, ...]) -> str:
     meanings = [f"{label} is {name}" for label, name in zip(labels, names, strict=True)]
-    print(
-        wrapped(
-            f"Label {', and '.join(meanings[::-1]) if len(names) == 2 else ', '.join(meanings)}."
-        )
-    )
+    return f"Label {', and '.join(meanings[::-1]) if len(names) == 2 else ', '.join(meanings)}."
 
 
 def _write_all(texts: dict[Path, str], force: bool) -> None:

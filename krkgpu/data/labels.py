@@ -86,8 +86,8 @@ def _refuse_measurements(where: str, counts: dict[str, int], multiclass: bool) -
     what = f"{where} has {len(counts):,} different values, such as {listed([*counts], most=5)}"
     if is_numeric and not all(number.is_integer() for number in numbers):
         raise InputError(
-            f"{what}; fractions are measurements, not classes, so use --regression to predict them, "
-            "or name the column of the labels with --label"
+            f"{what}; fractions are measurements, not classes, so use --regression to predict "
+            "them, or name the column of the labels with --label"
         )
     if is_numeric:
         are_codes = (

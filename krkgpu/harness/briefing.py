@@ -46,7 +46,7 @@ def _describe_labels(data: Dataset, split: Split) -> str:
     if isinstance(formulation, Regression):
         return (
             f"In the training rows the target has a mean of {formulation.centre:.6g} and a "
-            f"standard deviation of {formulation.spread:.4g}."
+            f"standard deviation of {formulation.spread:.6g}."
         )
     if len(data.classes) == 2:
         return (

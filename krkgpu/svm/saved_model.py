@@ -151,7 +151,7 @@ def save_test_rows(folder: Path, x: Rows, y: Any, weights: Floats | None) -> Non
 
 def load_test_rows(folder: Path, model: Model) -> tuple[Rows, Any, Floats | None]:
     with _archive(folder / TEST_ROWS_FILE) as arrays:
-        y = _numbers(arrays["y"], len(arrays["y"]))
+        y: Any = _numbers(arrays["y"], len(arrays["y"]))
         if not model.regression:
             y = np.arange(model.svm.classes)[y.astype(np.int64)]
         weights = _numbers(arrays["weights"], len(y)) if "weights" in arrays else None

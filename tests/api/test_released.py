@@ -117,3 +117,18 @@ def test_pickles_and_models_of_format_2_score_as_they_did(name):
     for model in models:
         assert model.predict(rows).tolist() == expected["labels"]
         np.testing.assert_allclose(model.decision_function(rows), expected["scores"], atol=1e-12)
+
+
+def test_a_regression_of_format_3_opens_and_resumes(cli, tmp_path, no_plots):
+    third = shutil.copytree(STORED / "format-3", tmp_path / "old")
+    data, whole = third / "houses.csv", third / "houses"
+    expected = json.loads((third / "expected.json").read_bytes())
+    assert [*map(float, cli("predict", whole, data).out.split()[:3])] == pytest.approx(expected)
+    for model in (krkgpu.load(whole), pickle.loads((third / "houses.pickle").read_bytes())):
+        assert model.predict(pd.read_csv(data)[:3]) == pytest.approx(expected)
+    assert all(cli(command, whole).status == 0 for command in ("report", "evaluate", "export"))
+    options = "--regression --missing mean --no-refine --folds 2 --log2c=0,4,2 --log2g=-3,-1,2"
+    options += " --backend batch-cpu --resume"
+    assert cli("run", data, *options.split(), "--out", third / "interrupted").status == 0
+    assert stored(third / "interrupted")["runs"][0]["resumed"]
+    assert cli("compare", whole, third / "interrupted").status == 0
