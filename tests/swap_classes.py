@@ -1,4 +1,9 @@
-"""A plug-in for pytest that puts our classes in place of scikit-learn's, and counts our fits."""
+"""A plug-in for pytest that puts our classes in place of scikit-learn's, and counts our fits.
+
+With PATCH set, it uses the patch instead.
+"""
+
+import os
 
 import sklearn.model_selection
 import sklearn.svm
@@ -6,8 +11,12 @@ import sklearn.svm
 import krkgpu
 from krkgpu.backends.batch import BatchFitter
 
-sklearn.model_selection.GridSearchCV, sklearn.svm.SVC = krkgpu.GridSearchCV, krkgpu.SVC
-sklearn.svm.SVR = krkgpu.SVR
+if os.environ.get("PATCH"):
+    krkgpu.patch_sklearn()
+else:
+    sklearn.model_selection.GridSearchCV = krkgpu.GridSearchCV
+    sklearn.model_selection.RandomizedSearchCV = krkgpu.RandomizedSearchCV
+    sklearn.svm.SVC, sklearn.svm.SVR = krkgpu.SVC, krkgpu.SVR
 solve, batches = BatchFitter.cross_validate, []
 
 

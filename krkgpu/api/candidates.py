@@ -12,10 +12,11 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 from krkgpu.api.estimators import SOLVED_CLASSES, as_class
+from krkgpu.api.nested import clone_with_stand_ins, holds_an_svm
 from krkgpu.api.sklearn_private import has_valid_arguments
 from krkgpu.api.solving import obstacle_in
 
-NOT_AN_SVM, _INVALID = "not being an SVC or an SVR", "invalid arguments"
+NOT_AN_SVM, _INVALID = "holding no SVC or SVR", "invalid arguments"
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Candidate:
     svm: Any = None  # The SVC or SVR, not fitted. None if no split is ours.
     template: Any = None  # The estimator, with all parameters set but the SVM's.
     preprocessing: Hashable = None  # Equal for candidates that differ only in the SVM.
+    is_nested: bool = False  # Whether it holds an SVM elsewhere, which is fitted by itself.
     rescored: bool = False  # Whether scikit-learn has scored it again, for its free offsets.
 
 
@@ -69,7 +71,8 @@ def breaks_ties(estimator: Any) -> bool:
 
 
 def with_params(estimator: Any, params: dict[str, Any]) -> Any:
-    return clone(estimator).set_params(**clone(params, safe=False))
+    """Return a clone with these parameters, and with stand-ins for its stock SVMs."""
+    return clone_with_stand_ins(estimator).set_params(**clone_with_stand_ins(params))
 
 
 class CandidateMaker:
@@ -82,6 +85,20 @@ class CandidateMaker:
         self._valid: dict[Hashable, set[Hashable]] = defaultdict(set)
 
     def make(self, params: dict[str, Any]) -> Candidate:
+        candidate = self._ending_in_an_svm(params)
+        if candidate.obstacle == NOT_AN_SVM and self._holds_an_svm(params):
+            return Candidate(params, is_nested=True)
+        return candidate
+
+    def _holds_an_svm(self, params: dict[str, Any]) -> bool:
+        if not holds_an_svm([self._estimator, params]):
+            return False
+        try:
+            return holds_an_svm(with_params(self._estimator, params))
+        except Exception:  # From the user's estimators. scikit-learn will report it.
+            return False
+
+    def _ending_in_an_svm(self, params: dict[str, Any]) -> Candidate:
         estimator = self._estimator
         has_steps = isinstance(estimator, Pipeline | TransformedTargetRegressor)
         if type(estimator) not in SOLVED_CLASSES and not has_steps:

@@ -3,9 +3,7 @@
 import copy
 from typing import Any
 
-from sklearn import svm
-
-from krkgpu.api.sklearn_private import LateSigmoids, with_backend_argument
+from krkgpu.api.sklearn_private import LateSigmoids, StockSVC, StockSVR, with_backend_argument
 from krkgpu.api.solving import SVC_METHODS, SVR_METHODS
 
 
@@ -21,7 +19,7 @@ class _Accelerated:
         return copy.deepcopy(as_stock(self))
 
 
-class SVC(_Accelerated, LateSigmoids, svm.SVC):
+class SVC(_Accelerated, LateSigmoids, StockSVC):
     """`sklearn.svm.SVC`, fitted and scored by krkgpu's solver.
 
     The arguments and attributes are scikit-learn's, and these:
@@ -31,28 +29,40 @@ class SVC(_Accelerated, LateSigmoids, svm.SVC):
     accelerated_ : whether the backend has fitted it. If not, scikit-learn has.
     """
 
-    @with_backend_argument(svm.SVC, default=None)
+    @with_backend_argument(StockSVC, default=None)
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
 
 
-class SVR(_Accelerated, svm.SVR):
+class SVR(_Accelerated, StockSVR):
     """`sklearn.svm.SVR`, fitted and scored by krkgpu's solver.
 
     It adds `backend` and `accelerated_`, as `krkgpu.SVC` does.
     """
 
-    @with_backend_argument(svm.SVR, default=None)
+    @with_backend_argument(StockSVR, default=None)
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
 
 
-for _kind, _methods in ((SVC, SVC_METHODS), (SVR, SVR_METHODS)):
-    for _name, _method in _methods.items():
+class StandIns:
+    """These take the place of the stock classes within a search, and have their names and
+    arguments. Like those under the patch, they leave a free offset to scikit-learn."""
+
+    class SVC(StockSVC):
+        pass
+
+    class SVR(StockSVR):
+        pass
+
+
+for _kind in (SVC, StandIns.SVC, SVR, StandIns.SVR):
+    for _name, _method in (SVC_METHODS if issubclass(_kind, StockSVC) else SVR_METHODS).items():
         setattr(_kind, _name, _method)
 
-STOCK_CLASSES = (svm.SVC, svm.SVR)
-SOLVED_CLASSES = (*STOCK_CLASSES, SVC, SVR)  # A subclass may fit in a way of its own.
+STAND_IN_OF = {StockSVC: StandIns.SVC, StockSVR: StandIns.SVR}
+# Any other subclass may fit in a way of its own.
+SOLVED_CLASSES = (SVC, SVR, *STAND_IN_OF, *STAND_IN_OF.values())
 
 
 def as_class(estimator: Any, kind: type[Any]) -> Any:
@@ -63,7 +73,7 @@ def as_class(estimator: Any, kind: type[Any]) -> Any:
 
 
 def as_ours(estimator: Any) -> Any:
-    twin = as_class(estimator, SVR if isinstance(estimator, svm.SVR) else SVC)
+    twin = as_class(estimator, SVR if isinstance(estimator, StockSVR) else SVC)
     vars(twin).setdefault("backend", None)
     return twin
 
@@ -71,7 +81,7 @@ def as_ours(estimator: Any) -> Any:
 def as_stock(estimator: Any) -> Any:
     if isinstance(estimator, LateSigmoids):
         estimator.complete_sigmoids()
-    twin = as_class(estimator, svm.SVR if isinstance(estimator, svm.SVR) else svm.SVC)
+    twin = as_class(estimator, StockSVR if isinstance(estimator, StockSVR) else StockSVC)
     for name in ("backend", "accelerated_"):
         vars(twin).pop(name, None)
     return twin

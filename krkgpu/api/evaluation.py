@@ -18,10 +18,12 @@ from krkgpu.api import sklearn_private
 from krkgpu.api.candidates import Candidate
 from krkgpu.api.fitting import resources_for
 from krkgpu.api.fold_batch import FoldBatch, Offsets, Result, Search, Split
+from krkgpu.api.nested import clone_with_stand_ins
 from krkgpu.api.sklearn_private import Outcome
-from krkgpu.api.solving import Overrides, overriding
+from krkgpu.api.solving import FREE_OFFSET, Overrides, kind_of, overriding
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import REFEREE
+from krkgpu.support import fit_log
 
 # Rows times rows times fits. A smaller fold is solved before a thread could take it over.
 _LEAST_FOR_A_THREAD = 1_000_000
@@ -54,6 +56,7 @@ class Evaluation:
         self._n_jobs, self._pre_dispatch, self._verbose = n_jobs, pre_dispatch, verbose
         self._outcomes: dict[Place, Outcome] = {}
         self._offsets: dict[Place, Offsets] = {}
+        self._left_for: dict[Place, str] = {}  # Why scikit-learn is to make a fit of an SVM.
         self._user_seconds = 0.0
 
     def run(self) -> list[Outcome]:
@@ -65,10 +68,10 @@ class Evaluation:
         work = [Work(group, k) for group in groups.values() for k in range(len(self._splits))]
         self._solve_in_processes(self._solve_here(work))
         places = self._places(range(len(self._candidates)))
-        self._leave_to_scikit_learn([place for place in places if place not in self._outcomes])
+        self._fit_one_by_one([place for place in places if place not in self._outcomes])
         outcomes = [self._outcomes[place] for place in places]
         sklearn_private.report_failures(outcomes, self._search.error_score)
-        while contenders := self._contenders():
+        while not self._search.is_patched and (contenders := self._contenders()):
             self._rescore(contenders)
         return [self._outcomes[place] for place in places]
 
@@ -142,36 +145,53 @@ class Evaluation:
 
     def _record(self, work: Work, results: dict[int, Result], obstacles: dict[int, str]) -> None:
         for number, obstacle in obstacles.items():
-            self._candidates[number].obstacle = obstacle
+            self._left_for[number, work.split] = obstacle
+            if obstacle != FREE_OFFSET:
+                self._candidates[number].obstacle = obstacle
+        fit_log.note(kind_of(next(iter(work.candidates.values())).svm), None, len(results))
         for number, result in results.items():
             place = number, work.split
             self._outcomes[place], self._offsets[place] = result
             if self._verbose > 1:
                 print(self._progress_line(place))
 
-    def _leave_to_scikit_learn(self, places: list[Place], again: bool = False) -> None:
-        search = self._search
-        tasks = (
-            delayed(_fit_and_score)(
-                clone(search.estimator),
-                search.X,
-                search.y,
-                Overrides(search.backend, by_scikit_learn=self._candidates[number].svm is not None),
-                train=self._splits[k][0],
-                test=self._splits[k][1],
-                parameters=self._candidates[number].params,
-                scorer=search.scorer,
-                fit_params=search.params.fit,
-                score_params=search.params.score,
-                return_train_score=search.return_train_score,
-                error_score=search.error_score,
-                verbose=0 if again else self._verbose,
-                split_progress=(k, len(self._splits)),
-                candidate_progress=(number, len(self._candidates)),
-            )
-            for number, k in places
+    def _fit_one_by_one(self, places: list[Place], again: bool = False) -> None:
+        """Have scikit-learn's own code make and score these fits, where it would run them."""
+        tasks = (self._task(place, verbose=0 if again else self._verbose) for place in places)
+        for place, outcome in zip(places, self._in_parallel(places, tasks), strict=True):
+            candidate, self._outcomes[place] = self._candidates[place[0]], outcome
+            obstacles = set(outcome.pop("obstacles")) - {FREE_OFFSET}
+            if candidate.is_nested and obstacles:
+                candidate.obstacle = min(obstacles)
+            if candidate.svm is not None:
+                fit_log.note(kind_of(candidate.svm), self._left_for.get(place, FREE_OFFSET))
+
+    def _task(self, place: Place, verbose: int) -> Any:
+        (number, k), search = place, self._search
+        candidate = self._candidates[number]
+        estimator, params = clone(search.estimator), candidate.params
+        if candidate.is_nested:
+            estimator, params = clone_with_stand_ins(estimator), clone_with_stand_ins(params)
+        # A worker uses its share of the cores, and this process all that the search was given.
+        threads = search.threads if effective_n_jobs(self._n_jobs) == 1 else None
+        overrides = Overrides(search.backend, threads, candidate.svm is not None, as_libsvm=True)
+        return delayed(_fit_and_score)(
+            estimator,
+            search.X,
+            search.y,
+            overrides,
+            train=self._splits[k][0],
+            test=self._splits[k][1],
+            parameters=params,
+            scorer=search.scorer,
+            fit_params=search.params.fit,
+            score_params=search.params.score,
+            return_train_score=search.return_train_score,
+            error_score=search.error_score,
+            verbose=verbose,
+            split_progress=(k, len(self._splits)),
+            candidate_progress=(number, len(self._candidates)),
         )
-        self._outcomes.update(zip(places, self._in_parallel(places, tasks), strict=True))
 
     def _contenders(self) -> list[int]:
         """Return the candidates whose scores depend on a free offset, and who could rank first.
@@ -205,7 +225,7 @@ class Evaluation:
 
     def _rescore(self, numbers: list[int]) -> None:
         state, places = np.random.get_state(), self._places(numbers)
-        self._leave_to_scikit_learn(places, again=True)
+        self._fit_one_by_one(places, again=True)
         np.random.set_state(state)  # scikit-learn's search would not have made these fits.
         for number in numbers:
             self._candidates[number].rescored = True
@@ -261,5 +281,6 @@ def _solve_alone(
 
 
 def _fit_and_score(estimator: Any, X: Any, y: Any, overrides: Overrides, **rest: Any) -> Outcome:
-    with overriding(overrides):
-        return sklearn_private.fit_and_score(estimator, X, y, **rest)
+    obstacles: list[str] = []
+    with overriding(overrides._replace(obstacles=obstacles)):
+        return sklearn_private.fit_and_score(estimator, X, y, **rest) | {"obstacles": obstacles}

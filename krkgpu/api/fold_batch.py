@@ -20,6 +20,7 @@ from krkgpu.api.fitting import FitStack, Request, fit_many
 from krkgpu.api.scorers import RANKINGS, Targets, Truth, common_scores, truth_of
 from krkgpu.api.sklearn_private import Outcome, RecordingSVC, RecordingSVR, Routed
 from krkgpu.api.solving import (
+    FREE_OFFSET,
     NO_COEFFICIENTS,
     NOT_CONVERGED,
     PAST_LIMITS,
@@ -59,6 +60,7 @@ class Search:
     backend: str | None  # Wins over an estimator's own,
     default_backend: str  # which wins over this.
     threads: int
+    is_patched: bool  # Then every fit that depends on a free offset is left to scikit-learn.
 
     def backend_for(self, svm: Any) -> str:
         return self.backend or getattr(svm, "backend", None) or self.default_backend
@@ -140,9 +142,19 @@ class FoldBatch:
                 self.obstacles.setdefault(number, NO_COEFFICIENTS)
             elif stack.converged[k] is False:
                 self.obstacles[number] = NOT_CONVERGED
+            elif self._search.is_patched and self._depends_on_an_offset(number, stack, k):
+                self.obstacles[number] = FREE_OFFSET
             else:
                 results[number] = self._result(self._candidates[number].svm, stack, k)
         return results
+
+    def _depends_on_an_offset(self, number: int, stack: FitStack, k: int) -> bool:
+        """A common scorer sees only the held-out predictions. Any other may see the offset."""
+        request, search = stack.requests[k], self._search
+        tried = self._scores.get((request, breaks_ties(self._candidates[number].svm)))
+        if tried and search.common and self.rows.classes and not search.return_train_score:
+            return tried[0].matter
+        return bool(stack.slack[k].max() > request.tol)
 
     def _fit_preprocessing(self) -> None:
         search, (train, test) = self._search, self._split
@@ -293,7 +305,10 @@ class FoldBatch:
     def _scored_alone(self, svm: Any, stack: FitStack, k: int) -> Outcome:
         """Give scikit-learn's scorer a real fitted estimator."""
         search, (train, test) = self._search, self._split
-        with overriding(Overrides(stack.requests[k].backend, search.threads, solved=stack.fit(k))):
+        backend, solved = stack.requests[k].backend, stack.fit(k)
+        with overriding(
+            Overrides(backend, search.threads, solved=solved, as_libsvm=search.is_patched)
+        ):
             fitted = as_ours(clone(svm)).fit(*self._recorder.given)
         estimator = with_last_step(self._fitted, fitted)
 

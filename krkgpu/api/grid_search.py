@@ -7,33 +7,34 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import model_selection
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import indexable
 
 from krkgpu.api import scorers, sklearn_private
 from krkgpu.api.candidates import (
     Candidate,
     CandidateMaker,
-    last_step,
-    with_last_step,
     with_params,
 )
-from krkgpu.api.estimators import STOCK_CLASSES, as_ours, as_stock
 from krkgpu.api.evaluation import Evaluation
 from krkgpu.api.fold_batch import Search, takes_common_scorers
+from krkgpu.api.nested import restore_stock_classes
 from krkgpu.api.sklearn_private import Outcome
 from krkgpu.api.solving import Overrides, overriding
 from krkgpu.api.threads import thread_count
-from krkgpu.backends.registry import listing
+from krkgpu.backends.registry import REFEREE, listing
 from krkgpu.support.errors import log
 
 _AUTO = "auto"
 
 
-def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, params: Any) -> Any:
-    """Do for these candidates all that a search's `fit` does. Return them, with their obstacles."""
+def run_search(
+    cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, params: Any, is_patched: bool
+) -> list[str | None]:
+    """Do for these candidates all that a search's `fit` does. Return each one's obstacle."""
     scorer, (X, y) = sklearn_private.checked_scorer(cv), indexable(X, y)
-    routed, backend = sklearn_private.routed(cv, X, params), cv.backend
+    routed = sklearn_private.routed(cv, X, params)
+    backend = REFEREE if is_patched else cv.backend
     for_numbers = is_regressor(cv.estimator)
     known = scorers.REGRESSION_SCORERS if for_numbers else scorers.CLASS_SCORERS
     default = "r2" if for_numbers else "accuracy"
@@ -51,6 +52,7 @@ def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, para
         backend=None if backend == _AUTO else backend,
         default_backend=backend,
         threads=thread_count(cv.n_jobs),
+        is_patched=is_patched,
     )
     candidates = list(map(CandidateMaker(cv.estimator).make, every_params))
     splits = _splits(cv, search)
@@ -70,7 +72,7 @@ def run_search(cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, para
     if cv.refit:
         _refit(cv, search, candidates[cv.best_index_])
     cv.scorer_, cv.cv_results_ = sklearn_private.shown_scorer(scorer), results
-    return candidates
+    return [candidate.obstacle for candidate in candidates]
 
 
 def _common_scorers(scoring: Any, known: Collection[str]) -> dict[str | None, str] | None:
@@ -112,17 +114,18 @@ def _choose_winner(cv: Any, results: dict[str, Any], first: Outcome) -> None:
 
 def _refit(cv: Any, search: Search, winner: Candidate) -> None:
     """Fit the winner on all rows, and deliver it as the class that the user gave."""
-    best, backend = with_params(cv.estimator, winner.params), search.backend
-    is_stock = type(winner.svm) in STOCK_CLASSES
-    if winner.svm is not None:
-        backend = search.backend_for(winner.svm)
-    if is_stock:
-        best = with_last_step(best, as_ours(last_step(best)[1]))
+    has_stand_ins = not search.is_patched and (winner.svm is not None or winner.is_nested)
+    if has_stand_ins:
+        best = with_params(cv.estimator, winner.params)
+    else:
+        best = clone(cv.estimator).set_params(**clone(winner.params, safe=False))
+    backend = search.backend if winner.svm is None else search.backend_for(winner.svm)
+    overrides = Overrides(backend, search.threads, winner.rescored, as_libsvm=winner.is_nested)
     start, given = time.perf_counter(), [search.X] if search.y is None else [search.X, search.y]
-    with overriding(Overrides(backend, search.threads, by_scikit_learn=winner.rescored)):
+    with overriding(overrides):
         best.fit(*given, **search.params.fit)
-    if is_stock:
-        best = with_last_step(best, as_stock(last_step(best)[1]))
+    if has_stand_ins:
+        restore_stock_classes(best)
     cv.best_estimator_, cv.refit_time_ = best, time.perf_counter() - start
     if hasattr(best, "feature_names_in_"):
         cv.feature_names_in_ = best.feature_names_in_
@@ -138,7 +141,8 @@ class _Accelerated:
         super().__init__(*arguments, **options)
         self.backend = backend
 
-    def _candidates(self) -> Iterable[dict[str, Any]]:
+    @staticmethod
+    def _candidates(cv: Any) -> Iterable[dict[str, Any]]:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -147,8 +151,9 @@ class _Accelerated:
             listing(self.backend)
         if sklearn_private.runs_like(self, self._stock):
             sklearn_private.checked_scorer(self)  # Before the candidates, as in scikit-learn.
-            candidates = run_search(self, list(self._candidates()), X, y, params)
-            obstacles = [candidate.obstacle for candidate in candidates]
+            obstacles = run_search(
+                self, list(self._candidates(self)), X, y, params, is_patched=False
+            )
         else:
             self._stock.fit(self, X, y, **params)
             obstacles = ["a search of its own" for _ in vars(self)["cv_results_"]["params"]]
@@ -167,7 +172,7 @@ class _Accelerated:
 
 
 class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
-    """`sklearn.model_selection.GridSearchCV`, faster for an SVC or an SVR, also after other steps.
+    """`sklearn.model_selection.GridSearchCV`, faster for anything that holds an SVC or an SVR.
 
     The arguments and attributes are scikit-learn's, and these:
 
@@ -183,5 +188,36 @@ class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
 
-    def _candidates(self) -> Iterable[dict[str, Any]]:
-        return model_selection.ParameterGrid(self.param_grid)
+    @staticmethod
+    def _candidates(cv: Any) -> Iterable[dict[str, Any]]:
+        return model_selection.ParameterGrid(cv.param_grid)
+
+
+class RandomizedSearchCV(_Accelerated, model_selection.RandomizedSearchCV):
+    """`sklearn.model_selection.RandomizedSearchCV`, which draws the same candidates.
+
+    It adds `backend` and `accelerated_`, as `krkgpu.GridSearchCV` does.
+    """
+
+    _stock = model_selection.RandomizedSearchCV
+
+    @sklearn_private.with_backend_argument(_stock, default=_AUTO)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+
+    @staticmethod
+    def _candidates(cv: Any) -> Iterable[dict[str, Any]]:
+        return model_selection.ParameterSampler(
+            cv.param_distributions, cv.n_iter, random_state=cv.random_state
+        )
+
+
+def fit_patched(cv: Any, class_name: str, stock_fit: Any, X: Any, y: Any, params: Any) -> Any:
+    """Fit one of scikit-learn's own searches on our loop, without a word in the log."""
+    ours: Any = {"GridSearchCV": GridSearchCV, "RandomizedSearchCV": RandomizedSearchCV}[class_name]
+    if not sklearn_private.runs_like(cv, ours._stock):
+        return stock_fit(cv, X, y, **params)
+    sklearn_private.checked_scorer(cv)
+    obstacles = run_search(cv, list(ours._candidates(cv)), X, y, params, is_patched=True)
+    cv.accelerated_ = np.array([obstacle is None for obstacle in obstacles], bool)
+    return cv

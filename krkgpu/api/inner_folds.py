@@ -17,12 +17,15 @@ _FOLDS, _WORD = 5, 2**32
 
 def pair_sigmoids(
     rows: TrainingRows, request: Request, seed: int, resources: Resources
-) -> list[Sigmoid]:
-    """Return, for each pair, the probability of its second class as a function of its score."""
+) -> tuple[list[Sigmoid], float]:
+    """Return, for each pair, the probability of its second class as a function of its score.
+
+    Return also how far the freest offset of any fold could move.
+    """
     assert rows.classes
     trains = True if rows.weights is None else rows.weights > 0
     members = [np.flatnonzero(trains & (rows.y == code)) for code in range(rows.classes)]
-    folds_of, sigmoids = cache(partial(_libsvm_folds, seed)), []
+    folds_of, sigmoids, slacks = cache(partial(_libsvm_folds, seed)), [], []
     for first, second in pairs_of(rows.classes).tolist():
         own = np.concatenate([members[first], members[second]])
         y = (rows.y[own] == second).astype(np.int64)
@@ -30,13 +33,17 @@ def pair_sigmoids(
         for_pair, weights = request, request.class_weights
         if isinstance(weights, tuple):
             for_pair = request._replace(class_weights=(weights[first], weights[second]))
-        sigmoids.append(fit_sigmoid(_held_out(pair, folds_of(len(y)), for_pair, resources), y == 1))
-    return sigmoids
+        scores, slack = _held_out(pair, folds_of(len(y)), for_pair, resources)
+        sigmoids.append(fit_sigmoid(scores, y == 1))
+        slacks.append(slack)
+    return sigmoids, max(slacks)
 
 
-def _held_out(rows: TrainingRows, folds: Ints, request: Request, resources: Resources) -> Floats:
+def _held_out(
+    rows: TrainingRows, folds: Ints, request: Request, resources: Resources
+) -> tuple[Floats, float]:
     """Solve a pair's folds in one batch. One that trains on a single class scores 1 for it."""
-    scores, splits = np.empty(len(rows.y)), []
+    scores, splits, slack = np.empty(len(rows.y)), [], 0.0
     for fold in np.unique(folds).tolist():
         held_out = folds == fold
         trained = np.unique(rows.y[~held_out])
@@ -49,9 +56,11 @@ def _held_out(rows: TrainingRows, folds: Ints, request: Request, resources: Reso
             rows.x, rows.y, 2, splits, request.tol, request.class_weights, rows.weights
         )
         fitter = open_backend(request.backend, resources, problem)
-        for fits in fitter.cross_validate([request.cell]):
+        for fits in fitter.cross_validate([request.cell], coefficients=True):
             scores[problem.folds[fits.fold].held_out] = to_host(fits.scores)[0, 0]
-    return scores
+            if fits.slack is not None:
+                slack = max(slack, float(fits.slack.max()))
+    return scores, slack
 
 
 def _libsvm_folds(seed: int, rows: int) -> Ints:

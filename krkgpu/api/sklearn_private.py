@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
-from sklearn import svm
 from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import GridSearchCV, _validation
 from sklearn.svm import _base
@@ -19,12 +18,15 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, _num_samples
 
+from krkgpu.backends.stock import stock_class
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import by_density, dense, is_sparse
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.platt import Sigmoid
 
+StockSVC: Any = stock_class("SVC")
+StockSVR: Any = stock_class("SVR")
 F = TypeVar("F", bound=Callable[..., Any])
 split_rows, score_with = _safe_split, _validation._score
 
@@ -41,7 +43,6 @@ class Validated(NamedTuple):
 
 
 def libsvm_methods(
-    stock_class: type[Any],
     fit: Callable[[Any, Validated], bool],
     **answers: Callable[[Any, Any], Any],
 ) -> dict[str, Callable[..., Any]]:
@@ -67,9 +68,9 @@ def libsvm_methods(
 
     methods = {}
     for form in ("_dense_", "_sparse_"):
-        methods[f"{form}fit"] = fitting(getattr(stock_class, f"{form}fit"))
+        methods[f"{form}fit"] = fitting(getattr(_base.BaseSVC, f"{form}fit"))
         for name, ours in answers.items():
-            methods[form + name] = answering(getattr(stock_class, form + name), ours)
+            methods[form + name] = answering(getattr(_base.BaseSVC, form + name), ours)
     return methods
 
 
@@ -84,7 +85,7 @@ def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rou
     estimator.support_vectors_, estimator.dual_coef_ = vectors, coefficients
     estimator.intercept_, estimator.fit_status_ = sign * model.offsets, 0
     estimator._n_support = np.bincount(model.codes, minlength=model.classes).astype(np.int32)
-    if isinstance(estimator, svm.SVR) and not is_sparse(X):
+    if isinstance(estimator, StockSVR) and not is_sparse(X):
         estimator._n_support[:] = len(rows)
     estimator._num_iter = rounds.astype(np.int32)
     store_sigmoids(estimator, [])
@@ -92,7 +93,7 @@ def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rou
 
 def _sign_in(estimator: Any) -> float:
     """LIBSVM's scores are positive for the first class of a pair, and ours for the second."""
-    return 1.0 if isinstance(estimator, svm.SVR) else -1.0
+    return 1.0 if isinstance(estimator, StockSVR) else -1.0
 
 
 def _as_sparse(matrix: Any) -> Any:
@@ -113,7 +114,7 @@ def model_of(estimator: Any) -> Svm:
     vectors, counts = estimator.support_vectors_, estimator._n_support
     if is_sparse(vectors):
         vectors = by_density(vectors)
-    if isinstance(estimator, svm.SVR):
+    if isinstance(estimator, StockSVR):
         counts = counts[:1]
     codes, sign = np.arange(len(counts)).repeat(counts), _sign_in(estimator)
     return Svm(
@@ -135,13 +136,13 @@ def sigmoids_of(estimator: Any) -> tuple[Floats, Floats]:
 class LateSigmoids:
     """Lets an SVC put off fitting its sigmoids until something asks for them."""
 
-    def put_off_sigmoids(self, compute: Callable[[], list[Sigmoid]]) -> None:
+    def put_off_sigmoids(self, compute: Callable[[], tuple[list[Sigmoid], float]]) -> None:
         del self._probA, self._probB
         self._late_sigmoids = compute
 
     def complete_sigmoids(self) -> None:
         if compute := vars(self).pop("_late_sigmoids", None):
-            store_sigmoids(self, compute())
+            store_sigmoids(self, compute()[0])
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_probA", "_probB"):
@@ -188,12 +189,12 @@ class _Recording:
     _sparse_fit = _dense_fit
 
 
-class RecordingSVR(_Recording, svm.SVR):
+class RecordingSVR(_Recording, StockSVR):
     def class_weights_of(self, other: Any) -> None:
         return None
 
 
-class RecordingSVC(_Recording, svm.SVC):
+class RecordingSVC(_Recording, StockSVC):
     def class_weights_of(self, other: Any) -> Floats:
         """Return the `class_weight_` that another SVC would have on the same rows."""
         if other.class_weight is self.class_weight:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import svm
 
 from krkgpu.api import sklearn_private
 from krkgpu.api.fitting import (
@@ -21,10 +20,11 @@ from krkgpu.api.fitting import (
     rows_of,
 )
 from krkgpu.api.inner_folds import pair_sigmoids
-from krkgpu.api.sklearn_private import Validated
+from krkgpu.api.sklearn_private import StockSVR, Validated
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import listing
 from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.support import fit_log
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.limits import (
@@ -42,6 +42,8 @@ from krkgpu.svm.problem import Cell
 
 PAST_LIMITS = "data past our limits"
 NOT_CONVERGED = "a fit that did not converge"
+FREE_OFFSET = "a free offset"
+_SMALL_WORK = 2**16  # Rows times vectors. It would start no threads, so none are counted.
 NO_COEFFICIENTS = "a backend that hides its coefficients"
 
 
@@ -56,6 +58,8 @@ class Overrides(NamedTuple):
     threads: int | None = None
     by_scikit_learn: bool = False
     solved: Fit | None = None  # The search has already solved it.
+    as_libsvm: bool = False  # Whether even our own classes leave a free offset to scikit-learn.
+    obstacles: list[str] | None = None  # Collects why fits were left to it.
 
 
 _NO_OVERRIDES = Overrides()
@@ -103,7 +107,7 @@ def training_rows(estimator: Any, given: Validated) -> TrainingRows:
         if not weights.any():
             raise UnsolvableError("invalid row weights")
     try:
-        if isinstance(estimator, svm.SVR):
+        if isinstance(estimator, StockSVR):
             check_magnitude("y", given.y)
             return TrainingRows(rows_of(given.X), given.y, None, weights)
         codes = given.y.astype(np.int64)
@@ -128,7 +132,7 @@ def request_of(
         float(estimator.C), Kernel.of(estimator.kernel, gamma, estimator.degree, estimator.coef0)
     )
     name = backend_name(backend or getattr(estimator, "backend", None))
-    epsilon = float(estimator.epsilon) if isinstance(estimator, svm.SVR) else None
+    epsilon = float(estimator.epsilon) if isinstance(estimator, StockSVR) else None
     return Request(
         cell, float(estimator.tol), None if set(weights) <= {1.0} else weights, name, epsilon
     )
@@ -142,26 +146,45 @@ def _fit(estimator: Any, given: Validated) -> bool:
     """Fit with our solver if it can, and return whether it has."""
     estimator.accelerated_ = False
     vars(estimator).pop("_late_sigmoids", None)
-    if estimator.backend not in (None, "auto"):
-        listing(str(estimator.backend))
-    if _overrides.get().by_scikit_learn:
+    overrides, backend = _overrides.get(), getattr(estimator, "backend", None)
+    if backend not in (None, "auto"):
+        listing(str(backend))
+    if overrides.by_scikit_learn:
         return False
+    obstacle = None
     try:
-        _solve(estimator, given, _overrides.get())
+        _solve(estimator, given, overrides)
     except UnsolvableError as error:
-        log.info("scikit-learn fitted an %s, for %s", type(estimator).__name__, error)
-        return False
-    estimator.accelerated_ = True
-    return True
+        obstacle = str(error)
+        if overrides.obstacles is not None:
+            overrides.obstacles.append(obstacle)
+        elif _is_ours(estimator):
+            log.info("scikit-learn fitted an %s, for %s", kind_of(estimator), obstacle)
+    if not overrides.solved:  # The search counts those itself.
+        fit_log.note(kind_of(estimator), obstacle)
+    estimator.accelerated_ = obstacle is None
+    return obstacle is None
+
+
+def kind_of(estimator: Any) -> str:
+    return "SVR" if isinstance(estimator, StockSVR) else "SVC"
+
+
+def _is_ours(estimator: Any) -> bool:
+    """Return whether the user has asked for our class. Else they expect LIBSVM's answer."""
+    return hasattr(estimator, "to_sklearn")
+
+
+def _threads_for(work: int) -> int:
+    return 1 if work < _SMALL_WORK else _overrides.get().threads or thread_count()
 
 
 def _solve(estimator: Any, given: Validated, overrides: Overrides) -> None:
     if obstacle := obstacle_in(estimator):
         raise UnsolvableError(obstacle)
-    rows, resources = (
-        training_rows(estimator, given),
-        resources_for(overrides.threads or thread_count()),
-    )
+    rows = training_rows(estimator, given)
+    resources = resources_for(_threads_for(len(rows.y) ** 2))
+    as_libsvm = overrides.as_libsvm or not _is_ours(estimator)
     gamma, class_weights = (
         sklearn_private.gamma_of(estimator),
         getattr(estimator, "class_weight_", None),
@@ -175,16 +198,21 @@ def _solve(estimator: Any, given: Validated, overrides: Overrides) -> None:
         raise UnsolvableError(NO_COEFFICIENTS)
     if fit.converged is False:
         raise UnsolvableError(NOT_CONVERGED)
+    if as_libsvm and not overrides.solved and fit.slack.max() > request.tol:
+        raise UnsolvableError(FREE_OFFSET)
     numbers = fit.support
     if rows.weights is not None:  # LIBSVM numbers only the rows that train.
         numbers = np.cumsum(rows.weights > 0)[fit.support] - 1
     sklearn_private.store_fit(estimator, given.X, fit.svm, fit.support, numbers, fit.rounds)
     if has_probabilities(estimator):
         sigmoids = partial(pair_sigmoids, rows, request, given.seed, resources)
-        if overrides.solved:  # The search's scorer may never ask for a probability.
+        if overrides.solved and not as_libsvm:  # The scorer may never ask for a probability.
             estimator.put_off_sigmoids(sigmoids)
-        else:
-            sklearn_private.store_sigmoids(estimator, sigmoids())
+            return
+        fitted, slack = sigmoids()
+        if as_libsvm and slack > request.tol:
+            raise UnsolvableError(FREE_OFFSET)
+        sklearn_private.store_sigmoids(estimator, fitted)
 
 
 def _scorer(estimator: Any, X: Any) -> Scorer | None:
@@ -192,7 +220,8 @@ def _scorer(estimator: Any, X: Any) -> Scorer | None:
     is_ours = getattr(estimator, "accelerated_", False) and estimator.kernel in (RBF, LINEAR, POLY)
     if not is_ours or not is_within_magnitude(stored_values(X)):
         return None
-    return Scorer(sklearn_private.model_of(estimator), _overrides.get().threads or thread_count())
+    model = sklearn_private.model_of(estimator)
+    return Scorer(model, _threads_for(X.shape[0] * len(model.codes)))
 
 
 def _classes(estimator: Any, X: Any) -> Any:
@@ -223,6 +252,6 @@ def _probabilities(estimator: Any, X: Any) -> Floats | None:
 
 
 SVC_METHODS = sklearn_private.libsvm_methods(
-    svm.SVC, _fit, predict=_classes, decision_function=_scores, predict_proba=_probabilities
+    _fit, predict=_classes, decision_function=_scores, predict_proba=_probabilities
 )
-SVR_METHODS = sklearn_private.libsvm_methods(svm.SVR, _fit, predict=_numbers)
+SVR_METHODS = sklearn_private.libsvm_methods(_fit, predict=_numbers)

@@ -1,5 +1,6 @@
 """How many threads the estimators use."""
 
+import multiprocessing
 import os
 import threading
 from functools import cache
@@ -27,7 +28,7 @@ def thread_count(n_jobs: int | None = None) -> int:
         return int(effective_n_jobs(n_jobs))
     openmp = _limit_in("OMP_NUM_THREADS")
     is_told_its_share = openmp and threading.current_thread() is threading.main_thread()
-    if in_worker and not is_told_its_share:
+    if (in_worker or multiprocessing.parent_process()) and not is_told_its_share:
         return 1
     return max(1, min([usable_cores(), *openmp, *_limits_of_thread_pools()]))
 

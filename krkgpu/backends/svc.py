@@ -1,6 +1,5 @@
 """Libraries with the interface of scikit-learn's SVC or SVR, which fit one model at a time."""
 
-import importlib
 import inspect
 import pkgutil
 import sys
@@ -15,6 +14,7 @@ import numpy as np
 
 from krkgpu.backends.base import Backend, Fitter, Resources
 from krkgpu.backends.library_calls import SVC, SVR, Interface, LibraryCall, call_type
+from krkgpu.backends.stock import stock_class, without_our_patch
 from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, describe
 from krkgpu.support.sparse import Narrowing, Rows, by_density, dense, is_sparse
@@ -136,7 +136,8 @@ class SvcFitter:
             g: self._backend.new_svc(len(g.y), g.call.interface, **parameters, **g.call.parameters)
             for g in groups
         }
-        told = [self._backend.fit(svc, g.x, g.y, **g.weights) for g, svc in svcs.items()]
+        with without_our_patch():
+            told = [self._backend.fit(svc, g.x, g.y, **g.weights) for g, svc in svcs.items()]
         return svcs, False if False in told else told[0]
 
     def _scores(self, svcs: dict[_Group, Any], fold: Fold, x: Array) -> Array:
@@ -179,8 +180,8 @@ class Sklearn(SvcBackend):
 
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        svm = importlib.import_module("sklearn.svm")
-        self._classes = {SVC: partial(svm.SVC, decision_function_shape="ovo"), SVR: svm.SVR}
+        by_pairs = partial(stock_class("SVC"), decision_function_shape="ovo")
+        self._classes = {SVC: by_pairs, SVR: stock_class("SVR")}
 
     def open(self, problem: Problem) -> Fitter:
         self._budget_per_fit = self.resources.host_budget() // self.threads

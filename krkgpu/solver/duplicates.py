@@ -52,8 +52,12 @@ def _first_copies(x: Rows, y: Any) -> Ints:
         rows = [x.indices[span].tobytes() + x.data[span].tobytes() for span in spans]
     else:
         rows = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}").ravel().tolist()
-    if len(set(rows)) == len(rows):
-        return np.arange(len(rows))
-    firsts: dict[tuple[bytes, float], int] = {}
-    keys = zip(rows, y.tolist(), strict=True)
-    return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])
+    numbers = np.arange(len(rows))
+    first_with = dict(zip(reversed(rows), reversed(range(len(rows))), strict=True))
+    if len(first_with) == len(rows):
+        return numbers
+    firsts = np.fromiter(map(first_with.get, rows), np.int64, len(rows))
+    of_other_label: dict[tuple[bytes, float], int] = {}
+    for row in numbers[y != y[firsts]].tolist():
+        firsts[row] = of_other_label.setdefault((rows[row], y[row]), row)
+    return firsts

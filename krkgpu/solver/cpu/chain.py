@@ -101,7 +101,8 @@ def warm_start(chain: Chain) -> None:
             linear = load(chain.linear, k)
             store(chain.g, k, linear - scale * (linear - load(chain.g, k)))
     if scale != 1.0:
-        chain.drift = scale * (chain.drift + ROUNDING) + ROUNDING * size_of_terms(chain)
+        chain.drift = scale * (chain.drift + ROUNDING * chain.largest_linear)
+        chain.drift += ROUNDING * size_of_terms(chain)
     chain.started, chain.idle_rounds, chain.least_violation = True, 0, FAR
     chain.rounds = 0
     if not chain.wide:
@@ -202,13 +203,14 @@ def start_chain(chain: Chain, ws: WorkingSet, face: Face) -> None:
     first = batch.starts[chain.number]
     count = batch.starts[chain.number + 1] - first
     chain.n, chain.tol, chain.wide = whole_lanes(count), batch.tol, False
-    chain.two_sided = batch.sides[first] == 0.0
+    chain.two_sided, chain.largest_linear = batch.sides[first] == 0.0, 1.0
     for i in range(count):
         beta, side = batch.start[first + i] if batch.has_start else 0.0, batch.sides[first + i]
         if side == 0.0:
             side = -1.0 if beta < 0.0 else 1.0
         chain.y[i], chain.linear[i] = side, batch.targets[first + i] - batch.epsilon * side
         chain.weight[i], chain.beta[i] = batch.weights[first + i], beta
+        chain.largest_linear = max(chain.largest_linear, abs(chain.linear[i]))
     for i in range(count, chain.n):
         chain.y[i], chain.linear[i], chain.weight[i], chain.beta[i] = 0.0, 0.0, 0.0, 0.0
     truncate_face(face, 0)
@@ -234,7 +236,7 @@ def record_fit(chain: Chain) -> None:
     batch.offsets[fit], batch.rounds[fit] = chain.offset, chain.rounds
     batch.slack[fit] = max(chain.bottom - chain.top, 0.0) / 2
     # With coefficients so large that rounding alone exceeds tol, g proves nothing.
-    trusted = ROUNDING * size_of_terms(chain) < chain.tol
+    trusted = ROUNDING * (size_of_terms(chain) + chain.largest_linear) < chain.tol
     balanced = abs(sum_of(chain.beta, chain.n)) <= MAX_IMBALANCE * size
     if not (trusted and balanced and chain.top - chain.bottom < chain.tol):
         atomic_add(batch.stalled[step:], 1)

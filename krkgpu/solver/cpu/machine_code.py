@@ -46,6 +46,13 @@ class Compiled(NamedTuple):
 _loaded: list[Compiled] = []
 
 
+def _log_compiling() -> None:
+    log.info("Compiling batch-cpu, once: this takes about ten seconds.")
+
+
+announce_compiling = _log_compiling  # The patch says it in another way.
+
+
 def checks_bounds() -> bool:
     return os.environ.get("KRKGPU_CHECK_BOUNDS") == "1"
 
@@ -129,7 +136,7 @@ def _read_cache(paths: list[Path]) -> bytes | None:
 
 
 def _build_into(paths: list[Path]) -> bytes:
-    log.info("Compiling batch-cpu, once: this takes about ten seconds.")
+    announce_compiling()
     code = build()
     for path in paths:
         with contextlib.suppress(OSError):  # With nowhere to write, every process compiles.

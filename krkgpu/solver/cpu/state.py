@@ -222,6 +222,7 @@ class Chain(Struct):
     n: int
     y: Floats  # Each row's present side,
     linear: Floats  # and its linear term there: its target, less epsilon times that side.
+    largest_linear: float  # In size, and at least 1.
     two_sided: bool  # Whether rows at 0 may change sides.
     weight: Floats
     reach: Floats  # No entry of a row is larger: the root of its diagonal.

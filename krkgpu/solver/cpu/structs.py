@@ -57,18 +57,25 @@ class Struct(ctypes.Structure):
             return
         if value.dtype != element_type or not value.flags.c_contiguous:
             raise TypeError(f"{name} must be a contiguous array of {element_type}")
-        setattr(self, address, value.ctypes.data)
+        setattr(self, address, _address_of(value))
         setattr(self, length, value.size)
 
     def _allocate(self, lengths: Mapping[str, int]) -> None:
         self._memory = np.zeros(sum(lengths.values()) + WIDTH * (len(lengths) + 1))
-        free = self._memory.ctypes.data
+        free = _address_of(self._memory)
         for name, count in lengths.items():
             address, length, _ = self._references[name]
             free += -free % _CACHE_LINE
             setattr(self, address, free)
             setattr(self, length, count)
             free += 8 * count
+
+
+def _address_of(array: Any) -> int:
+    """The first way is three times as fast, which shows in a small fit."""
+    if array.flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return int(array.ctypes.data)
 
 
 S = TypeVar("S", bound=type[Struct])
@@ -99,5 +106,5 @@ def zeros(*shape: int) -> Floats:
     """Return zeros that start on a cache line, so that lanes never lie across two."""
     size = math.prod(shape)
     memory = np.zeros(size + WIDTH)
-    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    start = -_address_of(memory) % _CACHE_LINE // memory.itemsize
     return memory[start : start + size].reshape(shape)

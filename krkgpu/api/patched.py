@@ -1,0 +1,26 @@
+"""What scikit-learn's own SVC and SVR call under the patch, in place of LIBSVM."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from krkgpu.api.solving import SVC_METHODS, SVR_METHODS
+from krkgpu.backends.stock import is_patch_suspended
+from krkgpu.solver.cpu import machine_code
+
+_METHODS = {"SVC": SVC_METHODS, "SVR": SVR_METHODS}
+
+
+def _say_it_compiles() -> None:
+    """A script that never names us has not asked for our log, but would seem to hang."""
+    print("krkgpu: compiling its solver, once; this takes about ten seconds.", file=sys.stderr)
+
+
+machine_code.announce_compiling = _say_it_compiles
+
+
+def call(
+    estimator: Any, class_name: str, name: str, stock: Callable[..., Any], *given: Any, **named: Any
+) -> Any:
+    method = stock if is_patch_suspended() else _METHODS[class_name][name]
+    return method(estimator, *given, **named)
