@@ -48,9 +48,9 @@ def parity(files: list[Path]) -> None:
         assert results["parity"]["passed"] and not results["failures"], file.name
         ours, theirs = (run["seconds"]["search"][0] for run in results["runs"])
         lines.append([file.name, results["runs"][0]["train_size"], ours, theirs, theirs / ours])
-    print(tabulate(lines, ["File", "Rows", "batch-cpu (s)", "sklearn (s)", "Ratio"],
-    floatfmt=".3g")) print(f"Geometric mean: {statistics.geometric_mean(line[-1] for line in
-    lines):.3g}")
+    titles = ["File", "Rows", "batch-cpu (s)", "sklearn (s)", "Ratio"]
+    print(tabulate(lines, titles, floatfmt=".3g"))
+    print(f"Geometric mean: {statistics.geometric_mean(line[-1] for line in lines):.3g}")
 
 
 def wrong(files: list[Path]) -> None:

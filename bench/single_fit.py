@@ -97,10 +97,10 @@ def small_cases(files: list[str]) -> Iterator[Case]:
 
 def fit_ours(case: Case, jobs: int) -> Any:
     with parallel_config(n_jobs=jobs):
-        return krkgpu.SVC(C=case.c, gamma=case.gamma, tol=TOL).fit(case.x, case.y)
+        return fit_as(case, krkgpu.SVC)
 
 
-def fit_rival(case: Case, kind: Any, **arguments: Any) -> Any:
+def fit_as(case: Case, kind: Any, **arguments: Any) -> Any:
     svc = kind(C=case.c, gamma=case.gamma, tol=TOL, cache_size=_CACHE_MIB, **arguments)
     return svc.fit(case.x, case.y)
 
@@ -136,10 +136,10 @@ def shape_of(case: Case) -> str:
 
 def large() -> None:
     cores = usable_cores()
-    fitters = {"ours": partial(fit_ours, jobs=cores), "sklearn": partial(fit_rival, kind=SVC)}
+    fitters = {"ours": partial(fit_ours, jobs=cores), "sklearn": partial(fit_as, kind=SVC)}
     if importlib.util.find_spec("sklearnex"):
         intels = importlib.import_module("sklearnex.svm").SVC
-        fitters["Intel's"] = partial(fit_rival, kind=intels, n_jobs=cores)
+        fitters["Intel's"] = partial(fit_as, kind=intels, n_jobs=cores)
     lines = []
     for case in large_cases():
         ours, *rivals = timings = race(case, list(fitters.values()), _LARGE_TURNS)
@@ -161,7 +161,7 @@ def small(*files: str) -> None:
     lines = []
     with threadpool_limits(1):
         for case in small_cases(list(files)):
-            fitters = [partial(fit_ours, jobs=1), partial(fit_rival, kind=SVC)]
+            fitters = [partial(fit_as, kind=kind) for kind in (krkgpu.SVC, SVC)]
             ours, theirs = (1000 * sum(each) for each in race(case, fitters, _SMALL_TURNS))
             about = [case.name, shape_of(case), case.y.max() + 1, case.c, case.gamma]
             lines.append([*about, ours, theirs, theirs / ours])

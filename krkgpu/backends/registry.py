@@ -4,6 +4,7 @@ created."""
 import importlib.util
 import pkgutil
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from krkgpu.support.errors import BackendUnavailableError, InputError
@@ -63,8 +64,11 @@ def require_installed(name: str) -> None:
         raise BackendUnavailableError(f"CuPy is not installed; with an NVIDIA GPU, {GPU_EXTRAS}")
 
 
+_constructor_named = cache(pkgutil.resolve_name)
+
+
 def create(name: str, resources: "Resources") -> "Backend":
     require_installed(name)
-    constructor = pkgutil.resolve_name(listing(name).constructor)
+    constructor = _constructor_named(listing(name).constructor)
     backend: Backend = constructor(resources) if name in BACKENDS else constructor(resources, name)
     return backend

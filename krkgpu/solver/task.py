@@ -5,8 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from krkgpu.support.arrays import Array, Floats, Ints, Mask
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.votes import Calls
@@ -29,7 +27,7 @@ class Chains:
 
     @property
     def longest(self) -> int:
-        return int(np.diff(self.starts).max())
+        return int((self.starts[1:] - self.starts[:-1]).max())
 
 
 @dataclass(frozen=True)

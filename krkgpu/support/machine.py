@@ -13,6 +13,9 @@ from pathlib import Path
 
 import psutil
 
+if sys.platform != "win32":
+    import resource
+
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "llvmlite")
 _REMEMBERED_SECONDS = 2.0
 _NO_LIMIT = 2**60  # Version 1 writes a number larger than this where there is none.
@@ -55,8 +58,6 @@ def free_address_space() -> float:
     """Return the bytes that `ulimit -v` still allows. Memory counts there even if never touched."""
     if sys.platform == "win32":
         return math.inf
-    import resource
-
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     if limit == resource.RLIM_INFINITY:
         return math.inf

@@ -44,21 +44,19 @@ class Struct(ctypes.Structure):
     def assign(self, **values: Any) -> None:
         """Set fields, checking the type of each array and struct, and keeping it alive."""
         for name, value in values.items():
-            if name in self._references:
-                self._refer_to(name, value)
             setattr(self, name, value)
-
-    def _refer_to(self, name: str, value: Any) -> None:
-        address, length, element_type = self._references[name]
-        if element_type is None:
-            if type(value) is not self.fields[name]:
-                raise TypeError(f"{name} must be a {self.fields[name].__name__}")
-            setattr(self, address, ctypes.addressof(value))
-            return
-        if value.dtype != element_type or not value.flags.c_contiguous:
-            raise TypeError(f"{name} must be a contiguous array of {element_type}")
-        setattr(self, address, _address_of(value))
-        setattr(self, length, value.size)
+            if name not in self._references:
+                continue
+            address, length, element_type = self._references[name]
+            if element_type is None:
+                if type(value) is not self.fields[name]:
+                    raise TypeError(f"{name} must be a {self.fields[name].__name__}")
+                setattr(self, address, ctypes.addressof(value))
+            elif value.dtype == element_type and value.flags.c_contiguous:
+                setattr(self, address, _address_of(value))
+                setattr(self, length, value.size)
+            else:
+                raise TypeError(f"{name} must be a contiguous array of {element_type}")
 
     def _allocate(self, lengths: Mapping[str, int]) -> None:
         self._memory = np.zeros(sum(lengths.values()) + WIDTH * (len(lengths) + 1))
