@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +21,7 @@ from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.errors import InputError, require, require_choice
 from krkgpu.support.limits import MAX_DEGREE, MIN_TOL, check_class_count
 from krkgpu.support.sparse import Rows, is_sparse
+from krkgpu.svm.calibration import Calibration
 from krkgpu.svm.free_offsets import is_notably_free
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
 from krkgpu.svm.model import Svm
@@ -106,6 +108,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return Kernel.of(self.kernel, gamma, self.degree, self.coef0)
 
 
+def _has_calibration(classifier: Any) -> bool:
+    if getattr(classifier, "_calibration", None) is None:
+        raise AttributeError("only a model that `krkgpu run` has saved comes with probabilities")
+    return True
+
+
 class RbfClassifier(Classifier):
     """One C and one kernel, of any kind. Its fitted attributes are SVC's, in the order of the
     rows."""
@@ -145,14 +153,21 @@ class RbfClassifier(Classifier):
         self.support_, self.converged_, self._slack = fit.support, fit.converged, fit.slack
         return self.adopt(fit.svm, self.classes_)
 
-    def adopt(self, svm: Svm, classes: Any) -> Self:
+    @available_if(_has_calibration)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return rows by classes. `predict` goes by the scores, and may give a less likely
+        class."""
+        assert self._calibration
+        return self._calibration.probabilities(self._calls(X).scores).T
+
+    def adopt(self, svm: Svm, classes: Any, calibration: Calibration | None = None) -> Self:
         """Become the fitted model `svm`. With more than two classes, SVC reverses its signs."""
         sign = 1.0 if svm.classes == 2 else -1.0
         self.support_vectors_, self.intercept_ = svm.vectors, sign * svm.offsets
         self.dual_coef_ = sign * svm.coefficients.astype(np.float64)
         self.classes_, self.n_features_in_ = classes, svm.vectors.shape[1]
         self.n_support_ = np.bincount(svm.codes, minlength=svm.classes)
-        self._gamma, self._codes = svm.kernel.gamma, svm.codes
+        self._gamma, self._codes, self._calibration = svm.kernel.gamma, svm.codes, calibration
         return self
 
     def depends_on_a_free_offset(self, x: Rows) -> bool:

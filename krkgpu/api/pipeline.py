@@ -20,6 +20,7 @@ from krkgpu.data.frames import table_of
 from krkgpu.data.table import number_of
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.sparse import Rows, places_of, stored_values
+from krkgpu.svm.calibration import NO_PROBABILITIES
 from krkgpu.svm.saved_model import Model, load_model, model_bytes, model_from
 
 provide_old_modules()  # A released pickle names this module before any of those.
@@ -31,7 +32,8 @@ def load(folder: str | PathLike[str], sort_classes: bool = False) -> Pipeline:
     It takes the original columns, as an array or a data frame. `classes_` are numbers or booleans
     where all labels are, else their text. They are in the run's order, the negative class before
     the positive. `sort_classes` sorts them, as scikit-learn's scorers assume, and turns the scores
-    to match. A regression predicts in its target's own units.
+    to match. A classifier has `predict_proba`, unless an earlier release saved it. A regression
+    predicts in its target's own units.
     """
     model = load_model(Path(folder))
     parameters = {"gamma": 1.0, **model.svm.kernel.parameters}
@@ -42,15 +44,29 @@ def load(folder: str | PathLike[str], sort_classes: bool = False) -> Pipeline:
         regressor.adopt(model.regression.in_own_units(model.svm))
         return Pipeline([("columns", SavedColumns(model)), ("svm", regressor)])
     svm, classes = model.svm, _classes(model.schema.class_names)
+    calibration = model.calibration
     if sort_classes:
-        svm, classes = svm.reordered(np.argsort(classes)), np.sort(classes)
+        order = np.argsort(classes)
+        svm, classes = svm.reordered(order), classes[order]
+        calibration = calibration.reordered(order) if calibration else None
     elif (classes != np.sort(classes)).any():
         message = (
             "classes_ is not sorted, which scikit-learn's scorers assume; use sort_classes=True"
         )
         warnings.warn(message, UserWarning, 2)
-    classifier = RbfClassifier(model.c, **parameters)
-    return Pipeline([("columns", SavedColumns(model)), ("svm", classifier.adopt(svm, classes))])
+    classifier = RbfClassifier(model.c, **parameters).adopt(svm, classes, calibration)
+    kind = Pipeline if calibration else PipelineWithoutProbabilities
+    return kind([("columns", SavedColumns(model)), ("svm", classifier)])
+
+
+class PipelineWithoutProbabilities(Pipeline):
+    """A classifier that an earlier release saved. Asked for a probability, it says what to do."""
+
+    @property
+    def predict_proba(self) -> Any:
+        if hasattr(self[-1], "predict_proba"):  # Its last step has been replaced.
+            return super().predict_proba
+        raise AttributeError(NO_PROBABILITIES)
 
 
 class SavedColumns(TransformerMixin, BaseEstimator):

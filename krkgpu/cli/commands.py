@@ -30,6 +30,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
+Threshold = Annotated[
+    float | None,
+    option("For two classes, call a row positive from this probability up.", metavar="P"),
+]
 Folder = Annotated[Path, argument("A folder of results.", "DIR")]
 
 
@@ -145,12 +149,13 @@ def evaluate(
     data: Annotated[
         Path | None, argument("Labelled rows. Default: the saved ones.", "[DATA]")
     ] = None,
+    threshold: Threshold = None,
 ) -> None:
     """Show the metrics of a saved model."""
     from krkgpu.cli.models import evaluate_model
     from krkgpu.cli.parsing import parse_reading
 
-    evaluate_model(folder, data, parse_reading(form, Columns()))
+    evaluate_model(folder, data, parse_reading(form, Columns()), threshold)
 
 
 @app.command()
@@ -163,12 +168,29 @@ def predict(
         list[str] | None, option("Copy these columns in front, such as an ID.", metavar="A,B")
     ] = None,
     with_header: Annotated[bool, option("Name the columns first.", "--with-header")] = False,
+    probability: Annotated[
+        bool,
+        option(
+            "Add the positive class's probability, or each class's. Labels go by the scores, so a "
+            "label need not be the likeliest class.",
+            "--probability",
+        ),
+    ] = False,
+    threshold: Threshold = None,
 ) -> None:
     """Write a line of label,score for each row, or for a regression the value."""
     from krkgpu.cli.models import predict_rows
     from krkgpu.cli.parsing import parse_reading
 
-    predict_rows(folder, data, parse_reading(form, Columns()), keep or [], with_header)
+    predict_rows(
+        folder,
+        data,
+        parse_reading(form, Columns()),
+        keep or [],
+        with_header,
+        probability,
+        threshold,
+    )
 
 
 @app.command()

@@ -4,13 +4,13 @@ import csv
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from krkgpu.cli.answers import Answers
 from krkgpu.data.krk import USUAL_BOARD, krk_text
 from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on, unlabelled_blocks
 from krkgpu.data.options import ReadOptions
@@ -31,15 +31,18 @@ from krkgpu.svm.export import (
     regression_text,
     rows_text,
 )
-from krkgpu.svm.saved_model import TEST_ROWS_FILE, Model, load_model, load_test_rows
+from krkgpu.svm.saved_model import TEST_ROWS_FILE, load_model, load_test_rows
 from krkgpu.svm.votes import Calls
 
 _HELD_BYTES = 2**22
 
 
-def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> None:
+def evaluate_model(
+    folder: Path, data: Path | None, reading: ReadOptions, threshold: float | None
+) -> None:
     """Of each block of a file only the labels and the scores are kept, which an exact AUC needs."""
     model, remarks = load_model(folder), Remarks()
+    answers = Answers(model, threshold=threshold)
     if data:
         with (
             _sparing_a_core(),
@@ -57,14 +60,20 @@ def evaluate_model(folder: Path, data: Path | None, reading: ReadOptions) -> Non
         calls = model.calls(x, remarks)
     for warning in remarks.warnings:
         log.warning(warning)
-    test, _ = model.formulation.evaluate(y, calls, np.unique(model.svm.codes).tolist(), weights)
+    test, _ = model.formulation.evaluate(
+        y, answers.decided(calls), np.unique(model.svm.codes).tolist(), weights
+    )
     tables = quality_of(test).evaluation_tables(model.schema.class_names)
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"
         f"{kernel_in_words(svm.kernel)}, {counted(len(svm.codes), 'support vector')}."
     )
-    print(as_text(Document("evaluate", [about], tables)), end="")
+    sentences = [about]
+    if threshold is not None:
+        positive = model.schema.class_names[1]
+        sentences.append(f"A row is called {positive} from a probability of {threshold:g} up.")
+    print(as_text(Document("evaluate", sentences, tables)), end="")
 
 
 def _sparing_a_core() -> Any:
@@ -80,11 +89,18 @@ def _trained_on_all(folder: Path) -> bool:
 
 
 def predict_rows(
-    folder: Path, data: Path, reading: ReadOptions, keep: list[str], with_header: bool
+    folder: Path,
+    data: Path,
+    reading: ReadOptions,
+    keep: list[str],
+    with_header: bool,
+    probability: bool,
+    threshold: float | None,
 ) -> None:
     """A row that is left out gets empty fields, so that the lines still match. They wait in a
     temporary file, so a fault late in DATA leaves no half of an answer."""
     model, remarks = load_model(folder), Remarks()
+    wanted = Answers(model, probability, threshold)
     with (
         _sparing_a_core(),
         tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output,
@@ -92,8 +108,8 @@ def predict_rows(
         writer = csv.writer(output, lineterminator="\n")
         for block in unlabelled_blocks(data, reading, model.schema, keep, remarks):
             if with_header and not output.tell():
-                writer.writerow(map(inert, [*block.kept, *_answer_names(model, block.kept)]))
-            columns = _answers(model, model.calls(block.x, remarks))
+                writer.writerow(map(inert, [*block.kept, *wanted.names(block.kept)]))
+            columns = wanted.columns(model.calls(block.x, remarks), [*map(inert, wanted.labels)])
             answers = np.full((len(columns), len(block.used)), "", object)
             for answer, column in zip(answers, columns, strict=True):
                 answer[block.used] = column
@@ -103,21 +119,6 @@ def predict_rows(
             log.warning(warning)
         output.seek(0)
         shutil.copyfileobj(output, sys.stdout)
-
-
-def _answers(model: Model, calls: Calls) -> list[Any]:
-    if model.regression:
-        return [calls.predictions]
-    names = np.array([inert(name) for name in model.schema.class_names], object)
-    return [names[calls.predictions], calls.own_scores]
-
-
-def _answer_names(model: Model, kept: Collection[str]) -> list[str]:
-    unnamed, others = ("value", []) if model.regression else ("label", ["score"])
-    name = model.schema.label if model.schema.named else unnamed
-    if name.casefold() in map(str.casefold, [*kept, *others]):
-        name = f"predicted {name}"
-    return [name, *others]
 
 
 def write_table(out: Path, board: int | None, force: bool) -> None:

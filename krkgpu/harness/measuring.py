@@ -31,7 +31,7 @@ from krkgpu.svm.problem import Cell, Fits, Problem
 from krkgpu.svm.regression_metrics import Predictions
 from krkgpu.svm.roc import Roc, roc
 from krkgpu.svm.search import Point, Stage, Tally, cell_at
-from krkgpu.svm.votes import Calls, pairs_of
+from krkgpu.svm.votes import Calls
 
 T = TypeVar("T")
 _SAMPLE_SECONDS = 0.02
@@ -122,6 +122,7 @@ class Tested:
     certificate: Certificate | None = None
     score_check: Check | None = None
     has_free_offset: bool = False  # One on which many rows' classes depend.
+    scores: Any = None  # Of the test rows, as `Calls` holds them, for two classes.
 
     def is_certified(self, tol: float) -> bool:
         return bool(self.converged and self.certificate and self.certificate.meets(tol))
@@ -265,23 +266,34 @@ class Measurer:
         is_free = is_notably_free(to_host(scores), down, up, problem.tol)
         return replace(
             tested,
+            scores=to_host(calls.scores) if problem.classes == 2 else None,
             certificate=audit.certificates[0],
             score_check=Check.at_most("scores", *error),
             has_free_offset=is_free and not problem.formulation.is_regression,
         )
 
-    def cross_validated(self, stage: Stage, kernel: Kernel) -> Evaluated:
-        """Evaluate the winner on all its held-out rows together. Our solvers repeat its chain."""
+    def held_out_calls(self, stage: Stage, kernel: Kernel) -> Calls:
+        """Predict each training row by the winner's fit that holds it out.
+
+        Our solvers repeat the winner's chain, so that these are the fits which the search counted.
+        """
         problem, winner = self._problem, cell_at(stage.best.point, kernel)
         chain = [c for c in stage.cells(kernel) if c.kernel == winner.kernel and c.c <= winner.c]
         cells = chain if listing(self._name).ours else [winner]
-        scores = np.empty((len(pairs_of(problem.classes)), len(problem.y)))
-        for part in self.backend.open(problem).cross_validate(cells, False, stage.seed(kernel)):
+        fitter, parts, rows = self.backend.open(problem), [], []
+        for part in fitter.cross_validate(cells, seed=stage.seed(kernel), pair_scores=False):
             if winner in part.cells:
-                found = to_host(part.scores[part.cells.index(winner)])
-                scores[:, problem.folds[part.fold].held_out] = found
+                calls = (part.calls or Calls.of(part.scores)).of_fit(part.cells.index(winner))
+                parts.append(Calls(to_host(calls.predictions), to_host(calls.scores)))
+                rows.append(np.flatnonzero(problem.folds[part.fold].held_out))
+        joined, order = Calls.joined(parts), np.concatenate(rows).argsort()
+        calls = Calls(joined.predictions[order], joined.scores[:, order].astype(np.float64))
+        return problem.formulation.predict(calls)
+
+    def cross_validated(self, calls: Calls) -> Evaluated:
+        """Evaluate the winner on all its held-out rows together."""
+        problem = self._problem
         y, weights = problem.formulation.truth(problem.y), problem.row_weights
-        calls = problem.formulation.predict(Calls.of(scores))
         return _evaluate(problem, y, calls, weights).with_rows(problem, y, calls, weights)
 
     def _judge(self) -> Judge:

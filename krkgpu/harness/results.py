@@ -20,13 +20,14 @@ from krkgpu.support.stored import (
     load_json,
     save_json,
 )
+from krkgpu.svm.calibration import ProbabilityFigures
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF
 from krkgpu.svm.metrics import AnyEvaluation, Curves
 from krkgpu.svm.regression_metrics import Predictions
 from krkgpu.svm.search import Best, Stage
 
-FORMAT = 3  # The newest. `Question.format` is the lowest that will do, and is the one written.
+FORMAT = 3
 OK, SKIPPED, FAILED, TIMED_OUT = "ok", "skipped", "failed", "timed_out"
 
 
@@ -219,13 +220,6 @@ class Question:
     test_data: DataSummary | None
     settings: Settings
 
-    @property
-    def format(self) -> int:
-        if self.settings.regression:
-            return 3
-        has_test = self.test_data or self.data.rows not in self.settings.train_sizes
-        return 1 if len(self.data.classes) == 2 and self.settings.kernel == RBF and has_test else 2
-
     def require_same(self, other: "Question", problem: str) -> None:
         if self.settings.regression != other.settings.regression:
             raise InputError(f"{problem}: only one of them has --regression")
@@ -266,6 +260,8 @@ class Results:
     model_backend: str | None  # Whose model is saved beside the results.
     no_model: str | None = None  # Why none is, if a check is the reason.
     warnings: list[str] = field(default_factory=list)  # About the data.
+    # Of the saved model, for two classes: on the test rows, or else on the held-out ones.
+    probabilities: ProbabilityFigures | None = None
 
     @property
     def question(self) -> Question:

@@ -20,6 +20,7 @@ from krkgpu.harness.parity import Place, cell_differences, cell_limits, compare_
 from krkgpu.harness.processes import SELF_TEST_SECONDS, BackendProcess, started_backends
 from krkgpu.harness.results import (
     FAILED,
+    FORMAT,
     OK,
     SKIPPED,
     TIMED_OUT,
@@ -51,9 +52,10 @@ from krkgpu.harness.worker import TimedOutError, Worker
 from krkgpu.solver.memory import require_memory
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, log
 from krkgpu.support.machine import describe_machine
-from krkgpu.support.text import counted
+from krkgpu.support.text import counted, listed
 from krkgpu.support.version import __version__
 from krkgpu.svm import free_offsets
+from krkgpu.svm.calibration import Calibration, ProbabilityFigures
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import RBF, Kernel
@@ -61,6 +63,7 @@ from krkgpu.svm.problem import Cell
 from krkgpu.svm.roc import Roc
 from krkgpu.svm.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_model, save_test_rows
 from krkgpu.svm.search import CellResult, Grid, Stage, cell_at, fill_stage, two_stage_search
+from krkgpu.svm.votes import Calls
 
 SLOW_SECONDS = 30.0
 
@@ -155,36 +158,58 @@ class Benchmark:
                     chooser = chooser or (search if search.ok else None)
         comparisons = _compare(searches, split.kernel)
         grid_is_trusted = bool(chooser and chooser.ok and not is_wrong(chooser.run, comparisons))
-        runs, objections = [search.run for search in searches], []
+        objections = []
         for search in (search for search in searches if search.ok):
             refit = search.tested(cell_at(search.run.stages[-1].best.point, split.kernel))
             certified = refit.is_certified(self.settings.tol)
             if why := objection_to_model(search.run, certified, comparisons, grid_is_trusted):
                 objections.append(why)
             elif refit.svm:
-                if refit.has_free_offset and free_offsets.WARNING not in self._warnings:
-                    self._warnings.append(free_offsets.WARNING)
-                    log.warning(free_offsets.WARNING)
-                formulation = split.problem.formulation
-                model = Model(
-                    self.inputs.data.schema,
-                    split.encoding,
-                    refit.svm,
-                    refit.cell.c,
-                    search.run.backend,
-                    regression=formulation if isinstance(formulation, Regression) else None,
-                )
-                return Outcome(runs, comparisons, search.exact_roc, model)
+                with suppress(BackendError):  # It has then dropped out.
+                    model, probabilities = self._model_of(search, split, refit)
+                    runs = [each.run for each in searches]
+                    return Outcome(runs, comparisons, search.exact_roc, model, None, probabilities)
         finished = {search.run.backend: search for search in searches if search.ok}
         shown = finished and finished[baseline_of([s.run for s in finished.values()]).backend]
-        why = objections[-1] if objections else None
+        runs, why = [each.run for each in searches], objections[-1] if objections else None
         return Outcome(runs, comparisons, shown.exact_roc if shown else None, no_model=why)
+
+    def _model_of(
+        self, search: "BackendSearch", split: Split, refit: Tested
+    ) -> tuple[Model, ProbabilityFigures | None]:
+        """A classifier is calibrated on its backend's held-out scores, which no clock counts."""
+        assert refit.svm
+        problem, schema = split.problem, self.inputs.data.schema
+        model = Model(schema, split.encoding, refit.svm, refit.cell.c, search.run.backend)
+        if isinstance(problem.formulation, Regression):
+            return replace(model, regression=problem.formulation), None
+        if refit.has_free_offset:
+            self._warn(free_offsets.WARNING)
+        scores, y, weights = search.held_out_calls().scores, problem.y, problem.row_weights
+        calibration, falling = Calibration.fit(scores, y, weights)
+        if falling:
+            self._warn(
+                f"the held-out scores of {listed([schema.class_names[k] for k in falling])} are no "
+                "higher for its own rows than for others, so its probability is just its share of "
+                "the training rows"
+            )
+        model = replace(model, calibration=calibration)
+        if problem.classes > 2:
+            return model, None
+        if split.has_test:
+            scores, y, weights = refit.scores, split.test_y, split.test_weights
+        return model, ProbabilityFigures.of(calibration.probabilities(scores)[1], y == 1, weights)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.append(warning)
+            log.warning(warning)
 
     def _store(self, folder: Path, outcomes: list["Outcome"]) -> Results:
         comparisons = [comparison for outcome in outcomes for comparison in outcome.comparisons]
         passed = not any(comparison.failed_checks for comparison in comparisons)
         results = Results(
-            *(self.question.format, __version__, datetime.now(UTC).isoformat(timespec="seconds")),
+            *(FORMAT, __version__, datetime.now(UTC).isoformat(timespec="seconds")),
             *(self.question.data, self.question.test_data),
             self.inputs.reading,
             self.settings,
@@ -200,6 +225,7 @@ class Benchmark:
             results,
             model_backend=main.model.backend if main.model else None,
             no_model=main.no_model,
+            probabilities=main.probabilities,
         )
         clear_outputs(folder)
         if main.model:
@@ -263,6 +289,7 @@ class Outcome:
     exact_roc: Roc | None
     model: Model | None = None
     no_model: str | None = None
+    probabilities: ProbabilityFigures | None = None
 
 
 def _compare(searches: list["BackendSearch"], kernel: Kernel) -> list[Comparison]:
@@ -308,6 +335,7 @@ class BackendSearch:
         self.fine_grid: Grid | None = None
         self.exact_roc: Roc | None = None
         self._refits: dict[Cell, Tested] = {}
+        self._held_out: Calls | None = None
         self._findings: dict[Place, Finding] = {}
         self._certificates: dict[str, list[list[Certificate]]] = {}  # By stage, cell and fold.
         if process.obstacle:
@@ -431,9 +459,7 @@ class BackendSearch:
             found = refit.evaluated
             run.test = found.figures
         else:
-            found = self._process.worker.call(
-                Measurer.cross_validated, stages[-1], self._split.kernel
-            )
+            found = self._process.worker.call(Measurer.cross_validated, self.held_out_calls())
             run.cross_validated = found.figures
         self.exact_roc, run.predictions = found.exact_roc, found.predictions
         if len(found.curves) == 1:
@@ -446,6 +472,13 @@ class BackendSearch:
             run.certificate, run.max_kkt_violation = Certification.of(
                 refit.certificate, self._certificates, stages, self._settings.tol
             )
+
+    def held_out_calls(self) -> Calls:
+        if self._held_out is None:
+            with self._worker() as worker:
+                stage, kernel = self.run.stages[-1], self._split.kernel
+                self._held_out = worker.call(Measurer.held_out_calls, stage, kernel)
+        return self._held_out
 
     def tested(self, cell: Cell) -> Tested:
         """Return the refit at a cell, making it if need be."""

@@ -166,7 +166,7 @@ class Journal:
     def begin(
         cls, folder: Path, question: Question, execution: Execution, budget: int
     ) -> "Journal":
-        heading = Heading(question.format, question, execution, budget)
+        heading = Heading(FORMAT, question, execution, budget)
         write_text(folder / JOURNAL_FILE, _line(heading))
         return cls(folder, heading, [])
 

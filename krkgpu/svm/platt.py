@@ -32,28 +32,29 @@ def logistic(z: Floats) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0.0, -z)))
 
 
-def fit_sigmoid(scores: Floats, is_positive: Mask) -> Sigmoid:
+def fit_sigmoid(scores: Floats, is_positive: Mask, weights: Floats | None = None) -> Sigmoid:
     """Fit logistic(slope * score + intercept) by Newton's method, with a line search.
 
     The targets stop short of 0 and 1, as if each class had one more row of either kind.
     """
-    positives = int(is_positive.sum())
-    negatives = len(scores) - positives
+    weight = np.ones(len(scores)) if weights is None else weights
+    positives, negatives = weight[is_positive].sum(), weight[~is_positive].sum()
     targets = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     inputs = np.stack([scores, np.ones(len(scores))])
 
     def loss_at(point: Floats) -> float:
         z = point[0] * scores + point[1]
-        return float((np.logaddexp(0.0, z) - targets * z).sum())
+        return float((weight * (np.logaddexp(0.0, z) - targets * z)).sum())
 
     point = np.array([0.0, math.log((positives + 1) / (negatives + 1))])
     loss = loss_at(point)
     for _ in range(_MOST_STEPS):
         probabilities = logistic(point[0] * scores + point[1])
-        gradient = inputs @ (probabilities - targets)
+        gradient = inputs @ (weight * (probabilities - targets))
         if np.abs(gradient).max() < _FLAT_GRADIENT:
             break
-        hessian = (inputs * (probabilities * (1 - probabilities))) @ inputs.T + _RIDGE * np.eye(2)
+        curvature = weight * probabilities * (1 - probabilities)
+        hessian = (inputs * curvature) @ inputs.T + _RIDGE * np.eye(2)
         direction, step = -np.linalg.lstsq(hessian, gradient, rcond=0)[0], 1.0
         while step >= _LEAST_STEP:
             trial = loss_at(point + step * direction)

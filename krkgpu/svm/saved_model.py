@@ -24,13 +24,13 @@ from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import replacing
 from krkgpu.support.sparse import Rows, compressed, is_sparse, row_blocks, stored_values
 from krkgpu.support.stored import from_json, require_known_format, to_json
+from krkgpu.svm.calibration import Calibration
 from krkgpu.svm.formulation import Classification, Formulation, Regression
-from krkgpu.svm.kernel import RBF, Kernel
+from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Calls, pairs_of
 
-# The lowest that will do is written: 1 holds two classes, the RBF kernel and dense rows, 2 any
-# classifier, and 3 a regression.
+# Format 1 held two classes, the RBF kernel and dense rows, and 2 any classifier.
 FORMAT = 3
 MODEL_FILE, TEST_ROWS_FILE = "model.npz", "test_rows.npz"
 _SPARSE_PARTS = ("data", "indices", "indptr")
@@ -46,6 +46,7 @@ class Model:
     c: float
     backend: str
     regression: Regression | None = None
+    calibration: Calibration | None = None  # Every classifier has one, from format 3 on.
 
     @property
     def formulation(self) -> Formulation:
@@ -72,26 +73,32 @@ class _About:
     degree: int = 1
     coef0: float = 0.0
     regression: Regression | None = None
+    calibration: Calibration | None = None
 
 
 def model_bytes(model: Model) -> bytes:
     svm, encoding, stream = model.svm, model.encoding, io.BytesIO()
-    gamma, name, degree, coef0 = svm.kernel
     arrays = _stored("vectors", svm.vectors)
     arrays["coefficients"] = svm.coefficients.astype(np.float64)
     if isinstance(encoding, DenseEncoding):
         arrays |= vars(encoding.features) | vars(encoding.scaling)
     else:
         arrays |= {"columns": encoding.columns, "means": encoding.means, "spread": encoding.spread}
-    if model.regression:
-        version, offset, arrays["codes"] = 3, svm.offsets.tolist(), svm.codes
-    elif svm.classes == 2 and name == RBF and isinstance(encoding, DenseEncoding):
-        version, offset, arrays["coefficients"] = 1, svm.offsets.item(), arrays["coefficients"][0]
-    else:
-        version, offset, arrays["codes"] = 2, svm.offsets.tolist(), svm.codes
-    distances = bool(arrays.pop("distances", False))
-    facts = (version, model.backend, model.c, gamma, offset, distances, model.schema)
-    about = _About(*facts, name, degree, coef0, model.regression)  # type: ignore[arg-type]
+    arrays["codes"] = svm.codes
+    about = _About(
+        format=FORMAT,
+        backend=model.backend,
+        c=model.c,
+        gamma=svm.kernel.gamma,
+        offset=svm.offsets.tolist(),
+        distances=bool(arrays.pop("distances", False)),
+        schema=model.schema,
+        kernel=svm.kernel.name,  # type: ignore[arg-type]
+        degree=svm.kernel.degree,
+        coef0=svm.kernel.coef0,
+        regression=model.regression,
+        calibration=model.calibration,
+    )
     np.savez(stream, about=to_json(about).decode(), **arrays)
     return stream.getvalue()
 
@@ -125,7 +132,9 @@ def model_from(arrays: Any, path: Path) -> Model:
         coefficients,
         _numbers(np.atleast_1d(about.offset), len(pairs_of(classes))),
     )
-    return Model(about.schema, encoding, svm, about.c, about.backend, about.regression)
+    if calibration := about.calibration:
+        _numbers([calibration.slopes, calibration.intercepts], 2, 1 if classes == 2 else classes)
+    return Model(about.schema, encoding, svm, about.c, about.backend, about.regression, calibration)
 
 
 def _encoding(arrays: Any, about: _About) -> Encoding:

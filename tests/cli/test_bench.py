@@ -11,7 +11,7 @@ from tests.support import SMALL, stored
 
 def test_results_have_the_promised_fields(benchmark_folder):
     results = stored(benchmark_folder[0])
-    assert results["format"] == 1 and results["parity"]["passed"] is True
+    assert results["format"] == 3 and results["parity"]["passed"] is True
     ours, theirs = results["runs"]
     assert (ours["backend"], ours["status"], ours["reason"]) == ("batch-cpu", "ok", None)
     assert (ours["seed"], ours["train_size"]) == (0, 500)
@@ -158,5 +158,5 @@ def test_results_are_replaced_only_with_force(cli, tmp_path, no_plots):
     assert "--force" in cli(*arguments).refusal()
     assert "needs a folder" in cli(*arguments[:-1], tmp_path / "notes.txt").refusal()
     assert cli(*arguments, "--force").status == 0
-    assert stored(tmp_path)["format"] == 1 and (tmp_path / "notes.txt").read_text() == "old"
+    assert stored(tmp_path)["format"] == 3 and (tmp_path / "notes.txt").read_text() == "old"
     assert not (tmp_path / "heatmap-fine.png").exists()

@@ -104,7 +104,7 @@ def libsvm_predictions(rows=None):
 def test_labels_keep_their_meaning_in_the_export(cli, no_plots):
     Path("a").write_text("7 1:8\n7 1:9\n3 1:0\n3 1:1\n5 1:4\n5 1:5\n")
     assert cli("run", "a", "--test", "a", "--C", 1, "--gamma", 0.5, *ONE).status == 0
-    assert cli("export", "out").status == 0 and stored("out")["format"] == 2
+    assert cli("export", "out").status == 0 and stored("out")["format"] == 3
     assert libsvm_predictions(Q.tolist())[1] == krkgpu.load("out").predict(Q).tolist() == [3, 5, 7]
 
 

@@ -1,0 +1,64 @@
+"""What `predict` says of each row, and how a threshold decides it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from krkgpu.support.errors import InputError, require
+from krkgpu.svm.calibration import NO_PROBABILITIES
+from krkgpu.svm.saved_model import Model
+from krkgpu.svm.votes import Calls
+
+
+class Answers:
+    """The constructor refuses what the model cannot give."""
+
+    def __init__(
+        self, model: Model, probability: bool = False, threshold: float | None = None
+    ) -> None:
+        self._model, self._probability, self._threshold = model, probability, threshold
+        self.labels = () if model.regression else model.schema.class_names
+        if not probability and threshold is None:
+            return
+        if model.regression:
+            option = "--probability" if probability else "--threshold"
+            raise InputError(f"{option} is for classes, and this model predicts a number")
+        if threshold is not None:
+            require(0 <= threshold <= 1, "--threshold", "a probability from 0 to 1", threshold)
+            if len(self.labels) > 2:
+                raise InputError(
+                    f"--threshold needs two classes, and this model has {len(self.labels)}"
+                )
+        if not model.calibration:
+            raise InputError(NO_PROBABILITIES)
+
+    def decided(self, calls: Calls) -> Calls:
+        if self._threshold is None:
+            return calls
+        assert self._model.calibration
+        return self._model.calibration.at_threshold(calls, self._threshold)
+
+    def columns(self, calls: Calls, labels: Sequence[str]) -> list[Any]:
+        """`labels` are the classes' names as they are to be written."""
+        if self._model.regression:
+            return [calls.predictions]
+        columns = [np.array(labels, object)[self.decided(calls).predictions], calls.own_scores]
+        if self._probability:
+            assert self._model.calibration
+            by_class = self._model.calibration.probabilities(calls.scores)
+            columns += list(by_class[1:] if len(labels) == 2 else by_class)
+        return columns
+
+    def names(self, kept: Collection[str]) -> list[str]:
+        """The first is the label's own, unless another column has that name."""
+        unnamed, others = ("value", []) if self._model.regression else ("label", ["score"])
+        if self._probability and len(self.labels) == 2:
+            others.append("probability")
+        elif self._probability:
+            others += [f"probability of {label}" for label in self.labels]
+        schema = self._model.schema
+        name = schema.label if schema.named else unnamed
+        if name.casefold() in map(str.casefold, [*kept, *others]):
+            name = f"predicted {name}"
+        return [name, *others]

@@ -1,0 +1,124 @@
+"""A saved classifier's probabilities, and what acting on a threshold would do."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from krkgpu.support.arrays import Floats, Ints, Mask
+from krkgpu.svm.platt import Sigmoid, fit_sigmoid, logistic
+from krkgpu.svm.votes import Calls
+
+NO_PROBABILITIES = (
+    "this model has no probabilities, since an earlier krkgpu saved it; train it again with "
+    "`krkgpu run` to get them"
+)
+_NEVER = Sigmoid(0.0, -700.0)  # For a class that has no training rows.
+_THRESHOLDS, _FOR_A_RARE_CLASS, _RARE = (0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9), (0.02, 0.05), 0.2
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A sigmoid of the score: the positive class's of two, and else each class's."""
+
+    slopes: list[float]
+    intercepts: list[float]
+
+    @classmethod
+    def fit(cls, scores: Floats, y: Ints, weights: Floats | None) -> tuple[Self, list[int]]:
+        """Fit held-out scores, as `Calls` holds them. Return also the classes whose probability
+        would have fallen as their score rose. It is their share of the rows instead."""
+        if weights is None:
+            weights = np.ones(len(y))
+        # Weights that are shares, not counts, must not make the rows look few.
+        weights = weights / min(1.0, weights[weights > 0].mean())
+        codes = [1] if len(scores) == 1 else range(len(scores))
+        sigmoids, falling = [], []
+        for code, own in zip(codes, scores, strict=True):
+            share = float(np.average(y == code, weights=weights))
+            sigmoid = _sigmoid_at_any_scale(own, y == code, weights) if share else _NEVER
+            if sigmoid.slope < 0:
+                falling.append(code)
+                sigmoid = Sigmoid(0.0, math.log(share / (1 - share)))
+            sigmoids.append(sigmoid)
+        return cls(
+            [each.slope for each in sigmoids], [each.intercept for each in sigmoids]
+        ), falling
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """Return classes by rows."""
+        z = np.array(self.slopes)[:, None] * scores + np.array(self.intercepts)[:, None]
+        if len(z) == 1:
+            return logistic(np.concatenate([-z, z]))
+        logs = -np.logaddexp(0.0, -z)
+        each = np.exp(logs - logs.max(axis=0))  # Scaled, so that not all of them underflow.
+        return np.asarray(each / each.sum(axis=0))
+
+    def at_threshold(self, calls: Calls, threshold: float) -> Calls:
+        """Call the rows positive from this probability up."""
+        is_positive = self.probabilities(calls.scores)[1] >= threshold
+        return Calls(is_positive.astype(np.int64), calls.scores)
+
+    def reordered(self, order: Ints) -> "Calibration":
+        """Go with `Svm.reordered`."""
+        if len(self.slopes) > 1:
+            return Calibration([self.slopes[k] for k in order], [self.intercepts[k] for k in order])
+        return self if order[0] == 0 else Calibration(self.slopes, [-self.intercepts[0]])
+
+
+def _sigmoid_at_any_scale(scores: Floats, is_positive: Mask, weights: Floats) -> Sigmoid:
+    """At a small C, all scores may lie within a millionth of the offset."""
+    centre, spread = float(scores.mean()), float(scores.std()) or 1.0
+    slope, intercept = fit_sigmoid((scores - centre) / spread, is_positive, weights)
+    return Sigmoid(slope / spread, intercept - slope * centre / spread)
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    threshold: float
+    precision: float | None
+    recall: float | None
+    flagged: float  # The share of all rows that are called positive.
+
+
+@dataclass(frozen=True)
+class ProbabilityBin:
+    probability: float  # The mean of its rows'.
+    positive: float  # The share of them that are.
+    rows: int
+
+
+@dataclass(frozen=True)
+class ProbabilityFigures:
+    """Of two classes. All shares are weighted, where the rows are."""
+
+    brier: float
+    thresholds: list[AtThreshold]
+    bins: list[ProbabilityBin]
+
+    @classmethod
+    def of(cls, probabilities: Floats, is_positive: Mask, weights: Floats | None) -> Self:
+        weight = np.ones(len(probabilities)) if weights is None else weights
+
+        def mean(values: Floats | Mask, rows: Mask) -> float | None:
+            total = weight[rows].sum()
+            return float((values * weight)[rows].sum() / total) if total else None
+
+        thresholds = list(_THRESHOLDS)
+        if np.average(is_positive, weights=weight) < _RARE:
+            thresholds = [*_FOR_A_RARE_CLASS, *thresholds]
+        table, bins = [], []
+        for threshold in thresholds:
+            called = probabilities >= threshold
+            flagged = float(np.average(called, weights=weight))
+            precision, recall = mean(is_positive, called), mean(called, is_positive)
+            table.append(AtThreshold(threshold, precision, recall, flagged))
+        places = np.minimum((_BINS * probabilities).astype(np.int64), _BINS - 1)
+        for rows in (places == place for place in range(_BINS)):
+            probability, positive = mean(probabilities, rows), mean(is_positive, rows)
+            if probability is not None and positive is not None:
+                bins.append(ProbabilityBin(probability, positive, int(rows.sum())))
+        brier = float(np.average((probabilities - is_positive) ** 2, weights=weight))
+        return cls(brier, table, bins)
