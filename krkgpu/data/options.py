@@ -31,10 +31,11 @@ class ReadOptions:
     weight: str | None = None
     sheet: str | None = None
     regression: bool = False
+    group: str | None = None
 
     @property
     def names_columns(self) -> bool:
-        return bool(self.label or self.drop or self.categorical or self.weight)
+        return bool(self.label or self.drop or self.categorical or self.weight or self.group)
 
     def __post_init__(self) -> None:
         require_choice("--format", self.format or "csv", FORMATS)
