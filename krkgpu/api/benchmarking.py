@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,7 @@ def benchmark(
     regression: bool = False,
     epsilon: float | None = None,
     weight: str | None = None,
+    group: str | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     missing: str = "refuse",
@@ -60,7 +61,7 @@ def benchmark(
     log2_gamma: Sequence[float] = COARSE_LOG2_GAMMA,
     refine: bool = Settings.refine,
     scoring: str = _DEFAULT_SCORING,
-    class_weight: str | None = Settings.class_weight,
+    class_weight: str | Mapping[Any, float] | None = Settings.class_weight,
     tol: float = Settings.tol,
     kernel: str = Settings.kernel,
     degree: int = Settings.degree,
@@ -74,7 +75,7 @@ def benchmark(
     `data` is a file, a pair (X, y), or None for the KRK table. `log2_c` and `log2_gamma` list
     every exponent; the other arguments are the options of `krkgpu bench`. Nothing is kept on disk
     unless `out` names a folder. With `regression`, the grid and the scoring have the defaults of
-    `--regression`.
+    `--regression`. `class_weight` is "balanced", or a dict from label to weight.
 
     Returns the contents of results.json, and under "failures" a line for each reason that the
     command would have had to exit with 1. A notebook shows that dict as the report.
@@ -83,6 +84,7 @@ def benchmark(
         multiclass=bool(multiclass),
         regression=bool(regression),
         weight=weight,
+        group=None if group is None else str(group),
         drop=[drop] if isinstance(drop, str) else [*map(str, drop)],
         categorical=[categorical] if isinstance(categorical, str) else [*map(str, categorical)],
         missing=missing,
@@ -95,6 +97,8 @@ def benchmark(
         inputs = load_inputs(None if data is None else Path(data), None, None, reading)
     else:
         raise InputError(f"data must be a file, a pair (X, y) or None, not a {type(data).__name__}")
+    if isinstance(class_weight, Mapping):
+        class_weight = {str(label): value for label, value in class_weight.items()}
     defaults = default_settings(reading.regression)
     settings = Settings(
         regression=reading.regression,

@@ -132,9 +132,13 @@ class Search:
         ),
     ] = None
     class_weight: Annotated[
-        str | None,
-        option("balanced to weigh the classes alike, or none (default).", metavar="NAME"),
-    ] = Settings.class_weight
+        list[str] | None,
+        option(
+            "balanced to weigh the classes alike, none (default), or what an error in a class "
+            "costs, such as yes=5,no=1.",
+            metavar="LABEL=WEIGHT",
+        ),
+    ] = None
     tol: Annotated[
         float, option(f"The stopping tolerance. Default: {Settings.tol}.", metavar="X")
     ] = Settings.tol
@@ -177,6 +181,13 @@ class Columns:
     ] = False
     weight: Annotated[
         str | None, option("A column of row weights, for the fit and the score.", metavar="COLUMN")
+    ] = None
+    group: Annotated[
+        str | None,
+        option(
+            "Keep rows with the same value here, such as a patient's, on one side of every split.",
+            metavar="COLUMN",
+        ),
     ] = None
     drop: Annotated[list[str] | None, option("Leave these columns out.", metavar="A,B")] = None
     categorical: Annotated[

@@ -12,6 +12,7 @@ from krkgpu.data.loading import Inputs, load_inputs
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.prepare import ALL, Size, count_training_rows
 from krkgpu.harness.settings import (
+    CLASS_WEIGHT_RULES,
     GAMMA_RULES,
     SEED,
     Execution,
@@ -53,6 +54,7 @@ def parse_settings(options: Search, regression: bool) -> Settings:
         "seeds": _seeds(options),
         "train_sizes": [],
         "refine": refine,
+        "class_weight": _class_weight(options.class_weight),
         "regression": regression,
         "epsilon": chosen_epsilon(options.epsilon, regression),
         "scoring": defaults.scoring if options.scoring is None else options.scoring,
@@ -92,6 +94,16 @@ def parse_list(option: str, text: str) -> list[str]:
     items = [item.strip() for item in text.split(",") if item.strip()]
     require(bool(items), option, "a list with commas between", repr(text))
     return items
+
+
+def _class_weight(given: list[str] | None) -> str | None:
+    """Weights add up to one list. Of several rules the last counts."""
+    if not given:
+        return None
+    rules = [text for text in given if text in CLASS_WEIGHT_RULES]
+    if rules and len(rules) < len(given):
+        raise InputError(f"give --class-weight {rules[0]} or LABEL=WEIGHT, not both")
+    return rules[-1] if rules else ",".join(given)
 
 
 def _size(option: str, text: str) -> Size:

@@ -60,6 +60,8 @@ def _as_options(table: dict[str, Any]) -> dict[str, Any]:
 def _converted(key: str, value: Any, kind: Any) -> Any:
     """A number or a list may stand for the text that the command line would have."""
     items = value if isinstance(value, list) else [value]
+    if isinstance(value, dict) and key.lower().replace("-", "_") == "class_weight":
+        items = [f"{label}={weight}" for label, weight in value.items()]
     if kind == list[str] | None:
         return [str(item) for item in items]
     if kind in (str, str | None, Path | None) and not isinstance(value, dict):

@@ -1,7 +1,7 @@
 """What a training table's columns are taken to mean, and finding them again in another table."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,8 @@ class Schema:
     weight: str | None = None  # The name of the column of row weights, which is among the dropped,
     weight_position: int | None = None  # and its position.
     unlisted: int = 0  # How many features there are, where they are too many for `columns`.
+    group: str | None = None  # The name of the column of groups, which is among the dropped,
+    group_position: int | None = None  # and its position.
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -78,9 +80,10 @@ class Roles(NamedTuple):
     """The columns that options name."""
 
     label: int
-    dropped: list[int]  # That of the weights too.
+    dropped: list[int]  # Those of the weights and the groups too.
     categorical: list[int]
     weight: int | None
+    group: int | None = None
 
 
 def roles_of(table: RawTable, options: ReadOptions) -> Roles:
@@ -88,11 +91,12 @@ def roles_of(table: RawTable, options: ReadOptions) -> Roles:
         if options.names_columns:
             raise InputError(
                 f"{table.source} has over {MAX_FEATURES:,} features, too many for --label, --drop, "
-                "--categorical or --weight"
+                "--categorical, --weight or --group"
             )
         return Roles(0, [], [], None)
     weight = None if options.weight is None else table.find("--weight", options.weight)
-    dropped = {*table.find_all("--drop", options.drop), *([] if weight is None else [weight])}
+    group = None if options.group is None else table.find("--group", options.group)
+    dropped = {k for k in (*table.find_all("--drop", options.drop), weight, group) if k is not None}
     kept = [k for k in range(len(table.columns)) if k not in dropped]
     if len(kept) < 2:
         raise InputError(
@@ -101,16 +105,16 @@ def roles_of(table: RawTable, options: ReadOptions) -> Roles:
         )
     label = kept[-1] if options.label is None else table.find("--label", options.label)
     if label in dropped:
-        other = "--weight" if label == weight else "--drop"
+        other = {weight: "--weight", group: "--group"}.get(label, "--drop")
         raise InputError(f"--label and {other} both name column {table.title(label)}")
     return Roles(
-        label, sorted(dropped), table.find_all("--categorical", options.categorical), weight
+        label, sorted(dropped), table.find_all("--categorical", options.categorical), weight, group
     )
 
 
 def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     """What is wrong goes to the table's remarks. A column that is refused counts as dropped."""
-    label, dropped, forced, weight = roles_of(table, options)
+    label, dropped, forced, weight, group = roles_of(table, options)
     features = sorted(set(range(len(table.columns))) - {label, *dropped})
     counts = {} if options.regression else label_counts(table, label, options, table.remarks)
     is_krk = not options.regression and len(features) == 6 and has_krk_labels(counts)
@@ -137,6 +141,8 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
         None if weight is None else table.names[weight],
         weight,
         unlisted,
+        group=None if group is None else table.names[group],
+        group_position=group,
     )
 
 
@@ -211,7 +217,10 @@ def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> La
         absent = [column.name for column in schema.columns if column.name.casefold() not in places]
         if not absent:
             features = [places[column.name.casefold()] for column in schema.columns]
-            others = sorted(set(places.values()) - {*features, find_weights(table, schema)})
+            others = sorted(
+                set(places.values())
+                - {*features, find_weights(table, schema), find_groups(table, schema)}
+            )
             return features, places.get(
                 schema.label.casefold(), others[0] if len(others) == 1 else None
             )
@@ -247,6 +256,10 @@ def by_position(table: RawTable, schema: Schema, labelled: bool) -> Layout:
         return layout(without(label) + [*label] * (table.names[-1] == "label"))
     orders = [without(absent) for absent in (set(), label, dropped, label | dropped)]
     fitting = [layout(order) for order in orders if len(order) == len(table.columns)]
+    if not fitting and schema.group_position is not None:
+        group = {schema.group_position}
+        orders = [without(group), without(group | label)]
+        fitting = [layout(order) for order in orders if len(order) == len(table.columns)]
     if not fitting:
         raise InputError(
             f"{table.source} has {counted(len(table.columns), 'column')}, read as {table.form}; "
@@ -279,6 +292,13 @@ def find_weights(table: RawTable, schema: Schema) -> int | None:
         names = [name.casefold() for name in table.names]
         return names.index(schema.weight.casefold()) if schema.weight.casefold() in names else None
     return schema.weight_position if len(table.columns) == schema.width else None
+
+
+def find_groups(table: RawTable, schema: Schema) -> int | None:
+    """Return the place of the training file's column of groups, if the table has it."""
+    return find_weights(
+        table, replace(schema, weight=schema.group, weight_position=schema.group_position)
+    )
 
 
 def read_features(table: RawTable, places: list[int], schema: Schema, decimal: str) -> Rows:

@@ -17,6 +17,7 @@ from krkgpu.data.columns import (
     Column,
     Schema,
     by_position,
+    find_groups,
     find_weights,
     infer_schema,
     match_columns,
@@ -26,6 +27,7 @@ from krkgpu.data.columns import (
 from krkgpu.data.delimited import MisleadingSampleError
 from krkgpu.data.doubts import warn_if_row_numbers
 from krkgpu.data.gaps import apply_missing_rule
+from krkgpu.data.groups import read_groups
 from krkgpu.data.krk import USUAL_BOARD, classes_of_krk, krk_table, label_of
 from krkgpu.data.labels import codes_of
 from krkgpu.data.options import ReadOptions
@@ -57,6 +59,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)  # How the file was understood.
     weights: Floats | None = None
     warnings: list[str] = field(default_factory=list)
+    groups: Any = None  # With --group, the name of each row's.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -80,7 +83,7 @@ def load_inputs(
     elif reading.regression:
         raise InputError("--regression needs a DATA file, for the KRK table has classes")
     elif reading.names_columns:
-        raise InputError("--label, --drop, --categorical and --weight need a DATA file")
+        raise InputError("--label, --drop, --categorical, --weight and --group need a DATA file")
     else:
         rows = krk_dataset(USUAL_BOARD if board is None else board, reading)
     return Inputs(rows, load_test(test, reading, rows.schema) if test else None, reading)
@@ -126,6 +129,8 @@ def _whole_table(path: Path, options: ReadOptions, sample_size: int | None = Non
         with opened(path, options, None, sample_size) as (head, blocks):
             roles = roles_of(head, options)
             spelt = roles.categorical if options.regression else [roles.label, *roles.categorical]
+            if roles.group is not None:
+                spelt = [*spelt, roles.group]
             return joined(blocks(set(spelt)), options.decimal or ".")
     except MisleadingSampleError:
         if not path.is_file():
@@ -163,6 +168,7 @@ class Labelled(NamedTuple):
     x: Rows
     y: Any
     weights: Floats | None
+    groups: Any = None
 
 
 @contextmanager
@@ -175,7 +181,10 @@ def labelled_blocks(
         places, label = match_columns(head, schema, labelled=True)
 
         def parts() -> Iterator[Labelled]:
-            for table in blocks(_spelt(places, schema, label)):
+            spelt = _spelt(places, schema, label)
+            if (group := find_groups(head, schema)) is not None:
+                spelt.add(group)
+            for table in blocks(spelt):
                 x = read_features(table, places, schema, options.decimal or ".")
                 yield _labelled(table, schema, options, x, places, label)
 
@@ -260,24 +269,31 @@ def _labelled(
             table.remarks.refuse(
                 f"{table.place(row, place)}: a row's weight must be a number from 0 up"
             )
+    groups = None
+    if options.group is not None and (place := find_groups(table, schema)) is not None:
+        groups = read_groups(table, place, left_out)
     table.remarks.raise_if_refused()
     if weights is not None:
         table.remarks.count((weights[~left_out] == 0).sum(), "row", "{} of weight 0 left out")
         left_out |= weights == 0
     used: Any = ~left_out if left_out.any() else slice(None)
     weights = None if weights is None else weights[used]
+    groups = None if groups is None else groups[used]
     if not schema.classes:
-        return Labelled(x[used], target[used], weights)
+        return Labelled(x[used], target[used], weights, groups)
     labels = list(itertools.compress(labels, ~left_out)) if left_out.any() else labels
     y = codes_of(table.source, labels, schema.classes, table.remarks, table.is_whole)
-    return Labelled(x[used], y, weights)
+    return Labelled(x[used], y, weights, groups)
 
 
 def _dataset(parts: list[Labelled], table: RawTable, schema: Schema, label: int | None) -> Dataset:
     y, weights = labels_and_weights(parts, table.source)
     x = stacked([part.x for part in parts]) if len(parts) > 1 else parts[0].x
     notes = notes_on(table, schema, label)
-    return Dataset(Path(table.source).name, x, y, schema, notes, weights, table.remarks.warnings)
+    groups = None if parts[0].groups is None else np.concatenate([part.groups for part in parts])
+    return Dataset(
+        Path(table.source).name, x, y, schema, notes, weights, table.remarks.warnings, groups
+    )
 
 
 def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Any, Floats | None]:

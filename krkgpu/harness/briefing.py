@@ -14,12 +14,13 @@ from krkgpu.support.arrays import Floats
 from krkgpu.support.sparse import is_sparse, row_blocks, row_sums
 from krkgpu.support.text import counted, listed
 from krkgpu.svm.formulation import Regression
+from krkgpu.svm.problem import BALANCED
 
 _LARGE_MAJORITY, _USUAL_OVERLAP = 0.75, 0.05
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which mixes bits well.
 
 
-def describe_data(inputs: Inputs, split: Split) -> list[str]:
+def describe_data(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
     data, test = inputs.data, inputs.test
     rows, columns = data.x.shape
     tested = f"{len(split.test_rows):,}" if split.has_test else "none"
@@ -29,7 +30,13 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
         + " ".join(data.notes),
         f"{_describe_labels(data, split)} {split.train_size:,} rows train and {tested} test.",
     ]
-    if data.weights is not None and split.problem.whole.class_weights:
+    if data.groups is not None:
+        lines.append(_describe_groups(data, split))
+    if isinstance(settings.class_weight, dict):
+        weights = [f"{weight:g} for {name}" for name, weight in settings.class_weight.items()]
+        others = ", and 1 for any other" if len(weights) < len(data.classes) else ""
+        lines.append(f"The class weights are {listed(weights)}{others}.")
+    if data.weights is not None and settings.class_weight == BALANCED:
         lines.append("Balanced class weights come from the counts of rows, not from their weights.")
     if test:
         lines.append(f"The test rows are those of {test.name}. " + " ".join(test.notes))
@@ -39,6 +46,16 @@ def describe_data(inputs: Inputs, split: Split) -> list[str]:
             f"({listed(text)}), which makes {split.encoding.count:,} features."
         )
     return lines
+
+
+def _describe_groups(data: Dataset, split: Split) -> str:
+    column = repr(data.schema.group) if data.schema.named else data.schema.group
+    counts = f"{len(set(data.groups[split.train_rows])):,} groups train"
+    if not split.has_test:
+        counts += " and none test"
+    elif split.tested.groups is not None:
+        counts += f" and {len(set(split.tested.groups[split.test_rows])):,} test"
+    return f"Rows are grouped by column {column}, which is no feature: {counts}."
 
 
 def _describe_labels(data: Dataset, split: Split) -> str:
@@ -74,6 +91,7 @@ def small_classes(split: Split, classes: Sequence[str]) -> list[str]:
 
 def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
     data, test, lines = inputs.data, inputs.test, _overlap(inputs, split)
+    lines += _shared_groups(inputs, split)
     lines += data.warnings
     lines += [w if test.name in w else f"{test.name}: {w}" for w in test.warnings] if test else []
     if unseen := split.encoding.count_unseen(split.tested.x, split.test_rows):
@@ -96,6 +114,21 @@ def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str
             "makes rare features large, which can cost much accuracy"
         )
     return lines
+
+
+def _shared_groups(inputs: Inputs, split: Split) -> list[str]:
+    """A test file is the user's own split, which may part a group."""
+    data, test = inputs.data, inputs.test
+    if data.groups is None or test is None:
+        return []
+    if test.groups is None:
+        return [f"{test.name} lacks the --group column, so its groups may also train"]
+    if shared := sorted(set(test.groups).intersection(data.groups[split.train_rows])):
+        return [
+            f"{test.name} shares {counted(len(shared), 'group')} with the training rows "
+            f"({listed(shared, most=5)}), so the test figures may be too good"
+        ]
+    return []
 
 
 def _overlap(inputs: Inputs, split: Split) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from krkgpu.backends.registry import BASELINE
+from krkgpu.data.groups import group_codes
 from krkgpu.data.loading import Dataset
 from krkgpu.data.options import ReadOptions
 from krkgpu.harness.settings import Execution, Settings, as_options
@@ -146,6 +147,7 @@ class Run:
     # In place of `test` where every row trains: the winner on held-out rows. So are the curves.
     cross_validated: AnyEvaluation | None = None
     predictions: Predictions | None = None  # In a regression, in place of the curves.
+    asked_size: int | None = None  # With groups, which seldom make exactly that many rows.
 
     @property
     def figures(self) -> AnyEvaluation:
@@ -154,8 +156,13 @@ class Run:
         return figures
 
     @property
+    def size(self) -> int:
+        """The one of the settings' `train_sizes` that the run belongs to."""
+        return self.asked_size or self.train_size
+
+    @property
     def split(self) -> tuple[int, int]:
-        return self.seed, self.train_size
+        return self.seed, self.size
 
     @property
     def cluster(self) -> str | None:
@@ -185,6 +192,7 @@ class DataSummary:
     positives: int | None  # None unless there are two classes.
     classes: list[str]  # Of two, the negative and then the positive. A regression has none.
     target: str | None = None  # In a regression, its column's name, if the file gives one.
+    groups: int | None = None  # How many there are, with --group.
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -198,10 +206,20 @@ class DataSummary:
             digest.update((data.y + 0.0).astype("<f8").tobytes())
         if data.weights is not None:
             digest.update(data.weights.astype("<f8").tobytes())
+        if data.groups is not None:
+            digest.update(group_codes(data.groups).astype("<i8").tobytes())
         (rows, features), positives = data.x.shape, int(data.y.sum()) if binary else None
         target = data.schema.label if data.schema.named and not data.classes else None
+        groups = None if data.groups is None else len(set(data.groups))
         return cls(
-            data.name, digest.hexdigest(), rows, features, positives, [*data.classes], target
+            data.name,
+            digest.hexdigest(),
+            rows,
+            features,
+            positives,
+            [*data.classes],
+            target,
+            groups,
         )
 
 
@@ -223,6 +241,9 @@ class Question:
     def require_same(self, other: "Question", problem: str) -> None:
         if self.settings.regression != other.settings.regression:
             raise InputError(f"{problem}: only one of them has --regression")
+        if self.data.groups != other.data.groups:
+            counts = (f"{each.data.groups or 'no'} groups" for each in (self, other))
+            raise InputError(f"{problem}: they differ in --group ({', then '.join(counts)})")
         ours, theirs = self._facts(), other._facts()
         if differences := [
             f"{k} ({ours[k]}, then {theirs[k]})" for k in ours if ours[k] != theirs[k]
@@ -271,7 +292,7 @@ class Results:
     def main_split(self) -> tuple[int, int]:
         """The first seed at the largest size with an answer: the one that is plotted and saved."""
         runs = self.finished() or self.runs
-        return max(runs, key=lambda run: run.train_size).split
+        return max(runs, key=lambda run: run.size).split
 
     @property
     def compared_split(self) -> tuple[int, int]:

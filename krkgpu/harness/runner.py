@@ -14,6 +14,7 @@ from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing
 from krkgpu.data.loading import Inputs
 from krkgpu.data.prepare import Size, count_training_rows
 from krkgpu.harness.briefing import describe_data, small_classes, warnings_about
+from krkgpu.harness.class_weights import resolved_class_weight
 from krkgpu.harness.closer_look import Finding
 from krkgpu.harness.measuring import Measurer, Tested, TestRows
 from krkgpu.harness.parity import Place, cell_differences, cell_limits, compare_sides, in_units
@@ -102,7 +103,8 @@ class Benchmark:
         data, test = inputs.data, inputs.test
         counts = sorted({count_training_rows(len(data.y), size, bool(test)) for size in sizes})
         self.inputs, self.execution = inputs, execution
-        self.settings = replace(settings, train_sizes=counts)
+        class_weight = resolved_class_weight(settings.class_weight, data.classes)
+        self.settings = replace(settings, train_sizes=counts, class_weight=class_weight)
         self.question = Question(
             DataSummary.of(data), DataSummary.of(test) if test else None, self.settings
         )
@@ -110,8 +112,9 @@ class Benchmark:
         self._warnings: list[str] = []
         for split in self._splits():
             self._warnings += small_classes(split, data.classes)
-            if (split.seed, split.train_size) == (settings.seeds[0], counts[-1]):
-                self._description = describe_data(inputs, split)
+            size = split.asked_size or split.train_size
+            if (split.seed, size) == (settings.seeds[0], counts[-1]):
+                self._description = describe_data(inputs, self.settings, split)
                 self._warnings[:0] = warnings_about(inputs, settings, split)
         self._warnings = list(dict.fromkeys(self._warnings))
         if settings.coef0 < 0 and any(listing(name).ours for name in execution.backends):
@@ -331,7 +334,7 @@ class BackendSearch:
         self._settings, self._execution = benchmark.settings, benchmark.execution
         self._split, self._process = split, process
         self._journal, self._observer = journal, observer
-        self.run = Run(process.name, split.seed, split.train_size, kernel=split.kernel.name)
+        self.run = self._new_run()
         self.fine_grid: Grid | None = None
         self.exact_roc: Roc | None = None
         self._refits: dict[Cell, Tested] = {}
@@ -340,6 +343,16 @@ class BackendSearch:
         self._certificates: dict[str, list[list[Certificate]]] = {}  # By stage, cell and fold.
         if process.obstacle:
             self._drop_out(process.obstacle)
+
+    def _new_run(self) -> Run:
+        split = self._split
+        return Run(
+            self._process.name,
+            split.seed,
+            split.train_size,
+            kernel=split.kernel.name,
+            asked_size=split.asked_size,
+        )
 
     @property
     def ok(self) -> bool:
@@ -524,4 +537,4 @@ class BackendSearch:
             status = SKIPPED
         elif isinstance(error, TimedOutError):
             status, reason = TIMED_OUT, f"the search took over {self._execution.timeout:g} s"
-        self.run = Run(self.run.backend, *self.run.split, status, reason, kernel=self.run.kernel)
+        self.run = replace(self._new_run(), status=status, reason=reason)

@@ -23,10 +23,10 @@ TWO_CLASS_SCORINGS = ("f1", "average_precision")
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "average_precision")
 REGRESSION_SCORINGS = ("rmse", "mae")
 GAMMA_RULES = ("scale", "auto")
+CLASS_WEIGHT_RULES = ("balanced", "none")
 _CHOICES = {
     "features": ("raw", "distances"),
     "scale": ("zscore", "minmax", "none"),
-    "class_weight": ("balanced", "none"),
     "kernel": ("rbf", "linear", "poly"),
     "gamma": GAMMA_RULES,
 }
@@ -51,7 +51,8 @@ class Settings:
     refine: bool = True
     tol: float = 1e-3
     scoring: str = "accuracy"
-    class_weight: str | None = None
+    # A rule, or weights by label. A Benchmark turns the text LABEL=WEIGHT,... into the latter.
+    class_weight: str | dict[str, float] | None = None
     kernel: str = "rbf"
     degree: int = 3
     coef0: float = 0.0
@@ -63,6 +64,12 @@ class Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) is not None:
                 require_choice(option_name(name), getattr(self, name), choices)
+        if not (self.class_weight is None or isinstance(self.class_weight, dict)):
+            is_usable = self.class_weight in CLASS_WEIGHT_RULES or (
+                isinstance(self.class_weight, str) and "=" in self.class_weight
+            )
+            rule = "balanced, none or LABEL=WEIGHT"
+            require(is_usable, "--class-weight", rule, repr(self.class_weight))
         if self.class_weight == "none":
             object.__setattr__(self, "class_weight", None)
         self._check_formulation()
@@ -160,6 +167,8 @@ def as_options(group: Settings | Execution) -> dict[str, str]:
 def in_words(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(in_words, value)) or "not set"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={in_words(item)}" for key, item in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
     if value is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from krkgpu.data.encoding import Encoding, fit_encoding
+from krkgpu.data.groups import drawn_groups, held_out_groups, require_groups_for_folds, split_groups
 from krkgpu.data.loading import Dataset
 from krkgpu.data.prepare import (
     held_out_masks,
@@ -34,6 +35,7 @@ class Split:
     tested: Dataset
     test_rows: Ints  # Of that. Where every row trains they are those, for the checks alone.
     has_test: bool
+    asked_size: int | None = None  # With groups, which seldom make exactly that many rows.
 
     @property
     def train_size(self) -> int:
@@ -72,15 +74,27 @@ def _formulated(data: Dataset, train: Ints, settings: Settings) -> tuple[Formula
 def make_split(
     data: Dataset, test: Dataset | None, settings: Settings, seed: int, train_size: int
 ) -> Split:
-    train, rest = split_rows(len(data.y), train_size, seed, data.y if settings.stratify else None)
-    x, (formulation, y) = data.x[train], _formulated(data, train, settings)
-    folds = [(~held, held) for held in held_out_masks(formulation.codes(y), settings.folds)]
+    strata = data.y if settings.stratify else None
+    if data.groups is None:
+        train, rest = split_rows(len(data.y), train_size, seed, strata)
+        formulation, y = _formulated(data, train, settings)
+        held_out = held_out_masks(formulation.codes(y), settings.folds)
+    else:
+        groups = drawn_groups(data.groups, seed)
+        train, rest = split_groups(groups, train_size, seed, strata)
+        require_groups_for_folds(data.y[train], groups[train], settings.folds, data.classes)
+        formulation, y = _formulated(data, train, settings)
+        held_out = held_out_groups(y, groups[train], settings.folds, data.classes)
+    x, folds = data.x[train], [(~held, held) for held in held_out]
     centred = "--gamma scale" if settings.gamma == "scale" else None
     centred = "--kernel poly" if settings.kernel == POLY else centred
     encoding = fit_encoding(x, data.schema, settings.features, settings.scale, centred)
     x = encoding.apply(x)
+    class_weight: Any = settings.class_weight
+    if isinstance(class_weight, dict):
+        class_weight = tuple(class_weight.get(name, 1.0) for name in data.classes)
     problem = make_problem(
-        x, y, formulation, folds, settings.tol, settings.class_weight, _weights(data, train)
+        x, y, formulation, folds, settings.tol, class_weight, _weights(data, train)
     )
     log2_gamma = (
         [math.log2(gamma_by_rule(settings.gamma, x))] if settings.gamma else settings.log2_gamma
@@ -88,8 +102,18 @@ def make_split(
     log2_gamma = [0.0] if settings.kernel == LINEAR else sorted(set(log2_gamma))
     grid = Grid("coarse", sorted(set(settings.log2_c)), log2_gamma)
     rows = np.arange(len(test.y)) if test else rest if len(rest) else train
-    tested = test or data, rows, bool(test or len(rest))
-    return Split(seed, problem, kernel_of(settings), grid, encoding, train, *tested)
+    return Split(
+        seed,
+        problem,
+        kernel_of(settings),
+        grid,
+        encoding,
+        train,
+        tested=test or data,
+        test_rows=rows,
+        has_test=bool(test or len(rest)),
+        asked_size=None if data.groups is None else train_size,
+    )
 
 
 def kernel_of(settings: Settings) -> Kernel:
