@@ -13,6 +13,7 @@ from krkgpu.harness.worker import PLOTTER, Worker
 from krkgpu.harness.workloads import Workload
 from krkgpu.report.figures import digits
 from krkgpu.report.layout import compose, compose_short
+from krkgpu.report.next_step import Paths
 from krkgpu.report.publish import Plotter, publish
 from krkgpu.report.quality import quality_of
 from krkgpu.report.render import as_text
@@ -26,10 +27,15 @@ _FIRST_LOG_LINE_SECONDS, _MOST_SECONDS_BETWEEN = 20.0, 600.0
 
 class Terminal(Observer):
     def __init__(
-        self, details: bool, early_answers: bool = False, several_splits: bool = False
+        self,
+        details: bool,
+        early_answers: bool = False,
+        several_splits: bool = False,
+        data: Path | None = None,
     ) -> None:
         self._details, self._several_splits = details, several_splits
         self._early_answers = early_answers or several_splits
+        self._data = data
         self.plotter = Worker[Plotter](PLOTTER)
         self.folder: Path | None = None  # Once it holds something to resume.
 
@@ -42,7 +48,8 @@ class Terminal(Observer):
 
     def finished(self, folder: Path, results: Results) -> None:
         try:
-            document = compose(results) if self._details else compose_short(results)
+            layout = compose if self._details else compose_short
+            document = layout(results, Paths(folder, self._data))
             print("\n" + as_text(document), flush=True)
         finally:  # Even if the reader of the output has gone.
             publish(folder, results, self.plotter)

@@ -18,7 +18,7 @@ from krkgpu.support.text import printable
 def print_report(folder: Path, form: str) -> None:
     require_choice("--format", form, REPORT_FORMATS)
     results = load_suite(folder) if is_suite(folder) else load_results(folder)
-    print(render(results, form), end="", flush=True)
+    print(render(results, form, folder if folder.is_dir() else folder.parent), end="", flush=True)
     if folder.is_dir():
         with contextlib.suppress(OSError):  # The folder may be someone else's.
             publish(folder, results)

@@ -24,10 +24,12 @@ def run_benchmark(
     places: Places, output: Output, search: Search, reading: ReadOptions, execution: Execution
 ) -> int:
     workload = workload_of("", places, search, reading)
-    inputs = workload.load()
+    inputs = workload.inputs(Destination(output.out, resume=output.resume).reading_rules())
     benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
     splits = len(benchmark.settings.train_sizes) * len(benchmark.settings.seeds)
-    terminal = Terminal(output.details, execution.command == "bench", several_splits=splits > 1)
+    is_race = execution.command == "bench" and len(execution.backends) != 1
+    data = places.data if places.data and places.data.is_file() else None  # A pipe is used up.
+    terminal = Terminal(output.details, is_race, several_splits=splits > 1, data=data)
     with _resumable(terminal, output) as destination:
         folder, results = benchmark.run(destination, terminal)
     _print_paths(folder)

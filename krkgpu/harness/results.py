@@ -11,7 +11,7 @@ import numpy as np
 from krkgpu.backends.registry import BASELINE
 from krkgpu.data.groups import group_codes
 from krkgpu.data.loading import Dataset
-from krkgpu.data.options import ReadOptions
+from krkgpu.data.options import FIRST_RULES, ReadOptions
 from krkgpu.harness.settings import Execution, Settings, as_options
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import could_be_dense
@@ -192,6 +192,7 @@ class DataSummary:
     positives: int | None  # None unless there are two classes.
     classes: list[str]  # Of two, the negative and then the positive. A regression has none.
     target: str | None = None  # In a regression, its column's name, if the file gives one.
+    rules: int = FIRST_RULES  # Those by which the file was read.
     groups: int | None = None  # How many there are, with --group.
 
     @classmethod
@@ -283,6 +284,7 @@ class Results:
     warnings: list[str] = field(default_factory=list)  # About the data.
     # Of the saved model, for two classes: on the test rows, or else on the held-out ones.
     probabilities: ProbabilityFigures | None = None
+    description: list[str] = field(default_factory=list)  # How the data was read and split.
 
     @property
     def question(self) -> Question:

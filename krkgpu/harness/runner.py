@@ -222,6 +222,7 @@ class Benchmark:
             parity=Parity(passed, comparisons) if comparisons else None,
             model_backend=None,
             warnings=self._warnings,
+            description=self._description,
         )
         main = next(each for each in outcomes if each.runs[0].split == results.main_split)
         results = replace(

@@ -9,13 +9,14 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from krkgpu.harness.results import FORMAT, RESULTS_FILE, Question
+from krkgpu.data.options import NEWEST_RULES
+from krkgpu.harness.results import FORMAT, RESULTS_FILE, Question, load_results
 from krkgpu.harness.settings import Execution
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import naming, replacing, write_text
@@ -32,7 +33,7 @@ EXACT_ROC_FILE, SUITE_FILE = "roc-exact.csv", "suite.json"
 OUTPUTS = (
     *(RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, "report.md", "report.html", "roc.png", "roc.csv"),
     *("heatmap-coarse.png", "heatmap-fine.png", "differences.png", "violations.png", "growth.png"),
-    *("predictions.png", "residuals.png"),
+    *("predictions.png", "residuals.png", "calibration.png"),
     *("confusion.png", "times.png", EXACT_ROC_FILE, LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE),
     SUITE_FILE,
 )
@@ -66,6 +67,15 @@ class Destination:
             raise InputError(
                 f"{folder} already has {taken[0]}; use another --out, or --force to replace it"
             )
+
+    def reading_rules(self) -> int:
+        """A run that is resumed reads its file by the rules with which it began."""
+        if self.resume and self.folder and self._has(JOURNAL_FILE):
+            with suppress(ValueError), (self.folder / JOURNAL_FILE).open("rb") as journal:
+                return from_json(journal.readline(), Heading).question.data.rules
+        elif self.resume and self.folder and self._has(RESULTS_FILE):
+            return load_results(self.folder).data.rules
+        return NEWEST_RULES  # Journal.reopen says what is wrong with a damaged journal.
 
     def has_finished_run(self) -> bool:
         """Return whether the run to be resumed has nothing left to do."""

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from krkgpu.harness.results import Results, Run
-from krkgpu.report.figures import area, which_rows
+from krkgpu.report.figures import area, class_figures, digits, which_rows
 from krkgpu.report.heat_maps import write_figures
-from krkgpu.report.plots import class_figures, literal, picture, shortened, styles_of
+from krkgpu.report.plots import literal, picture, shortened, styles_of
 from krkgpu.report.render import Picture
 
 _MOST_PANELS = 30
@@ -19,9 +20,12 @@ _NAME_LENGTH = 18
 
 
 def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
-    counts, side = class_figures(run).matrix, min(11.0, 3.5 + 0.3 * len(classes))
+    figures, side = class_figures(run), min(11.0, 3.5 + 0.3 * len(classes))
+    counts = np.array(figures.weighted_confusion or figures.matrix)
+    totals = counts.sum(axis=1, keepdims=True)
+    by_weight = ", by weight" if figures.weighted_confusion else ""
     figure = Figure(figsize=(side + 1.3, side), layout="constrained")
-    axes, shares = figure.subplots(), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes, shares = figure.subplots(), counts / np.where(totals > 0, totals, 1)
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
     places = range(0, len(classes), 1 + (len(classes) - 1) // _MOST_NAMES)
     names = [shortened(classes[k], _NAME_LENGTH) for k in places]
@@ -31,10 +35,11 @@ def confusion_picture(run: Run, classes: Sequence[str]) -> Picture:
     axes.set(
         xlabel="Called",
         ylabel="True class",
-        title=f"{literal(run.backend)} on the {which_rows(run)}",
+        title=f"{literal(run.backend)} on the {which_rows(run)}{by_weight}",
     )
     if len(classes) <= _MOST_COUNTS:
-        write_figures(axes, image, np.where(counts > 0, counts, np.nan), "{:.0f}".format)
+        write = "{:.0f}".format if (counts % 1 == 0).all() else partial(digits, count=2)
+        write_figures(axes, image, np.where(counts > 0, counts, np.nan), write)
     figure.colorbar(image, ax=axes, label="Share of the true class (%)", shrink=0.8)
     return picture("The confusion matrix", "confusion.png", figure)
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from krkgpu.report.figures import area, percent, whole
+from krkgpu.report.figures import amount, area, percent, whole
 from krkgpu.report.render import Table, fits_screen
 from krkgpu.svm.metrics import Evaluation
 
 
 def means_note(test: Evaluation) -> list[str]:
-    weighted = ["These rates are weighted; the counts of rows are not."] * test.weighted
+    weighted = ["These rates are weighted; the counts of rows are not."] if test.weighted else []
     if not test.by_class:
         return weighted
     present = sum(each.recall is not None for each in test.by_class)
@@ -41,29 +41,30 @@ def class_table(test: Evaluation, classes: Sequence[str]) -> Table:
 
 def confusion_table(test: Evaluation, classes: Sequence[str]) -> Table:
     """Of two classes it has rates too. Of more it has no rows where it would not fit a screen."""
-    if len(classes) == 2:
-        called, marks = classes[::-1], (("TP", "FN"), ("FP", "TN"))
-        rows = [
-            [name, *(_marked(*each, sum(counts)) for each in zip(line, counts, strict=True))]
-            for name, line, counts in zip(
-                called, marks, test.matrix[::-1, ::-1].tolist(), strict=True
-            )
-        ]
-        notes = []
-        if test.eer_threshold is not None:
-            notes.append(
-                f"The threshold is 0; at {test.eer_threshold:.4g} the two error rates "
-                "are equal (the EER)."
-            )
-        headers = ["True class", *(f"Called {name}" for name in called)]
-        return Table("Confusion matrix", headers, rows, notes=notes)
+    matrix, notes = test.weighted_confusion or test.matrix.tolist(), []
+    if test.weighted_confusion:
+        notes.append("Each cell is the sum of its rows' weights, from which the rates follow.")
+    elif test.weighted:
+        notes.append("Each cell counts rows, so the weighted rates do not follow from it.")
+    if len(classes) > 2:
+        rows = [[name, *map(amount, line)] for name, line in zip(classes, matrix, strict=True)]
+        table = Table("Confusion matrix", ["True \\ called", *classes], rows, notes=notes)
+        return table if fits_screen(table) else replace(table, rows=[])
+
+    def cell(mark: str, true: int, called: int) -> str:
+        value, total = matrix[true][called], sum(matrix[true])
+        if not total or test.rated_matrix is None:
+            return f"{mark} {amount(value)}"
+        return f"{mark} {amount(value)} ({percent(value / total, int(test.matrix[true].sum()))})"
+
+    negative, positive = classes
     rows = [
-        [name, *map(whole, counts)]
-        for name, counts in zip(classes, test.matrix.tolist(), strict=True)
+        [positive, cell("TP", true=1, called=1), cell("FN", true=1, called=0)],
+        [negative, cell("FP", true=0, called=1), cell("TN", true=0, called=0)],
     ]
-    table = Table("Confusion matrix", ["True \\ called", *classes], rows)
-    return table if fits_screen(table) else replace(table, rows=[])
-
-
-def _marked(mark: str, count: int, of: int) -> str:
-    return f"{mark} {count:,}" + (f" ({percent(count / of, of)})" if of else "")
+    if test.eer_threshold is not None:
+        notes.append(
+            f"The two error rates are equal (the EER) at a score of {test.eer_threshold:.4g}."
+        )
+    headers = ["True class", f"Called {positive}", f"Called {negative}"]
+    return Table("Confusion matrix", headers, rows, notes=notes)

@@ -69,6 +69,16 @@ def auc_within(figures: Evaluation) -> str:
     return area(figures.auc, figures.rows) + f" ({' to '.join(ends)})" * bool(ends)
 
 
+def class_figures(run: Run) -> Evaluation:
+    assert isinstance(run.figures, Evaluation)
+    return run.figures
+
+
+def is_grouped(results: Results) -> bool:
+    """The intervals take rows to be independent, which those of a group are not."""
+    return results.reading.group is not None
+
+
 def which_rows(run: Run) -> str:
     """Say which rows a run's figures are from."""
     return "test rows" if run.test else "held-out rows"
@@ -76,6 +86,11 @@ def which_rows(run: Run) -> str:
 
 def whole(count: int | None) -> str:
     return ABSENT if count is None else f"{count:,}"
+
+
+def amount(value: float) -> str:
+    """Write a count of rows, or a sum of their weights."""
+    return f"{value:,.0f}" if float(value).is_integer() else digits(value, 4)
 
 
 def parameter(log2: float) -> str:

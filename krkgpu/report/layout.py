@@ -11,42 +11,124 @@ from krkgpu.report.evidence import (
     inexact_cells,
     parity_table,
 )
+from krkgpu.report.next_step import Paths, next_step
 from krkgpu.report.render import Block, Document, Plot, Prose, Table
 from krkgpu.report.speed import gains, growth
-from krkgpu.report.summary import model_lines, shown_run, summary
-from krkgpu.report.tables import answer_tables, phases, spread, test_metrics, time_table, winners
+from krkgpu.report.summary import (
+    is_about_the_model,
+    model_lines,
+    model_summary,
+    search_lines,
+    shown_run,
+    summary,
+    time_lines,
+)
+from krkgpu.report.tables import (
+    answer_tables,
+    phases,
+    spread,
+    test_metrics,
+    threshold_table,
+    time_table,
+    winners,
+)
 
 _CLASS_OPTIONS = ("--multiclass", "--stratify", "--class-weight")
 _REGRESSION_OPTIONS = ("--regression", "--epsilon")
 
 
-def compose(results: Results) -> Document:
-    answer = answer_tables(results, shown_run(results)) if results.finished() else []
-    differences = Plot("differences.png")
-    agrees = not any(c.failed_checks or c.explained for c in results.comparisons)
+def compose(results: Results, paths: Paths | None = None) -> Document:
+    """Without `paths` there is no folder, and so no command that uses the model."""
+    if is_about_the_model(results):
+        return _about_the_model(results, paths)
+    return _about_the_race(results)
+
+
+def _about_the_model(results: Results, paths: Paths | None) -> Document:
+    shown = shown_run(results)
+    blocks: list[Block] = [
+        *failed_tables(results),
+        *answer_tables(results, shown),
+        threshold_table(results, shown),
+        _reading(results),
+    ]
+    if paths:
+        blocks.append(next_step(results, paths))
+    blocks += [
+        *(Plot("confusion.png"), Plot("calibration.png"), Plot("roc.png")),
+        *(Plot("predictions.png"), Plot("residuals.png"), spread(results)),
+        Prose("The search", [*search_lines(results), checks_line(results)]),
+        *(Plot("heatmap-coarse.png"), Plot("heatmap-fine.png")),
+        *(Prose("Timing", time_lines(results)), Plot("growth.png"), growth(results)),
+    ]
+    details = [*_checks(results), time_table(results), *_circumstances(results)]
+    return Document(_title(results), model_summary(results), blocks, details, summary_first=True)
+
+
+def _about_the_race(results: Results) -> Document:
+    answer: list[Block] = []
+    if results.finished():
+        shown = shown_run(results)
+        answer = [*answer_tables(results, shown), threshold_table(results, shown)]
     blocks: list[Block] = [
         *(Plot("times.png"), Plot("growth.png"), time_table(results), growth(results)),
         Prose("The model", model_lines(results)),
         Plot("confusion.png"),
         *answer,
-        *(Plot("roc.png"), Plot("predictions.png"), Plot("residuals.png"), spread(results)),
+        *(Plot("roc.png"), Plot("calibration.png")),
+        *(Plot("predictions.png"), Plot("residuals.png"), spread(results)),
         *(Plot("heatmap-coarse.png"), Plot("heatmap-fine.png")),
-        Prose("Evidence", [checks_line(results)] * bool(results.finished())),
+        Prose("Evidence", [checks_line(results)] if results.finished() else []),
         *failed_tables(results),
-        *[differences] * (not agrees),
     ]
-    facts = [[*fact] for fact in environment_facts(results).items()]
-    details: list[Block] = [
-        *(gains(results), winners(results), *test_metrics(results), parity_table(results)),
-        *[differences] * agrees,
-        *(certificate_table(results), inexact_cells(results), Plot("violations.png")),
-        *(phases(results), Table("Environment and settings", ["Name", "Value"], facts, 2)),
-    ]
+    details = [gains(results), *_checks(results)]
+    disagrees = any(c.failed_checks or c.explained for c in results.comparisons)
+    (blocks if disagrees else details).append(Plot("differences.png"))
+    details += [_reading(results), *_circumstances(results)]
     return Document(_title(results), summary(results), blocks, details)
 
 
-def compose_short(results: Results) -> Document:
-    """What the terminal shows unless it is asked for the details."""
+def _reading(results: Results) -> Prose:
+    """Released results hold no description."""
+    return Prose("How the data was read", results.description or [f"{_data_line(results.data)}."])
+
+
+def _checks(results: Results) -> list[Block]:
+    return [
+        *(winners(results), *test_metrics(results), parity_table(results)),
+        *(certificate_table(results), inexact_cells(results), Plot("violations.png")),
+    ]
+
+
+def _circumstances(results: Results) -> list[Block]:
+    facts = [[*fact] for fact in environment_facts(results).items()]
+    return [phases(results), Table("Environment and settings", ["Name", "Value"], facts, 2)]
+
+
+def compose_short(results: Results, paths: Paths) -> Document:
+    """What the terminal shows unless it is asked for the details. It has said already, before the
+    search, how the data was read."""
+    if is_about_the_model(results):
+        return _short_about_the_model(results, paths)
+    return _short_about_the_race(results)
+
+
+def _short_about_the_model(results: Results, paths: Paths) -> Document:
+    shown, searched = shown_run(results), search_lines(results)
+    if results.execution.certify:
+        searched.append(checks_line(results))
+    blocks: list[Block] = [
+        *answer_tables(results, shown),
+        *(threshold_table(results, shown), spread(results), next_step(results, paths)),
+        *(Prose("", searched), inexact_cells(results)),
+    ]
+    if len({run.split for run in results.runs}) > 1:
+        blocks += [time_table(results), growth(results)]
+    blocks.append(Prose("", time_lines(results)))
+    return Document(_title(results), model_summary(results), blocks, summary_first=True)
+
+
+def _short_about_the_race(results: Results) -> Document:
     certified = results.execution.certify and bool(results.finished())
     blocks: list[Block] = [
         *[time_table(results)] * (len(results.runs) > 1),

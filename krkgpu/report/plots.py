@@ -9,10 +9,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from krkgpu.harness.results import Results, Run
-from krkgpu.report.figures import area, percent, which_rows
+from krkgpu.report.figures import area, class_figures, digits, percent, which_rows
 from krkgpu.report.render import Picture
 from krkgpu.support.text import printable
-from krkgpu.svm.metrics import Evaluation
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; with dashes, so that
 # curves which coincide, as they should, can all be seen.
@@ -44,11 +43,6 @@ def literal(text: str) -> str:
 
 def shortened(name: str, length: int) -> str:
     return literal(name if len(name) <= length else name[: length - 1] + "\u2026")
-
-
-def class_figures(run: Run) -> Evaluation:
-    assert isinstance(run.figures, Evaluation)
-    return run.figures
 
 
 def picture(caption: str, file_name: str, figure: Figure) -> Picture:
@@ -93,3 +87,27 @@ def roc_picture(results: Results) -> Picture:
     else:
         figure.suptitle("ROC is undefined: the test rows are all of one class")
     return picture("ROC curves with the equal error rate", "roc.png", figure)
+
+
+def calibration_picture(results: Results, shown: Run) -> Picture:
+    assert results.probabilities
+    bins, colour = results.probabilities.bins, styles_of(results.runs)[shown.backend]["color"]
+    figure = Figure(figsize=(5.6, 4.8))
+    figure.subplots_adjust(left=0.13, right=0.97, bottom=0.11, top=0.92)
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
+    axes.plot([b.probability for b in bins], [b.positive for b in bins], "o", color=colour)
+    for each in bins:
+        place = each.probability, each.positive + 0.025
+        axes.text(place[0], place[1], f"{each.rows:,}", ha="center", size=9)
+    positive = shortened(results.data.classes[1], 24)
+    axes.set(xlim=(-0.06, 1.06), ylim=(-0.04, 1.08))
+    axes.set(xlabel=f"Probability of '{positive}'", ylabel=f"Share that is '{positive}'")
+    brier = digits(results.probabilities.brier)
+    axes.set_title(f"Calibration on the {which_rows(shown)}: Brier score {brier}", y=1.0, size=11)
+    axes.grid(color="0.92")
+    caption = (
+        "Calibration: near the line, a probability is the share to expect. Each point has its "
+        "number of rows, and one of few rows strays by chance"
+    )
+    return picture(caption, "calibration.png", figure)

@@ -6,6 +6,7 @@ from krkgpu.harness.results import Results
 from krkgpu.harness.suite import Suite
 from krkgpu.harness.worker import Worker
 from krkgpu.report.layout import compose
+from krkgpu.report.next_step import Paths
 from krkgpu.report.render import (
     Document,
     Picture,
@@ -17,7 +18,7 @@ from krkgpu.report.render import (
 )
 from krkgpu.report.sheet import as_csv, roc_csv, suite_csv
 from krkgpu.report.suite import compose_suite
-from krkgpu.report.summary import shown_run
+from krkgpu.report.summary import is_about_the_model, shown_run
 from krkgpu.support.errors import BackendError, describe
 from krkgpu.support.files import replacing
 
@@ -53,16 +54,16 @@ class Plotter:
             answer = self._regression_plots.regression_pictures(results, run)
         elif len(results.data.classes) == 2:
             answer = [plots.roc_picture(results)]
+            if results.probabilities:
+                answer.append(plots.calibration_picture(results, run))
         else:
             matrix = self._class_plots.confusion_picture(run, results.data.classes)
             answer = [matrix, self._class_plots.class_roc_picture(results, run)]
+        times = [] if is_about_the_model(results) else [self._times.times_picture(results)]
+        if len(results.settings.train_sizes) > 1:
+            times.append(self._times.growth_picture(results))
         return [
-            self._times.times_picture(results),
-            *(
-                [self._times.growth_picture(results)]
-                if len(results.settings.train_sizes) > 1
-                else []
-            ),
+            *times,
             *answer,
             *(maps.stage_picture(run, stage, results.settings.scoring) for stage in run.stages),
             *maps.difference_pictures(results),
@@ -77,18 +78,21 @@ def draw_pictures(results: Results | Suite, worker: Worker[Plotter] | None = Non
     return worker.call(Plotter.draw, results) if worker else Plotter().draw(results)
 
 
-def document_of(results: Results | Suite) -> Document:
-    return compose_suite(results) if isinstance(results, Suite) else compose(results)
+def document_of(results: Results | Suite, folder: Path | None = None) -> Document:
+    return compose_suite(results) if isinstance(results, Suite) else compose(results, Paths(folder))
 
 
-def render(results: Results | Suite, form: str) -> str:
+def render(results: Results | Suite, form: str, folder: Path | None = None) -> str:
+    """Only the form for a terminal names the folder."""
     if form == "csv":
         return suite_csv(results) if isinstance(results, Suite) else as_csv(results)
     if form == "html":
         return as_html(document_of(results), draw_pictures(results))
     if form == "md":
         return as_markdown(document_of(results))
-    return (as_latex if form == "latex" else as_text)(document_of(results))
+    if form == "latex":
+        return as_latex(document_of(results))
+    return as_text(document_of(results, folder))
 
 
 def for_a_notebook(results: Results) -> str:

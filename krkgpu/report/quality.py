@@ -27,6 +27,7 @@ from krkgpu.svm.regression_metrics import Errors, RegressionEvaluation
 
 OPTIMISTIC = "optimistic, since the same rows chose C and gamma"
 _INTERVALS_NOTE = "In brackets are 95% intervals, over other draws of as many rows."
+GROUPS_NOTE = "There are no intervals, since the rows of a group are not independent."
 GUESS_NOTE = "The guess is always the training mean."
 _UNITS_NOTE = "RMSE and MAE are in the target's units."
 
@@ -77,20 +78,31 @@ class Quality(ABC):
         """Return the tables of `krkgpu evaluate`."""
 
 
-def quality_of(figures: AnyEvaluation) -> Quality:
+def quality_of(figures: AnyEvaluation, grouped: bool = False) -> Quality:
     if isinstance(figures, RegressionEvaluation):
         return _RegressionQuality(figures)
-    return _ClassQuality(figures)
+    return _ClassQuality(figures, grouped)
 
 
 @dataclass
 class _ClassQuality(Quality):
     figures: Evaluation
+    grouped: bool
     workloads_title = "The workloads"
     workloads_note = _INTERVALS_NOTE
 
     def _percent(self, rate: float | None) -> str:
         return percent(rate, self.figures.rows)
+
+    def _accuracy(self) -> str:
+        if self.grouped:
+            return self._percent(self.figures.accuracy)
+        return accuracy_within(self.figures)
+
+    def _auc(self) -> str:
+        if self.grouped:
+            return area(self.figures.auc, self.figures.rows)
+        return auc_within(self.figures)
 
     def brief(self) -> str:
         return f"{self._percent(self.figures.accuracy)} right"
@@ -99,12 +111,14 @@ class _ClassQuality(Quality):
         figures = self.figures
         mean = "mean " if figures.by_class else ""
         kind, caveat = ("Test", "") if has_test else ("Cross-validated", f", and {OPTIMISTIC}")
-        return (
-            f"{kind} accuracy {accuracy_within(figures)}, {mean}AUC {auc_within(figures)}, "
-            f"{mean}EER {self._percent(figures.eer)}: from {counted(figures.rows, 'row')}, "
-            f"with 95% intervals{caveat}. "
+        rows = counted(figures.rows, "weighted row" if figures.weighted else "row")
+        intervals = "" if self.grouped else ", with 95% intervals"
+        text = (
+            f"{kind} accuracy {self._accuracy()}, {mean}AUC {self._auc()}, "
+            f"{mean}EER {self._percent(figures.eer)}: from {rows}{intervals}{caveat}. "
             f"Always guessing the commonest class gives {self._percent(figures.majority_accuracy)}."
         )
+        return f"{text} {GROUPS_NOTE}" if self.grouped else text
 
     def metrics(self) -> dict[str, Metric]:
         return {
@@ -116,16 +130,16 @@ class _ClassQuality(Quality):
 
     def cells(self) -> dict[str, str]:
         return {
-            "Accuracy": accuracy_within(self.figures),
+            "Accuracy": self._accuracy(),
             "Majority guess": self._percent(self.figures.majority_accuracy),
             "Precision": self._percent(self.figures.precision),
             "Recall": self._percent(self.figures.recall),
-            "AUC": auc_within(self.figures),
+            "AUC": self._auc(),
             "EER": self._percent(self.figures.eer),
         }
 
     def notes(self) -> list[str]:
-        return [_INTERVALS_NOTE, *means_note(self.figures)]
+        return [GROUPS_NOTE if self.grouped else _INTERVALS_NOTE, *means_note(self.figures)]
 
     def compared_cells(self) -> dict[str, str]:
         return {
@@ -148,7 +162,7 @@ class _ClassQuality(Quality):
         return cells
 
     def workload_cells(self, classes: int, fits: int, has_test: bool) -> dict[str, str]:
-        accuracy = accuracy_within(self.figures) if has_test else "no test rows"
+        accuracy = self._accuracy() if has_test else "no test rows"
         return {"Classes": whole(classes), "Fits": whole(fits), "Test accuracy": accuracy}
 
     def answer_tables(self, classes: Sequence[str]) -> list[Table]:

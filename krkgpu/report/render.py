@@ -27,6 +27,7 @@ class Table:
 class Prose:
     title: str
     sentences: list[str]
+    command: str | None = None  # It comes before the sentences, and is never wrapped.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Document:
     blocks: Sequence[Block]
     details: Sequence[Block] = ()  # Folded away, where the form allows.
     details_title: str = "Details: every check, the phases of the time, and the settings"
+    summary_first: bool = False  # In a terminal too.
 
 
 @dataclass(frozen=True)
@@ -109,15 +111,22 @@ def _screenfuls(table: Table) -> Iterator[Table]:
 
 
 def as_text(document: Document) -> str:
-    """The summary comes last, where a terminal leaves it in view."""
+    """The summary comes last, where a terminal leaves it in view; or else its failures do."""
     parts = []
     for block in _shown([*document.blocks, *document.details]):
         if isinstance(block, Table):
             body = "\n\n".join(lay_out(part, "simple", printable) for part in _screenfuls(block))
             parts.append([printable(block.title), body, *map(wrapped, block.notes)])
         elif isinstance(block, Prose):
-            parts.append([printable(block.title), *map(wrapped, block.sentences)])
-    parts.append([*map(wrapped, document.summary)])
+            command = f"  {printable(block.command)}" if block.command else ""
+            parts.append([printable(block.title), command, *map(wrapped, block.sentences)])
+    summary = [*map(wrapped, document.summary)]
+    if not document.summary_first:
+        parts.append(summary)
+    else:
+        parts.insert(0, summary)
+        if failures := [line for line in summary if line.startswith(FAILURE)]:
+            parts.append(failures)
     return "\n\n".join("\n".join(filter(None, part)) for part in parts) + "\n"
 
 
@@ -127,7 +136,10 @@ def as_markdown(document: Document, pictures: Sequence[Picture] = ()) -> str:
             if isinstance(block, Picture):
                 yield f"![{block.caption}]({block.file_name})"
             elif isinstance(block, Prose):
-                yield from (f"## {_markdown(block.title)}", _bullets(block.sentences))
+                yield f"## {_markdown(block.title)}"
+                if block.command:
+                    yield f"    {printable(block.command)}"
+                yield _bullets(block.sentences)
             else:
                 yield from (f"## {_markdown(block.title)}", lay_out(block, "pipe", _markdown))
                 yield from map(_markdown, block.notes)
@@ -161,7 +173,10 @@ def as_latex(document: Document) -> str:
             parts.append(f"\\subsection*{{{_latex(block.title)}}}\n{{\\footnotesize\n{body}}}")
             parts += map(_latex, block.notes)
         elif isinstance(block, Prose):
-            parts += [f"\\subsection*{{{_latex(block.title)}}}", *map(_latex, block.sentences)]
+            parts.append(f"\\subsection*{{{_latex(block.title)}}}")
+            if block.command:
+                parts.append(f"\\texttt{{{_latex(block.command)}}}")
+            parts += map(_latex, block.sentences)
     return "\n\n".join(parts) + "\n"
 
 
@@ -180,6 +195,7 @@ _STYLE = """
 & .verdict p:first-child { font-weight: 600; }
 & .verdict.failed { background: #fdf0ee; border-color: #c62828; }
 & .warning { background: #fff7e0; padding: .3rem .7rem; }
+& pre { background: #f2f6fa; padding: .5rem .7rem; white-space: pre-wrap; }
 & .scroll { overflow-x: auto; }
 & table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; }
 & th, & td { padding: .25rem .6rem; border-bottom: 1px solid #dde1e5; text-align: right;
@@ -232,6 +248,8 @@ def _html_block(block: Table | Prose | Picture) -> str:
     if isinstance(block, Picture):
         return _figure(block)
     body = _table(block) if isinstance(block, Table) else _paragraphs(block.sentences)
+    if isinstance(block, Prose) and block.command:
+        body = f"<pre>{_text(block.command)}</pre>\n{body}"
     return f"<h2>{_text(block.title)}</h2>\n{body}"
 
 

@@ -94,7 +94,7 @@ def seconds_by_size(results: Results) -> dict[str, dict[int, float]]:
     for run in results.finished():
         if not objection(results, run):
             by_size = samples.setdefault(run.backend, {})
-            by_size.setdefault(run.train_size, []).append(median_seconds(run))
+            by_size.setdefault(run.size, []).append(median_seconds(run))
     return {
         backend: {size: statistics.median(by_size[size]) for size in sorted(by_size)}
         for backend, by_size in samples.items()

@@ -8,8 +8,8 @@ from krkgpu.harness.results import OK, SKIPPED, Results, Run
 from krkgpu.harness.settings import as_options
 from krkgpu.harness.suite import Suite
 from krkgpu.harness.verdict import failures
-from krkgpu.report.figures import digits, whole
-from krkgpu.report.quality import quality_of
+from krkgpu.report.figures import digits, is_grouped, whole
+from krkgpu.report.quality import GROUPS_NOTE, quality_of
 from krkgpu.report.render import FAILURE, WARNING, Block, Document, Plot, Prose, Table
 from krkgpu.report.speed import SpeedUp, median_seconds, speed_up
 from krkgpu.report.summary import absences, measured_lines, shown_run
@@ -141,7 +141,8 @@ def _workloads_tables(suite: Suite) -> list[Table]:
     for entry in suite.record.workloads:
         if (results := suite.results.get(entry.name)) and results.finished():
             run, data = shown_run(results), results.data
-            quality, fits = quality_of(run.figures), run.cells * results.settings.folds
+            quality = quality_of(run.figures, is_grouped(results))
+            fits = run.cells * results.settings.folds
             cells = {
                 "Workload": entry.name,
                 "Is": entry.about,
@@ -154,7 +155,10 @@ def _workloads_tables(suite: Suite) -> list[Table]:
                 "Each workload has a report in its folder."
             )
             empty = Table(quality.workloads_title, [*cells], [], 2, [note], _links(suite))
-            tables.setdefault(empty.title, empty).rows.append([*cells.values()])
+            table = tables.setdefault(empty.title, empty)
+            table.rows.append([*cells.values()])
+            if is_grouped(results) and data.classes:
+                table.notes.append(f"{entry.name}: {GROUPS_NOTE}")
     return [*tables.values()]
 
 

@@ -9,20 +9,48 @@ from krkgpu.harness.split import kernel_of
 from krkgpu.harness.verdict import failures, objection
 from krkgpu.report.figures import (
     digits,
+    is_grouped,
     kernel_in_words,
     parameters_of,
 )
 from krkgpu.report.quality import quality_of
 from krkgpu.report.render import FAILURE, WARNING
 from krkgpu.report.speed import SpeedUp, median_seconds, named_pairs, speed_up
+from krkgpu.report.usefulness import model_warnings, where_it_errs
 from krkgpu.support.text import counted
 from krkgpu.svm.kernel import LINEAR, Kernel
 from krkgpu.svm.search import cell_at, edges_reached
 
 
+def is_about_the_model(results: Results) -> bool:
+    """Return whether one backend ran, and finished, so that there is no race to report."""
+    ran = {run.backend for run in results.runs if run.status != SKIPPED}
+    return len(ran) == 1 and bool(results.finished())
+
+
 def summary(results: Results) -> list[str]:
     """Answer the question "what should I use here?", failures first."""
-    lines = [f"{FAILURE}{line}." for line in failures(results)]
+    return [*_failure_lines(results), *time_lines(results)]
+
+
+def model_summary(results: Results) -> list[str]:
+    """Answer the question "how good is the model?", failures first."""
+    shown = shown_run(results)
+    return [
+        *_failure_lines(results),
+        *_no_model_lines(results),
+        _figures(results, shown),
+        *where_it_errs(results, shown),
+        *_warning_lines(results),
+    ]
+
+
+def _failure_lines(results: Results) -> list[str]:
+    return [f"{FAILURE}{line}." for line in failures(results)]
+
+
+def time_lines(results: Results) -> list[str]:
+    lines = []
     compared = results.finished(results.compared_split)
     if compared:
         where = f" at {compared[0].train_size:,} rows" * (len(results.settings.train_sizes) > 1)
@@ -89,15 +117,41 @@ def absences(every: Sequence[Results]) -> list[str]:
 
 def model_lines(results: Results) -> list[str]:
     """The warnings about the data stand right beside the figures."""
-    lines = []
-    if results.finished():
-        shown = shown_run(results)
-        figures = quality_of(shown.figures).sentences(has_test=bool(shown.test))
-        lines += [_setting_line(results, shown), f"{_choice(shown)} {figures}"]
-    lines += [f"{WARNING}{warning}." for warning in results.warnings]
-    lines += _edge_lines(shown_run(results)) if results.finished() else []
-    lines += [f"No model is saved: {results.no_model}."] * bool(results.no_model)
-    return lines + [
+    if not results.finished():
+        return [*_warning_lines(results), *_no_model_lines(results)]
+    shown = shown_run(results)
+    return [
+        _setting_line(results, shown),
+        f"{_choice(shown)} {_figures(results, shown)}",
+        *_warning_lines(results),
+        *_edge_lines(shown),
+        *_no_model_lines(results),
+        *_unconverged_lines(results),
+    ]
+
+
+def search_lines(results: Results) -> list[str]:
+    """Say of the model what `model_summary` does not."""
+    shown = shown_run(results)
+    searched = f"{_setting_line(results, shown)} {_choice(shown)}"
+    return [searched, *_edge_lines(shown), *_unconverged_lines(results)]
+
+
+def _figures(results: Results, run: Run) -> str:
+    return quality_of(run.figures, is_grouped(results)).sentences(has_test=bool(run.test))
+
+
+def _warning_lines(results: Results) -> list[str]:
+    of_model = model_warnings(results, shown_run(results)) if results.finished() else []
+    return [*of_model, *(f"{WARNING}{warning}." for warning in results.warnings)]
+
+
+def _no_model_lines(results: Results) -> list[str]:
+    return [f"No model is saved: {results.no_model}."] if results.no_model else []
+
+
+def _unconverged_lines(results: Results) -> list[str]:
+    return [
         f"{run.backend}: {counted(run.unconverged, 'fit')} did not converge."
         for run in results.finished()
         if run.unconverged and not listing(run.backend).ours

@@ -6,11 +6,14 @@ from dataclasses import replace
 from krkgpu.harness.results import OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.report.figures import (
     ABSENT,
+    class_figures,
     digits,
     gamma_cells,
     headed_table,
+    is_grouped,
     megabytes,
     parameter,
+    percent,
     run_table,
     which_rows,
     whole,
@@ -89,11 +92,12 @@ def _winner_cells(run: Run, scoring: str) -> dict[str, str]:
 
 def test_metrics(results: Results) -> list[Table]:
     """Return a table of the runs with test rows, and one of those in which every row trains."""
-    tables = []
+    tables, grouped = [], is_grouped(results)
     for title, has_test in (("Test rows", True), (f"Cross-validated ({OPTIMISTIC})", False)):
         if runs := [run for run in results.finished() if bool(run.test) == has_test]:
-            rows = [(run, quality_of(run.figures).cells()) for run in runs]
-            tables.append(headed_table(results, title, rows, quality_of(runs[-1].figures).notes()))
+            rows = [(run, quality_of(run.figures, grouped).cells()) for run in runs]
+            notes = quality_of(runs[-1].figures, grouped).notes()
+            tables.append(headed_table(results, title, rows, notes))
     return tables
 
 
@@ -101,6 +105,32 @@ def answer_tables(results: Results, shown: Run) -> list[Table]:
     tables = quality_of(shown.figures).answer_tables(results.data.classes)
     where = f"{shown.backend} on the {which_rows(shown)}"
     return [replace(table, title=f"{table.title}: {where}") for table in tables]
+
+
+def threshold_table(results: Results, shown: Run) -> Table:
+    if not results.probabilities:
+        return Table("", [], [])
+    counts, positive = class_figures(shown).matrix, results.data.classes[1]
+    positives, every = int(counts[1].sum()), shown.figures.rows
+    rows = [
+        [
+            f"{line.threshold:g}",
+            percent(line.precision, positives),
+            percent(line.recall, positives),
+            percent(line.flagged, every),
+        ]
+        for line in results.probabilities.thresholds
+    ]
+    notes = [
+        f"With --threshold P, `predict` and `evaluate` flag a row as '{positive}' from probability "
+        "P up. Without it labels go by the scores, so a label need not be the likeliest class.",
+        f"Precision is the share of the flagged rows that are '{positive}', and recall the share "
+        f"of the '{positive}' rows that are flagged.",
+    ]
+    if shown.figures.weighted:
+        notes.append("These shares are weighted.")
+    headers = ["Threshold", "Precision", "Recall", "Rows flagged"]
+    return Table(f"Thresholds on the {which_rows(shown)}", headers, rows, notes=notes)
 
 
 def _metrics(run: Run) -> dict[str, Metric]:
@@ -115,7 +145,7 @@ def _metrics(run: Run) -> dict[str, Metric]:
 def spread(results: Results) -> Table:
     groups: dict[tuple[str, int], list[Run]] = {}
     for run in results.finished():
-        groups.setdefault((run.backend, run.train_size), []).append(run)
+        groups.setdefault((run.backend, run.size), []).append(run)
     rows, measures = [], (min, statistics.median, max, statistics.stdev)
     for (backend, size), runs in groups.items():
         by_seed = [_metrics(run) for run in runs]

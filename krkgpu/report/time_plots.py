@@ -105,7 +105,7 @@ def growth_picture(results: Results) -> Picture:
             exponent = growth_exponent(seconds)
             label = literal(backend) + ("" if exponent is None else f": exponent {exponent:.1f}")
             axes.plot([*seconds], [*seconds.values()], marker="o", label=label, **style)
-        late = [r.train_size for r in results.runs if (r.backend, r.status) == (backend, TIMED_OUT)]
+        late = [r.size for r in results.runs if (r.backend, r.status) == (backend, TIMED_OUT)]
         if late and (timeout := results.execution.timeout):
             label = f"{literal(backend)}: timed out, so above this"
             axes.plot(

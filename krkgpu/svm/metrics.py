@@ -122,11 +122,19 @@ class Evaluation:
     weighted: bool = False  # Whether the rates are. Counts are always of rows.
     eer_threshold: float | None = None  # For two classes.
     effective_share: float = 1.0  # Kish's: unequal weights make the rows worth this share of them.
+    weighted_confusion: list[list[float]] | None = None  # The sums of the rows' weights.
 
     @property
     def matrix(self) -> Ints:
         of_two: Any = [[self.tn, self.fp], [self.fn, self.tp]]
         return np.array(self.confusion or of_two, np.int64)
+
+    @property
+    def rated_matrix(self) -> NDArray[Any] | None:
+        """The one that the rates follow from. Released results with weights do not hold it."""
+        if not self.weighted:
+            return self.matrix
+        return np.array(self.weighted_confusion) if self.weighted_confusion else None
 
     @property
     def rows(self) -> int:
@@ -193,7 +201,9 @@ def evaluate(
         )
     if weights is not None:
         share = float(weights.sum()) ** 2 / float((weights * weights).sum()) / len(weights)
-        figures = replace(figures, weighted=True, effective_share=share)
+        figures = replace(
+            figures, weighted=True, effective_share=share, weighted_confusion=matrix.tolist()
+        )
     return figures, [_curves(curve, binary) if curve else None for curve in curves]
 
 
