@@ -56,7 +56,9 @@ def parity(files: list[Path]) -> None:
 def wrong(files: list[Path]) -> None:
     for file in files:
         results = coarse_grid(file, [*_WRONG, "batch-cpu"], _FEW_ROWS, certify=False)
-        assert [line.split()[0] for line in results["failures"]] == _WRONG, file.name
+        assert {line.split()[0] for line in results["failures"] if "fails parity" in line} == set(
+            _WRONG
+        ), file.name
         print(f"{file.name}: all three fail parity.")
 
 

@@ -1,8 +1,8 @@
 """scikit-learn's SVC and SVR, fitted and scored by our solver. Users' pickles name this module."""
 
-import copy
 from typing import Any
 
+from krkgpu.api import sklearn_private
 from krkgpu.api.sklearn_private import LateSigmoids, StockSVC, StockSVR, with_backend_argument
 from krkgpu.api.solving import SVC_METHODS, SVR_METHODS
 
@@ -16,7 +16,8 @@ class _Accelerated:
 
     def to_sklearn(self) -> Any:
         """Return a copy of scikit-learn's own class, which is stored and served without krkgpu."""
-        return copy.deepcopy(as_stock(self))
+        stock = as_stock(self)
+        return sklearn_private.copy_with_own_routing(stock)
 
 
 class SVC(_Accelerated, LateSigmoids, StockSVC):

@@ -66,7 +66,10 @@ class Evaluation:
             if candidate.svm is not None:
                 groups[candidate.preprocessing][number] = candidate
         work = [Work(group, k) for group in groups.values() for k in range(len(self._splits))]
+        state = np.random.get_state()
         self._solve_in_processes(self._solve_here(work))
+        if effective_n_jobs(self._n_jobs) > 1:  # scikit-learn would have drawn in its workers.
+            np.random.set_state(state)
         places = self._places(range(len(self._candidates)))
         self._fit_one_by_one([place for place in places if place not in self._outcomes])
         outcomes = [self._outcomes[place] for place in places]
@@ -203,7 +206,7 @@ class Evaluation:
         doubtful = sorted(number for number in matter if not self._candidates[number].rescored)
         if not doubtful:
             return []
-        means = self._means(lambda place: _as_list(self._outcomes[place]["test_scores"]))
+        means = self._means(lambda place: self._test_scores(place))
         if leaders := [n for n in doubtful if (means[n] >= np.fmax.reduce(means) - _TIE).any()]:
             return leaders
         if not self._search.common:
@@ -211,6 +214,13 @@ class Evaluation:
         best = self._means(lambda place: self._yardstick(place, "best"))
         to_beat = np.fmax.reduce(means, initial=-np.inf)
         return [n for n in doubtful if (best[n] >= to_beat - _TIE).any()]
+
+    def _test_scores(self, place: Place) -> list[float]:
+        """The common scorers come in the order of the yardsticks."""
+        scores = self._outcomes[place]["test_scores"]
+        if not isinstance(scores, dict):
+            return [scores]
+        return [scores[name] for name in self._search.common or sorted(scores)]
 
     def _yardstick(self, place: Place, which: str) -> Any:
         if place not in self._offsets or self._candidates[place[0]].rescored:
@@ -256,10 +266,6 @@ def _scores_text(test: Any, train: Any) -> str:
         on_train = "" if train is None else f"train={train[name]:.3f}, "
         text += f" {name}: ({on_train}test={test[name]:.3f})"
     return text
-
-
-def _as_list(scores: Any) -> list[float]:
-    return [scores[name] for name in sorted(scores)] if isinstance(scores, dict) else [scores]
 
 
 def _is_for_a_thread(batch: FoldBatch) -> bool:

@@ -15,8 +15,9 @@ from sklearn.base import clone, is_regressor
 
 from krkgpu.api import sklearn_private
 from krkgpu.api.candidates import Candidate, breaks_ties, last_step, only_transforms, with_last_step
-from krkgpu.api.estimators import as_class, as_ours
+from krkgpu.api.estimators import as_class, as_ours, as_stock
 from krkgpu.api.fitting import FitStack, Request, fit_many
+from krkgpu.api.nested import restore_stock_classes
 from krkgpu.api.scorers import RANKINGS, Targets, Truth, common_scores, truth_of
 from krkgpu.api.sklearn_private import Outcome, RecordingSVC, RecordingSVR, Routed
 from krkgpu.api.solving import (
@@ -92,7 +93,7 @@ class ScoredRows(NamedTuple):
 class FoldBatch:
     def __init__(self, search: Search, candidates: dict[int, Candidate], split: Split) -> None:
         self._search, self._candidates, self._split = search, candidates, split
-        self._svm = next(iter(candidates.values())).svm  # Any of them.
+        self._template = next(iter(candidates.values())).template  # Any of them.
         self.obstacles: dict[int, str] = {}  # Of the candidates that are left to scikit-learn.
         self.requests: dict[int, Request] = {}
         self._fits: dict[Request, tuple[FitStack, int]] = {}
@@ -172,7 +173,7 @@ class FoldBatch:
                 self._train = self._transformed(*self._training_rows(), train)
 
     def _rows(self, rows: Any) -> tuple[Any, Any]:
-        X, y = sklearn_private.split_rows(self._svm, self._search.X, self._search.y, rows)
+        X, y = sklearn_private.split_rows(self._template, self._search.X, self._search.y, rows)
         return X, y
 
     def _training_rows(self) -> tuple[Any, Any]:
@@ -310,6 +311,10 @@ class FoldBatch:
             Overrides(backend, search.threads, solved=solved, as_libsvm=search.is_patched)
         ):
             fitted = as_ours(clone(svm)).fit(*self._recorder.given)
+        if search.is_patched:  # A scorer may store what it is given.
+            restore_stock_classes(self._fitted)
+            accelerated, fitted = fitted.accelerated_, as_stock(fitted)
+            fitted.accelerated_ = accelerated
         estimator = with_last_step(self._fitted, fitted)
 
         def score(X: Any, y: Any, rows: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 
 from krkgpu.api.estimators import SOLVED_CLASSES, STAND_IN_OF
 
@@ -34,6 +35,9 @@ def clone_with_stand_ins(value: Any) -> Any:
     """What `clone` does not copy, such as a frozen estimator, is the user's own and stays as it
     is."""
     twin, users = clone(value, safe=False), {id(part) for part in _parts(value)}
+    for part in _parts(twin):
+        if isinstance(part, Pipeline) and part.memory is not None:  # It pickles these steps.
+            users |= {id(cached) for cached in _parts(part.steps[:-1])}
     for part in _parts(twin):
         if type(part) in STAND_IN_OF and id(part) not in users:
             part.__class__ = STAND_IN_OF[type(part)]

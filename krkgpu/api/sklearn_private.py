@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import GridSearchCV, _validation
 from sklearn.svm import _base
@@ -158,6 +159,15 @@ def has_valid_arguments(estimator: Any) -> bool:
     return True
 
 
+def copy_with_own_routing(estimator: Any) -> Any:
+    """Return a deep copy. Its requests for metadata name it, not the estimator that made them."""
+    twin = object.__new__(type(estimator))
+    owner = getattr(getattr(estimator, "_metadata_request", None), "owner", None)
+    replaced = {id(owner): twin} if isinstance(owner, BaseEstimator) else {}
+    vars(twin).update(copy.deepcopy(vars(estimator), replaced))
+    return twin
+
+
 def gamma_of(estimator: Any) -> float:
     return float(estimator._gamma)
 
@@ -232,7 +242,8 @@ def copy_of_rows(X: Any) -> Any:
 
 def runs_like(search: Any, stock: type[Any]) -> bool:
     """Return whether a search only tries the stock class's candidates, with nothing watching."""
-    is_stock = type(search)._run_search is stock._run_search
+    hooks = ("_run_search", "_format_results")
+    is_stock = all(getattr(type(search), name) is getattr(stock, name) for name in hooks)
     return is_stock and not getattr(search, "_skl_callbacks", None)
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from sklearn import model_selection, svm
 from sklearn.base import clone
+from sklearn.feature_selection import RFE
 from sklearn.model_selection import GridSearchCV, ParameterGrid, cross_val_score, cross_validate
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import krkgpu
@@ -62,6 +64,25 @@ def test_what_is_stored_names_nothing_of_ours_and_predicts_the_same(patched):
     assert is_ours(search) and is_ours(search.best_estimator_) and b"krkgpu" not in stored
     krkgpu.unpatch_sklearn()
     assert pickle.loads(stored).decision_function(X) == pytest.approx(scores, abs=1e-9)
+
+
+def test_a_scorer_and_a_pipelines_cache_get_stock_classes(patched, tmp_path):
+    def names_us(estimator, x, y):
+        return float(b"krkgpu" in pickle.dumps(estimator))
+
+    for memory in (None, str(tmp_path)):
+        pipeline = make_pipeline(RFE(svm.SVC(kernel="linear")), svm.SVC(), memory=memory)
+        assert GridSearchCV(pipeline, {"svc__C": [9]}, scoring=names_us).fit(X, Y).best_score_ == 0
+    cached = [path.read_bytes() for path in tmp_path.rglob("*.pkl")]
+    assert cached and not any(b"krkgpu" in content for content in cached)
+
+
+def test_a_subclass_keeps_its_own_results(patched):
+    class WithNotes(GridSearchCV):
+        def _format_results(self, *arguments):
+            return super()._format_results(*arguments) | {"notes": ["mine"]}
+
+    assert WithNotes(svm.SVC(), {"C": [9]}).fit(X, Y).cv_results_["notes"] == ["mine"]
 
 
 def test_a_search_without_an_svm_is_not_touched(patched, monkeypatch):

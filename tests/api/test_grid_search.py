@@ -313,11 +313,12 @@ def test_progress_is_printed_as_scikit_learn_prints_it(capsys):
     assert lines[0] == lines[1] and len(lines[0]) == 11
 
 
-def test_a_seeded_script_draws_the_same_numbers_afterwards():
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_seeded_script_draws_the_same_numbers_afterwards(n_jobs):
     drawn = []
     for kind in (krkgpu.GridSearchCV, model_selection.GridSearchCV):
         np.random.seed(0)
-        kind(SVC(), {"C": [0.001, 1, 10]}).fit(X, Y)
+        kind(SVC(), {"C": [0.001, 1, 10]}, n_jobs=n_jobs).fit(X, Y)
         drawn.append(np.random.rand())
     assert drawn[0] == drawn[1]
 

@@ -51,6 +51,39 @@ def test_with_balanced_weights_scikit_learn_agrees_with_our_winner(weights, scor
     assert regret(BALANCED, SMALL_C, x, y, scoring=scoring, cv=3) <= 0.01
 
 
+def test_the_order_of_the_metrics_does_not_decide_who_is_scored_again():
+    x, y = datasets.make_classification(90, weights=[0.35], flip_y=0.2, random_state=2)
+    grid = {"svc__C": [0.01, 1], "svc__gamma": [1e-4, 0.03]}
+    one, other = (
+        krkgpu.GridSearchCV(BALANCED, grid, cv=3, scoring=names, refit="f1").fit(x, y).cv_results_
+        for names in (["accuracy", "f1"], ["f1", "accuracy"])
+    )
+    assert one["mean_test_f1"].tolist() == other["mean_test_f1"].tolist()
+
+
+class SimilarityProfile(TransformerMixin, BaseEstimator):
+    """It takes the similarities to the training rows."""
+
+    def fit(self, x, y=None):
+        self.rows_ = len(x)
+        return self
+
+    def transform(self, x):
+        return np.sort(x, axis=1)[:, -6:]
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = True
+        return tags
+
+
+def test_a_pairwise_step_sees_only_the_training_columns():
+    x, y = generated("xor", 120, 3)
+    pipeline = make_pipeline(SimilarityProfile(), SVC())
+    search = both(pipeline, {"svc__C": [30]}, x @ x.T, y, scoring=lambda _, x, y: x.shape[1])
+    assert search.best_score_ == 96 and search.accelerated_.all()
+
+
 def test_a_winner_that_was_scored_again_is_refitted_by_scikit_learn():
     x, y = CANCER
     grid = {"svc__C": [0.01], "svc__gamma": [1e-4]}

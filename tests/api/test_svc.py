@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn import datasets, svm
+from sklearn import config_context, datasets, svm
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -147,6 +147,22 @@ def test_bad_input_raises_what_svc_raises(arguments, x, y, weights):
 def test_rows_whose_squares_overflow_are_scored_as_svc_scores_them():
     ours, far = krkgpu.SVC().fit(X, Y), X[:2] * 1e200
     assert ours.predict(far).tolist() == ours.to_sklearn().predict(far).tolist()
+
+
+def test_the_tiniest_entries_count_in_a_score():
+    """The gamma is far too large for unscaled rows, and the offset is 0."""
+    x, y = datasets.load_digits(return_X_y=True)
+    rows = np.concatenate([np.flatnonzero(y == digit)[:100] for digit in (3, 8)])
+    ours, new = krkgpu.SVC(gamma=0.5).fit(x[rows], y[rows]), x[np.isin(y, (3, 8))][-100:]
+    assert ours.predict(new).tolist() == ours.to_sklearn().predict(new).tolist()
+    assert set(ours.predict(new)) == {3, 8}
+
+
+def test_requests_for_metadata_do_not_tie_a_stock_copy_to_us():
+    with config_context(enable_metadata_routing=True):
+        stock = krkgpu.SVC().set_fit_request(sample_weight="w").fit(X, Y).to_sklearn()
+    assert b"krkgpu" not in pickle.dumps(stock)
+    assert stock.get_metadata_routing().fit.requests == {"sample_weight": "w"}
 
 
 def failed_checks(estimator):

@@ -63,7 +63,7 @@ def test_the_exponential_is_right_to_the_last_place():
 
     x = np.concatenate([np.geomspace(1e-18, 36.99, 39_997), [0.0, 37.01, 1e9]])
     out = np.empty_like(x)
-    run_compiled(lambda x, out: exponentials(x, 1.0, out, 40_000), x, out)
+    run_compiled(lambda x, out: exponentials(x, 1.0, -37.0, out, 40_000), x, out)
     assert np.abs(out[:-2] / np.exp(-x[:-2]) - 1).max() <= 2.3e-16 and not out[-2:].any()
 
 

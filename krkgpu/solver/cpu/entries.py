@@ -62,8 +62,8 @@ def horner_steps(sums: Floats, rests: Floats, a: float, b: float, c: float, d: f
 
 
 @compiled
-def exponentials(squares: Floats, gamma: float, out: Floats, count: int) -> None:
-    """Write exp(-gamma * squares) within one unit in the last place, or 0 where it is negligible.
+def exponentials(squares: Floats, gamma: float, floor: float, out: Floats, count: int) -> None:
+    """Write exp(-gamma * squares) within one unit in the last place, or 0 below exp(floor).
 
     It is 2^k exp(r), with r small. A group's four sets of lanes go in step, so that each fills the
     waits of the others. It runs on to the end of the group.
@@ -72,11 +72,11 @@ def exponentials(squares: Floats, gamma: float, out: Floats, count: int) -> None
         rests, powers, sums = new_tile(), new_tile(), new_tile()
         for part in range(0, GROUP, WIDTH):
             given = -gamma * load(squares, first + part)
-            x = larger(given, NEGLIGIBLE_EXPONENT)
+            x = larger(given, floor)
             shifted = x * _LOG2_E + _ROUNDER
             k = shifted - _ROUNDER
             store(rests, part, (x - k * _LN2_HIGH) - k * _LN2_LOW)
-            store(powers, part, if_less(NEGLIGIBLE_EXPONENT, given, power_of_two(shifted), 0.0))
+            store(powers, part, if_less(floor, given, power_of_two(shifted), 0.0))
             store(sums, part, spread(_SERIES[11]))
         horner_steps(sums, rests, _SERIES[10], _SERIES[9], _SERIES[8], _SERIES[7])
         horner_steps(sums, rests, _SERIES[6], _SERIES[5], _SERIES[4], _SERIES[3])
@@ -99,7 +99,7 @@ def powers(dots: Floats, gamma: float, degree: int, coef0: float, out: Floats, c
 def apply_kernel(rows: KernelRows, measures: Floats, out: Floats, count: int) -> None:
     """Turn measures into entries. It may run on to the end of the group."""
     if rows.points.is_rbf:
-        exponentials(measures, rows.gamma, out, count)
+        exponentials(measures, rows.gamma, NEGLIGIBLE_EXPONENT, out, count)
     else:
         powers(measures, rows.gamma, rows.degree, rows.coef0, out, count)
 

@@ -21,6 +21,10 @@ from krkgpu.solver.cpu.team import atomic_add
 from krkgpu.solver.cpu.vectors import fill
 from krkgpu.support.arrays import Floats, Ints
 
+# A fit drops entries that are negligible beside its diagonal. A new row has no diagonal, and where
+# the offset is 0 the tiniest entries decide its class. So all are kept that a float can hold.
+_LEAST_EXPONENT = -708.0
+
 
 @inlined
 def pair_count(scoring: Scoring) -> int:
@@ -147,7 +151,7 @@ def score_strips(scoring: Scoring, own: ScoringScratch, most_strips: int) -> Non
             fill(entries, 0.0, size)
         measure_queries(scoring, own, scoring.query_ids[first:], count)
         if scoring.points.is_rbf:
-            exponentials(entries, scoring.gamma, entries, size)
+            exponentials(entries, scoring.gamma, _LEAST_EXPONENT, entries, size)
         else:
             powers(entries, scoring.gamma, scoring.degree, scoring.coef0, entries, size)
         fill(own.votes, 0.0, GROUP * scoring.fits * scoring.classes)

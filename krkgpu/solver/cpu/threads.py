@@ -37,7 +37,7 @@ _ROW_ROUNDS_PER_CALL = 200_000
 CYCLES_PER_THREAD = 4_000_000
 # A kernel row that takes fewer cycles is better computed by one core than passed between two.
 _LEAST_SHARED_ROW = 8000
-_WAIT_SECONDS = 1e-4
+_WAIT_SECONDS, _CANCEL_SECONDS = 1e-4, 0.05
 _SMO_COLUMNS = 400  # A row's steps of SMO cost about as much as so many more entries would.
 
 
@@ -206,7 +206,10 @@ class CpuSolver:
                     raise CancelledError
                 if schedule.finished.empty() and next(own_work, True) is None:
                     continue  # Between two steps, results are passed on and Ctrl-C is noticed.
-                outcome = schedule.finished.get()
+                try:
+                    outcome = schedule.finished.get(timeout=_CANCEL_SECONDS)
+                except queue.Empty:
+                    continue
                 if isinstance(outcome, BaseException):
                     raise outcome
                 left -= 1
