@@ -26,7 +26,7 @@ def next_step(results: Results, paths: Paths) -> Prose:
     folder, sentences = _argument(paths.folder or Path()), []
     data = paths.data or Path(results.data.name)
     if not paths.data and not data.suffix:  # The rows were generated, or came from Python.
-        sentences.append("`krkgpu predict` takes the same folder and then a file of new rows.")
+        sentences.append("To label new rows, give predict this folder and then their file.")
         has_test = any(run.test for run in results.finished(results.main_split))
         words = ["krkgpu", "evaluate" if has_test else "export", folder]
     else:
@@ -34,9 +34,10 @@ def next_step(results: Results, paths: Paths) -> Prose:
         if results.data.classes and results.format >= _FIRST_FORMAT_WITH_PROBABILITIES:
             words.append("--probability")
         words += ["--out", _argument(Path(f"{data.stem}-predictions.csv"))]
+        kept = results.reading.drop[0] if results.reading.drop else "COLUMN"
         sentences.append(
-            f"Put the path of the rows to predict in place of {data.name}. --keep COLUMN copies "
-            "a column, such as an ID."
+            f"Put the path of the rows to predict in place of {data.name}. To copy a column, such "
+            f"as an ID, add {command_line(['--keep', kept])}."
         )
         if "--probability" in words and not results.probabilities:
             sentences.append("Labels go by the scores, so a label need not be the likeliest class.")

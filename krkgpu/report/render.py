@@ -195,7 +195,7 @@ _STYLE = """
 & .verdict p:first-child { font-weight: 600; }
 & .verdict.failed { background: #fdf0ee; border-color: #c62828; }
 & .warning { background: #fff7e0; padding: .3rem .7rem; }
-& pre { background: #f2f6fa; padding: .5rem .7rem; white-space: pre-wrap; }
+& pre { background: #f2f6fa; padding: .5rem .7rem; overflow-x: auto; }
 & .scroll { overflow-x: auto; }
 & table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; }
 & th, & td { padding: .25rem .6rem; border-bottom: 1px solid #dde1e5; text-align: right;

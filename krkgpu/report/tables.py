@@ -122,8 +122,8 @@ def threshold_table(results: Results, shown: Run) -> Table:
         for line in results.probabilities.thresholds
     ]
     notes = [
-        f"With --threshold P, `predict` and `evaluate` flag a row as '{positive}' from probability "
-        "P up. Without it labels go by the scores, so a label need not be the likeliest class.",
+        f"In predict and evaluate, --threshold P flags a row as '{positive}' from probability "
+        "P up. Without it, labels go by the scores, so a label need not be the likeliest class.",
         f"Precision is the share of the flagged rows that are '{positive}', and recall the share "
         f"of the '{positive}' rows that are flagged.",
     ]

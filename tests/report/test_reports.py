@@ -35,7 +35,7 @@ def test_everything_is_redrawn_from_the_results_file(cli, changed, benchmark_fol
         assert Path("new", name).read_bytes() == (benchmark_folder[0] / name).read_bytes()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     order = [page.index(part) for part in ("Parity passed", "<img", "<table", "Environment")]
-    assert order == sorted(order) and page.count("<img") == 5
+    assert order == sorted(order) and page.count("<img") == 6
 
 
 def test_the_sheet_has_a_row_for_each_run(cli, benchmark_folder):
