@@ -51,14 +51,20 @@ class Answers:
         return columns
 
     def names(self, kept: Collection[str]) -> list[str]:
-        """The first is the label's own, unless another column has that name."""
+        """The first is the label's own. Each gives way to a kept column of the same name."""
         unnamed, others = ("value", []) if self._model.regression else ("label", ["score"])
         if self._probability and len(self.labels) == 2:
             others.append("probability")
         elif self._probability:
             others += [f"probability of {label}" for label in self.labels]
         schema = self._model.schema
-        name = schema.label if schema.named else unnamed
-        if name.casefold() in map(str.casefold, [*kept, *others]):
-            name = f"predicted {name}"
-        return [name, *others]
+        taken = {name.casefold() for name in kept}
+
+        def free(name: str, prefix: str) -> str:
+            while name.casefold() in taken:
+                name = f"{prefix} {name}"
+            taken.add(name.casefold())
+            return name
+
+        others = [free(name, "model") for name in others]
+        return [free(schema.label if schema.named else unnamed, "predicted"), *others]

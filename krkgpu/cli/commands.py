@@ -165,7 +165,12 @@ def predict(
     data: Annotated[Path, argument("Rows, with or without their labels.", "DATA")],
     form: FileForm,
     keep: Annotated[
-        list[str] | None, option("Copy these columns in front, such as an ID.", metavar="A,B")
+        list[str] | None,
+        option(
+            "Copy these columns in front, such as an ID: names, or positions from 1. A first "
+            "column without a name is 1.",
+            metavar="A,B",
+        ),
     ] = None,
     with_header: Annotated[bool, option("Name the columns first.", "--with-header")] = False,
     probability: Annotated[
@@ -177,10 +182,16 @@ def predict(
         ),
     ] = False,
     threshold: Threshold = None,
+    out: Annotated[
+        Path | None,
+        option(
+            "Write this file: CSV with a header, or Parquet if it ends in .parquet.", metavar="FILE"
+        ),
+    ] = None,
 ) -> None:
     """Write a line of label,score for each row, or for a regression the value."""
-    from krkgpu.cli.models import predict_rows
     from krkgpu.cli.parsing import parse_reading
+    from krkgpu.cli.predicting import predict_rows
 
     predict_rows(
         folder,
@@ -190,6 +201,7 @@ def predict(
         with_header,
         probability,
         threshold,
+        out,
     )
 
 

@@ -1,9 +1,5 @@
-"""What `evaluate`, `predict`, `export` and `data` do."""
+"""What `evaluate`, `export` and `data` do."""
 
-import csv
-import shutil
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from krkgpu.cli.answers import Answers
 from krkgpu.data.krk import USUAL_BOARD, krk_text
-from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on, unlabelled_blocks
+from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
 from krkgpu.harness.results import RESULTS_FILE, load_results
@@ -22,7 +18,7 @@ from krkgpu.report.render import Document, as_text
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import write_text
 from krkgpu.support.machine import usable_cores
-from krkgpu.support.text import counted, inert, printable, wrapped
+from krkgpu.support.text import counted, printable, wrapped
 from krkgpu.svm.export import (
     LIBSVM_MODEL_FILE,
     LIBSVM_ROWS_FILE,
@@ -34,8 +30,6 @@ from krkgpu.svm.export import (
 from krkgpu.svm.saved_model import TEST_ROWS_FILE, load_model, load_test_rows
 from krkgpu.svm.votes import Calls
 
-_HELD_BYTES = 2**22
-
 
 def evaluate_model(
     folder: Path, data: Path | None, reading: ReadOptions, threshold: float | None
@@ -45,7 +39,7 @@ def evaluate_model(
     answers = Answers(model, threshold=threshold)
     if data:
         with (
-            _sparing_a_core(),
+            sparing_a_core(),
             labelled_blocks(data, reading, model.schema) as (head, label, blocks),
         ):
             remarks = head.remarks
@@ -63,7 +57,8 @@ def evaluate_model(
     test, _ = model.formulation.evaluate(
         y, answers.decided(calls), np.unique(model.svm.codes).tolist(), weights
     )
-    tables = quality_of(test).evaluation_tables(model.schema.class_names)
+    grouped = model.schema.group_position is not None
+    tables = quality_of(test, grouped).evaluation_tables(model.schema.class_names)
     svm = model.svm
     about = (
         f"The model was fitted by {model.backend}: {parameters_of(model.c, svm.kernel)}"
@@ -76,7 +71,7 @@ def evaluate_model(
     print(as_text(Document("evaluate", sentences, tables)), end="")
 
 
-def _sparing_a_core() -> Any:
+def sparing_a_core() -> Any:
     """Idle threads of BLAS spin, and would take the core on which the next block is being read."""
     return threadpool_limits(max(1, usable_cores() - 1))
 
@@ -86,39 +81,6 @@ def _trained_on_all(folder: Path) -> bool:
         return False
     results = load_results(folder)
     return not any(run.test for run in results.finished(results.main_split))
-
-
-def predict_rows(
-    folder: Path,
-    data: Path,
-    reading: ReadOptions,
-    keep: list[str],
-    with_header: bool,
-    probability: bool,
-    threshold: float | None,
-) -> None:
-    """A row that is left out gets empty fields, so that the lines still match. They wait in a
-    temporary file, so a fault late in DATA leaves no half of an answer."""
-    model, remarks = load_model(folder), Remarks()
-    wanted = Answers(model, probability, threshold)
-    with (
-        _sparing_a_core(),
-        tempfile.SpooledTemporaryFile(_HELD_BYTES, "w+", encoding="utf-8", newline="") as output,
-    ):
-        writer = csv.writer(output, lineterminator="\n")
-        for block in unlabelled_blocks(data, reading, model.schema, keep, remarks):
-            if with_header and not output.tell():
-                writer.writerow(map(inert, [*block.kept, *wanted.names(block.kept)]))
-            columns = wanted.columns(model.calls(block.x, remarks), [*map(inert, wanted.labels)])
-            answers = np.full((len(columns), len(block.used)), "", object)
-            for answer, column in zip(answers, columns, strict=True):
-                answer[block.used] = column
-            kept = (map(inert, cells) for cells in block.kept.values())
-            writer.writerows(zip(*kept, *answers.tolist(), strict=True))
-        for warning in remarks.warnings:
-            log.warning(warning)
-        output.seek(0)
-        shutil.copyfileobj(output, sys.stdout)
 
 
 def write_table(out: Path, board: int | None, force: bool) -> None:

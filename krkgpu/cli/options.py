@@ -185,7 +185,7 @@ class Columns:
     group: Annotated[
         str | None,
         option(
-            "Keep rows with the same value here, such as a patient's, on one side of every split.",
+            "Keep the rows of each value, such as a patient, on one side of every split.",
             metavar="COLUMN",
         ),
     ] = None

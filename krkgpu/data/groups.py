@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from krkgpu.data.prepare import split_rows
-from krkgpu.data.table import RawTable, is_missing, marked, texts_of
+from krkgpu.data.table import RawTable, marked, texts_of
 from krkgpu.support.arrays import Ints, Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.text import counted
@@ -18,8 +18,12 @@ _CURE = "use fewer --folds, a larger --train-size, or a --group column that has 
 def read_groups(table: RawTable, column: int, left_out: Mask) -> Any:
     """Return the name of each row's group. A gap among the training rows goes to the remarks."""
     cells = table.columns[column]
-    texts = [*map(repr, cells.tolist())] if isinstance(cells, np.ndarray) else texts_of(cells)
-    gaps = np.flatnonzero(marked(texts, is_missing) & ~left_out)
+    if isinstance(cells, np.ndarray):
+        texts, is_gap = [*map(repr, cells.tolist())], np.isnan(cells)
+    else:
+        texts = texts_of(cells)
+        is_gap = marked(texts, table.gap_test())
+    gaps = np.flatnonzero(is_gap & ~left_out)
     if len(gaps) and table.remarks.is_training:
         table.remarks.refuse(
             f"{table.place(gaps[0], column)}: the group is missing ({counted(len(gaps), 'row')} "

@@ -132,3 +132,19 @@ def test_a_regression_of_format_3_opens_and_resumes(cli, tmp_path, no_plots):
     assert cli("run", data, *options.split(), "--out", third / "interrupted").status == 0
     assert stored(third / "interrupted")["runs"][0]["resumed"]
     assert cli("compare", whole, third / "interrupted").status == 0
+
+
+def test_a_classifier_of_format_3_keeps_its_probabilities(cli, tmp_path, no_plots):
+    sample = shutil.copytree(STORED / "format-3-classes", tmp_path / "old")
+    data, folder = sample / "visits.csv", sample / "visits"
+    expected = json.loads((sample / "expected.json").read_bytes())
+    lines = cli("predict", folder, data, "--probability").out.splitlines()[:3]
+    assert [float(line.split(",")[2]) for line in lines] == pytest.approx(expected)
+    pickled = pickle.loads((sample / "visits.pickle").read_bytes())
+    for model in (krkgpu.load(folder, sort_classes=True), pickled):
+        assert model.predict_proba(pd.read_csv(data)[:3])[:, 0] == pytest.approx(expected)
+    assert all(cli(command, folder).status == 0 for command in ("report", "evaluate", "export"))
+    options = "--group patient --positive +ill --class-weight +ill=2 --folds 2 --log2c=0,2,2"
+    options += " --log2g=-3,-3,1 --no-refine --backend batch-cpu"
+    assert cli("run", data, *options.split(), "--out", "new").status == 0
+    assert cli("compare", folder, "new").status == 0

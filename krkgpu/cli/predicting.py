@@ -1,0 +1,138 @@
+"""What `predict` does: a line for each row, as CSV or as Parquet."""
+
+import csv
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from krkgpu.cli.answers import Answers
+from krkgpu.cli.models import sparing_a_core
+from krkgpu.data.loading import Unlabelled, unlabelled_blocks
+from krkgpu.data.options import ReadOptions
+from krkgpu.data.remarks import Remarks
+from krkgpu.harness.store import JOURNAL_FILE, OUTPUTS
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.files import replacing
+from krkgpu.support.text import counted, inert, printable
+from krkgpu.svm.saved_model import load_model
+from krkgpu.svm.votes import Calls
+
+_PARQUET_ENDINGS = (".parquet", ".pq")
+_OTHER_ENDINGS = (".xlsx", ".xls", ".gz", ".zip", ".json", ".feather", ".npz", ".html", ".png")
+_HELD_BYTES = 2**22
+
+
+def predict_rows(
+    folder: Path,
+    data: Path,
+    reading: ReadOptions,
+    keep: list[str],
+    with_header: bool,
+    probability: bool,
+    threshold: float | None,
+    out: Path | None,
+) -> None:
+    """The lines wait in a temporary file, so a fault late in DATA leaves no half of an answer."""
+    model, remarks = load_model(folder), Remarks()
+    answers = Answers(model, probability, threshold)
+    if out:
+        _require_writable(out, data, folder)
+    blocks = unlabelled_blocks(data, reading, model.schema, keep, remarks)
+    scored = ((block, model.calls(block.x, remarks)) for block in blocks)
+    with sparing_a_core(), tempfile.SpooledTemporaryFile(_HELD_BYTES) as held:
+        text = io.TextIOWrapper(held, "utf-8", newline="", write_through=True)
+        if out and out.suffix.lower() in _PARQUET_ENDINGS:
+            rows = _write_parquet(held, scored, answers)
+        else:
+            rows = _write_csv(text, scored, answers, with_header or out is not None)
+        for warning in remarks.warnings:
+            log.warning(warning)
+        text.seek(0)
+        if not out:
+            shutil.copyfileobj(text, sys.stdout)
+            return
+        out.resolve().parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out.resolve()) as stream:
+            shutil.copyfileobj(held, stream)
+    print(printable(f"Wrote {counted(rows, 'row')} to {out}"))
+
+
+def _require_writable(out: Path, data: Path, folder: Path) -> None:
+    def is_out(path: Path) -> bool:
+        return out.exists() and path.exists() and out.samefile(path)
+
+    if is_out(data):
+        raise InputError(f"--out {out} is the data that is being read; use another --out")
+    if data.is_dir() and (
+        out.resolve().is_relative_to(data.resolve()) or any(map(is_out, data.rglob("*")))
+    ):
+        raise InputError(f"--out {out} would be a part of the data in {data}; use another --out")
+    for name in (*OUTPUTS, JOURNAL_FILE):
+        if is_out(folder / name) or out.resolve() == (folder / name).resolve():
+            raise InputError(f"--out {out} is the run's own {name}; use another --out")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is not a plain file; use another --out")
+    if out.suffix.lower() in _OTHER_ENDINGS:
+        raise InputError(
+            f"--out writes CSV or Parquet, not {out.suffix}; end it in .csv or .parquet"
+        )
+
+
+def _write_csv(
+    stream: IO[str], scored: Iterable[tuple[Unlabelled, Calls]], answers: Answers, header: bool
+) -> int:
+    """Return the number of rows. One that is left out gets empty fields, so the lines match."""
+    writer, labels, rows = csv.writer(stream, lineterminator="\n"), [*map(inert, answers.labels)], 0
+    for number, (block, calls) in enumerate(scored):
+        if header and number == 0:
+            writer.writerow(map(inert, [*block.kept, *answers.names(block.kept)]))
+        kept = [map(inert, cells) for cells in block.kept.values()]
+        columns = [_for_every_row(each, block) for each in answers.columns(calls, labels)]
+        writer.writerows(zip(*kept, *columns, strict=True))
+        rows += len(block.used)
+    return rows
+
+
+def _write_parquet(
+    stream: IO[bytes], scored: Iterator[tuple[Unlabelled, Calls]], answers: Answers
+) -> int:
+    """Return the number of rows. One that is left out gets nulls."""
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet
+    except ImportError as error:
+        raise InputError(
+            'writing Parquet needs the extra `formats`: pip install ".[formats]" in the krkgpu '
+            "checkout"
+        ) from error
+
+    def table_of(block: Unlabelled, calls: Calls) -> Any:
+        arrays = list(block.stored.values()) or [
+            pa.array([cell or None for cell in cells], pa.string()) for cells in block.kept.values()
+        ]
+        for column in answers.columns(calls, answers.labels):
+            kind = pa.string() if column.dtype == object else pa.float64()
+            arrays.append(pa.array(_for_every_row(column, block), kind))
+        return pa.table(arrays, names=[*block.kept, *answers.names(block.kept)])
+
+    tables = (table_of(block, calls) for block, calls in scored)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
+        writer.write_table(first)
+        rows: int = len(first)
+        for table in tables:
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def _for_every_row(column: Any, block: Unlabelled) -> list[Any]:
+    cells = np.full(len(block.used), None, object)
+    cells[block.used] = column
+    return list(cells)
