@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from krkgpu.data.frames import table_of
-from krkgpu.data.loading import Inputs, load_inputs, training_rows
+from krkgpu.data.loading import Inputs, load_inputs, rows_in_memory
 from krkgpu.data.options import ReadOptions
 from krkgpu.harness.results import Results
 from krkgpu.harness.runner import Benchmark, Observer
@@ -92,7 +91,7 @@ def benchmark(
         positive=None if positive is None else str(positive),
     )
     if isinstance(data, tuple | list) and len(data) == 2:
-        inputs = Inputs(training_rows(table_of(*data), reading), None, reading)
+        inputs = Inputs(rows_in_memory(data[0], data[1], reading), None, reading)
     elif data is None or isinstance(data, str | PathLike):
         inputs = load_inputs(None if data is None else Path(data), None, None, reading)
     else:

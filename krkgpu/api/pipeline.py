@@ -14,9 +14,10 @@ from sklearn.pipeline import Pipeline
 from krkgpu.api._released import provide_old_modules, upgraded
 from krkgpu.api.classifier import RbfClassifier
 from krkgpu.api.regressor import StandardisedRegressor
-from krkgpu.data.columns import match_columns, read_features
+from krkgpu.data.columns import CATEGORY, match_columns, read_features
 from krkgpu.data.encoding import UNSEEN_CATEGORY
 from krkgpu.data.frames import table_of
+from krkgpu.data.ranges import warn_of_far_values
 from krkgpu.data.table import number_of
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.sparse import Rows, places_of, stored_values
@@ -97,8 +98,12 @@ class SavedColumns(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Rows:
-        table, schema = table_of(X), self.model.schema
+        schema = self.model.schema
+        table = table_of(X, rules=schema.rules)
         places, _ = match_columns(table, schema)
+        spelt = {k for k, c in zip(places, schema.columns, strict=True) if c.kind == CATEGORY}
+        if spelt & table.declared_times:  # The model has those dates as categories.
+            table = table_of(X, rules=schema.rules, as_text=spelt)
         x = read_features(table, places, schema, ".")
         table.remarks.raise_if_refused()
         rows, features = places_of(x, np.isnan(stored_values(x)))
@@ -109,6 +114,7 @@ class SavedColumns(TransformerMixin, BaseEstimator):
                 "with --missing mean"
             )
         table.remarks.count(self.model.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
+        warn_of_far_values(x, schema, table.remarks)
         for warning in table.remarks.warnings:
             log.warning(warning)
         return self.model.encoding.apply(x)

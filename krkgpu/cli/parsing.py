@@ -41,7 +41,9 @@ def workload_of(name: str, places: Places, search: Search, reading: ReadOptions)
         return [min(QUICK_TRAIN_SIZE, usual)]
 
     load = partial(load_inputs, places.data, places.test, places.board, reading)
-    return Workload(name, places.data.name if places.data else "KRK", load, sizes, settings)
+    return Workload(
+        name, places.data.name if places.data else "KRK", load, sizes, settings, load_by_rules=load
+    )
 
 
 def parse_settings(options: Search, regression: bool) -> Settings:

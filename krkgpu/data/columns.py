@@ -6,21 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krkgpu.data.doubts import likelier_label, warn_of_spellings
+from krkgpu.data.amounts import find_unit, read_amounts
+from krkgpu.data.dates import holds_dates, holds_iso_dates, read_times
+from krkgpu.data.doubts import likelier_label, warn_of_odd_labels, warn_of_spellings
 from krkgpu.data.krk import classes_of_krk, has_krk_labels
 from krkgpu.data.labels import Classes, choose_classes, identity, label_counts
-from krkgpu.data.options import ReadOptions
+from krkgpu.data.options import FIRST_RULES, ReadOptions
 from krkgpu.data.remarks import TableError
 from krkgpu.data.table import (
+    UNSAVED_FORMULA,
     RawTable,
     SparseColumns,
     file_of,
     holds_numbers,
     is_missing,
+    looks_numeric,
     number_of,
     read_categories,
     read_files,
-    read_numbers,
     texts_of,
     too_large,
 )
@@ -30,7 +33,7 @@ from krkgpu.support.limits import MAX_FEATURES, MAX_MAGNITUDE, check_data_size
 from krkgpu.support.sparse import Rows, compressed, places_of
 from krkgpu.support.text import counted, listed
 
-NUMBER, CHESS_FILE, CATEGORY = "number", "chess file", "category"
+NUMBER, CHESS_FILE, CATEGORY, TIME = "number", "chess file", "category", "time"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Column:
     name: str
     kind: str = NUMBER
     categories: list[str] = field(default_factory=list)
+    unit: str = ""  # The currency or the per cent sign that its numbers were written with.
+    span: tuple[float, float] | None = None  # Its least and its greatest value.
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,9 @@ class Schema:
     weight: str | None = None  # The name of the column of row weights, which is among the dropped,
     weight_position: int | None = None  # and its position.
     unlisted: int = 0  # How many features there are, where they are too many for `columns`.
+    rules: int = FIRST_RULES  # Those by which the training file was read.
+    target_unit: str = ""
+    dropped_names: list[str] = field(default_factory=list)
     group: str | None = None  # The name of the column of groups, which is among the dropped,
     group_position: int | None = None  # and its position.
 
@@ -74,6 +82,7 @@ class Schema:
 
 
 _FEW_CATEGORIES = 5  # Up to this many are no ID, however short the file.
+_SAMPLE_ROWS = 2000
 
 
 class Roles(NamedTuple):
@@ -116,13 +125,16 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
     """What is wrong goes to the table's remarks. A column that is refused counts as dropped."""
     label, dropped, forced, weight, group = roles_of(table, options)
     features = sorted(set(range(len(table.columns))) - {label, *dropped})
+    if refuse_formulas(table, label):
+        table.remarks.raise_if_refused()
+    target_unit = find_unit(table, label, options.decimal) if options.regression else ""
     counts = {} if options.regression else label_counts(table, label, options, table.remarks)
     is_krk = not options.regression and len(features) == 6 and has_krk_labels(counts)
-    classes = _classes(table, label, counts, options, is_krk)
+    classes = None if target_unit else _classes(table, label, counts, options, is_krk)
     columns = {
         k: _krk_column(table, k, is_file=place % 2 == 0)
         if is_krk and k not in forced
-        else _column(table, k, k in forced)
+        else _column(table, k, k in forced, options.decimal)
         for place, k in enumerate(features)
     }
     unlisted = 0 if table.unlisted is None else table.unlisted.shape[1]
@@ -141,6 +153,9 @@ def infer_schema(table: RawTable, options: ReadOptions) -> Schema:
         None if weight is None else table.names[weight],
         weight,
         unlisted,
+        rules=table.rules,
+        target_unit=target_unit,
+        dropped_names=[table.names[k] for k in dropped],
         group=None if group is None else table.names[group],
         group_position=group,
     )
@@ -171,6 +186,7 @@ def _classes(
             f"the label is the last column, {table.title(label)}, but {hint}", **cure
         )
     warn_of_spellings(table, label, "labels", list(counts))
+    warn_of_odd_labels(table, label, counts)
     return classes
 
 
@@ -183,21 +199,70 @@ def _krk_column(table: RawTable, k: int, is_file: bool) -> Column:
     return Column(table.names[k])
 
 
-def _column(table: RawTable, k: int, forced: bool) -> Column | None:
+def refuse_formulas(table: RawTable, k: int) -> bool:
+    """Return whether the column has a formula that was saved without its value."""
+    if not table.form.startswith("Excel") or isinstance(cells := table.columns[k], np.ndarray):
+        return False
+    if UNSAVED_FORMULA in cells:
+        table.remarks.refuse(
+            f"{table.place(cells.index(UNSAVED_FORMULA), k)} is a formula, and the column's "
+            "formulas were saved without their values; open the file in a spreadsheet and save it"
+        )
+    return UNSAVED_FORMULA in cells
+
+
+def _is_numeric(table: RawTable, k: int) -> bool:
+    """A typed file's text is numeric only if all of it is."""
+    cells = table.columns[k]
+    if table.rules == FIRST_RULES:
+        return holds_numbers(cells, table.gap_test())
+    if not table.is_typed or isinstance(cells, np.ndarray):
+        return holds_numbers(cells)
+    values = [text for text in set(texts_of(cells)) if not is_missing(text)]
+    return bool(values) and all(map(looks_numeric, values))
+
+
+def _column(table: RawTable, k: int, forced: bool, decimal: str | None) -> Column | None:
     name, drop = table.names[k], [table.option_for(k)]
     if table.is_held_sparse(k) and not forced:
         return Column(name)
     cells, cure = table.columns[k], f"leave it out with --drop {table.title(k)}"
-    if all(is_missing(str(cell).strip()) for cell in cells):
+    if refuse_formulas(table, k):
+        return None
+    is_gap = is_missing if isinstance(cells, np.ndarray) else table.gap_test()
+    if all(is_gap(str(cell).strip()) for cell in cells):
         table.remarks.refuse(f"{table.where(k)} has no values; {cure}", drop=drop)
         return None
-    if not forced and k not in table.declared_text and holds_numbers(cells):
+    is_open = not forced and k not in table.declared_text
+    is_numeric, has_dates = is_open and _is_numeric(table, k), False
+    if is_open and table.rules != FIRST_RULES:
+        if k in table.declared_times or (not is_numeric and holds_iso_dates(cells)):
+            return Column(name, TIME)
+        if unit := find_unit(table, k, decimal):
+            return Column(name, unit=unit)
+        has_dates = holds_dates(cells[:_SAMPLE_ROWS])
+    if is_numeric and not has_dates:
         return Column(name)
     counts = Counter(texts_of(cells))
-    categories = sorted(text for text in counts if text and (forced or not is_missing(text)))
-    if not forced and len(categories) > max(
-        sum(map(counts.__getitem__, categories)) / 2, _FEW_CATEGORIES
-    ):
+    categories = sorted(text for text in counts if text and (forced or not is_gap(text)))
+    is_id = len(categories) > max(sum(map(counts.__getitem__, categories)) / 2, _FEW_CATEGORIES)
+    if has_dates:
+        dates = (
+            f"{table.where(k)} has dates such as {categories[0]!r:.60}, which are read as times "
+            "only if they are written like 2024-01-31"
+        )
+        if is_id or is_numeric:
+            table.remarks.refuse(f"{dates}; save them so, or {cure}", drop=drop)
+            return None
+        table.remarks.warn(f"{dates}; as it is, each is a category, and any other date is unknown")
+    if is_id and not forced and table.is_typed and all(c.startswith("[") for c in categories):
+        table.remarks.refuse(
+            f"{table.where(k)} has lists of unequal lengths, or of other things than numbers; "
+            f"{cure}",
+            drop=drop,
+        )
+        return None
+    if is_id and not forced:
         table.remarks.refuse(
             f"{table.where(k)} is text with {len(categories):,} different values in "
             f"{len(cells):,} rows, like an ID; {cure}",
@@ -213,17 +278,15 @@ Layout = tuple[list[int], int | None]  # The place of each feature, and of the l
 
 def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> Layout:
     if schema.named and table.named:
-        places = {name.casefold(): k for k, name in enumerate(table.names)}
-        absent = [column.name for column in schema.columns if column.name.casefold() not in places]
+        places = _places_by_name(table, schema)
+        absent = [column.name for column in schema.columns if column.name not in places]
         if not absent:
-            features = [places[column.name.casefold()] for column in schema.columns]
+            features = [places[column.name] for column in schema.columns]
             others = sorted(
-                set(places.values())
+                set(range(len(table.names)))
                 - {*features, find_weights(table, schema), find_groups(table, schema)}
             )
-            return features, places.get(
-                schema.label.casefold(), others[0] if len(others) == 1 else None
-            )
+            return features, places.get(schema.label, others[0] if len(others) == 1 else None)
         if not schema.is_krk:
             raise InputError(f"{table.source} lacks the training file's columns {listed(absent)}")
         # Every copy of the KRK table has other names.
@@ -231,6 +294,18 @@ def match_columns(table: RawTable, schema: Schema, labelled: bool = False) -> La
             f"{table.source} has other column names than the training file; they are taken in order"
         )
     return by_position(table, schema, labelled)
+
+
+def _places_by_name(table: RawTable, schema: Schema) -> dict[str, int]:
+    """Names match exactly first, and then in another letter case where that is unambiguous."""
+    wanted = {schema.label, *schema.dropped_names, *(column.name for column in schema.columns)}
+    if schema.weight:
+        wanted.add(schema.weight)
+    places = {name: k for k, name in enumerate(table.names) if name in wanted}
+    left = {name: name.casefold() for name in wanted - set(places)}
+    spare = [(name.casefold(), k) for k, name in enumerate(table.names) if name not in wanted]
+    asked, offered, at = Counter(left.values()), Counter(name for name, _ in spare), dict(spare)
+    return places | {name: at[key] for name, key in left.items() if asked[key] == offered[key] == 1}
 
 
 def by_position(table: RawTable, schema: Schema, labelled: bool) -> Layout:
@@ -289,8 +364,7 @@ def _has_labels(table: RawTable, schema: Schema, place: int | None) -> bool:
 def find_weights(table: RawTable, schema: Schema) -> int | None:
     """Return the place of the training file's column of row weights, if the table has it."""
     if schema.weight and schema.named and table.named:
-        names = [name.casefold() for name in table.names]
-        return names.index(schema.weight.casefold()) if schema.weight.casefold() in names else None
+        return _places_by_name(table, schema).get(schema.weight)
     return schema.weight_position if len(table.columns) == schema.width else None
 
 
@@ -312,12 +386,16 @@ def read_features(table: RawTable, places: list[int], schema: Schema, decimal: s
     check_data_size(table.source, len(table.lines), len(places))
     x = np.empty((len(table.lines), len(places)))
     for feature, (k, column) in zip(x.T, pairs, strict=True):
-        if column.kind == CATEGORY:
+        if refuse_formulas(table, k):
+            feature[:] = 0
+        elif column.kind == CATEGORY:
             feature[:] = read_categories(table, k, column.categories)
+        elif column.kind == TIME:
+            feature[:] = read_times(table, k)
+        elif column.kind == CHESS_FILE:
+            feature[:] = read_files(table, k, decimal)
         else:
-            feature[:] = (read_files if column.kind == CHESS_FILE else read_numbers)(
-                table, k, decimal
-            )
+            feature[:] = read_amounts(table, k, decimal, column.unit)
     return x
 
 

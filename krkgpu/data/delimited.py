@@ -43,6 +43,7 @@ class Delimited:
         like: Schema | None,
         remarks: Remarks,
         form: str | None,
+        rules: int,
     ) -> None:
         self._lines, self._decimal, source = lines, options.decimal or ".", lines.source
         given = options.delimiter or ("\t" if options.format == "tsv" else None)
@@ -65,6 +66,7 @@ class Delimited:
             blank_lines=[number for number in blank if number > numbers[0]],
             is_whole=lines.ended,
             remarks=remarks,
+            rules=rules,
         )
         header = options.header
         if header is None:

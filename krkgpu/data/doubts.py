@@ -10,7 +10,7 @@ import numpy as np
 from krkgpu.data.labels import choose_classes, label_counts
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
-from krkgpu.data.table import RawTable, holds_numbers, number_of
+from krkgpu.data.table import RawTable, holds_numbers, number_of, texts_of
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.text import command_line, listed
@@ -47,6 +47,24 @@ def warn_of_spellings(table: RawTable, k: int, what: str, values: list[str]) -> 
         table.remarks.warn(
             f"{table.where(k)} has {what} that differ only in spelling or letter case, and they "
             f"are kept apart: {listed(alike, most=5)}"
+        )
+
+
+def warn_of_odd_labels(table: RawTable, k: int, counts: dict[str, int]) -> None:
+    """Warn of a label that may be a gap, or the stump of another."""
+    if "None" in counts and not table.is_typed:
+        table.remarks.warn(
+            f"{table.where(k)} has the label 'None', which is read as a class; if it means that "
+            "the label is missing, empty those cells and use --missing drop"
+        )
+    if table.is_typed or k != len(table.columns) - 1 or not counts:
+        return
+    [last] = texts_of(table.columns[k][-1:])
+    longer = [name for name in counts if name != last and name.startswith(last)]
+    if counts.get(last) == 1 and longer:
+        table.remarks.warn(
+            f"{table.place(-1, k)}: the label {last!r} occurs only here, and is the start of "
+            f"{longer[0]!r}; the file may be cut off"
         )
 
 

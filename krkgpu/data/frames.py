@@ -1,29 +1,29 @@
-"""Tables that are not text: arrays, data frames, Parquet files and Excel workbooks."""
+"""Tables that are not text: arrays and data frames."""
 
-import csv
-import io
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from krkgpu.data.options import ReadOptions
-from krkgpu.data.remarks import Remarks
-from krkgpu.data.table import Blocks, RawTable, SparseColumns, Values, positions
+from krkgpu.data.dates import days_of
+from krkgpu.data.options import FIRST_RULES, NEWEST_RULES
+from krkgpu.data.table import EMPTY_TEXT, RawTable, SparseColumns, Values, positions
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.limits import MAX_FEATURES, check_data_size
 from krkgpu.support.sparse import compressed, is_sparse
-from krkgpu.support.text import listed
-
-_BLOCK_VALUES = 2**19
 
 
-def table_of(x: Any, y: Any = None) -> RawTable:
-    table = _sparse_table(compressed(x), y is not None) if is_sparse(x) else _dense_table(x)
+def table_of(
+    x: Any, y: Any = None, rules: int = NEWEST_RULES, as_text: Collection[int] = ()
+) -> RawTable:
+    table = (
+        _sparse_table(compressed(x), y is not None)
+        if is_sparse(x)
+        else dense_table(x, rules, as_text)
+    )
     if y is None:
         return table
     if np.shape(y) != (len(table.lines),):
@@ -33,7 +33,8 @@ def table_of(x: Any, y: Any = None) -> RawTable:
         columns.others[len(table.names)] = labels
     else:
         columns = [*columns, labels]
-    return replace(table, columns=columns, names=[*table.names, "label"])
+    origins = [*table.origins, table.origins[-1] + 1] if table.origins else []
+    return replace(table, columns=columns, names=[*table.names, "label"], origins=origins)
 
 
 def _sparse_table(matrix: Any, labelled: bool) -> RawTable:
@@ -45,23 +46,104 @@ def _sparse_table(matrix: Any, labelled: bool) -> RawTable:
     return RawTable("X", "sparse rows", columns, range(1, rows + 1), positions(width))
 
 
-def _dense_table(x: Any, as_text: Collection[int] = ()) -> RawTable:
+def dense_table(
+    x: Any,
+    rules: int,
+    as_text: Collection[int] = (),
+    lengths: dict[int, int] | None = None,
+    categorical: Collection[int] = (),
+    is_typed: bool = False,
+) -> RawTable:
+    """`lengths` and `categorical` are what a file knows of the columns of which `x` is a block."""
     is_frame = hasattr(x, "iloc") and x.ndim == 2
     values = x if is_frame else np.asarray(x, None if isinstance(x, np.ndarray) else object)
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"X must be a table of rows and columns, not of shape {values.shape}")
     rows, width = values.shape
     check_data_size("X", rows, width)
-    columns = [
-        _frame_cells(x.iloc[:, k], k in as_text) if is_frame else _cells(values[:, k])
-        for k in range(width)
-    ]
     names = [name for name in getattr(x, "columns", ()) if isinstance(name, str)]
     named = len(names) == width
     # A column without a name is known by its position, as in a file.
     pairs = zip(names if named else [""] * width, positions(width), strict=True)
     names = [place if not name or name.startswith("Unnamed: ") else name for name, place in pairs]
-    return RawTable("X", "an array", columns, range(1, rows + 1), names, named)
+    table = RawTable("X", "an array", [], range(1, rows + 1), names, named, rules=rules)
+    if not is_frame:
+        return replace(table, columns=[_cells(values[:, k]) for k in range(width)])
+    if rules == FIRST_RULES:
+        columns = [_frame_cells(x.iloc[:, k], k in as_text) for k in range(width)]
+        return replace(table, columns=columns)
+    return _with_types(replace(table, is_typed=is_typed), x, as_text, lengths, categorical)
+
+
+def _with_types(
+    table: RawTable,
+    frame: Any,
+    as_text: Collection[int],
+    lengths: dict[int, int] | None,
+    categorical: Collection[int],
+) -> RawTable:
+    import pandas as pd
+
+    columns, names, origins = list[Values](), list[str](), list[int]()
+    categories, times = set[int](), set[int]()
+    for place, name in enumerate(table.names):
+        column, k = frame.iloc[:, place], len(columns)
+        if length := _list_length(column) if lengths is None else lengths.get(place):
+            check_data_size("X", len(column), k + length)
+            gap, gaps = np.full(length, np.nan), column.isna()
+            rows = [gap if is_gap else row for row, is_gap in zip(column, gaps, strict=True)]
+            columns += list(np.array(rows, np.float64).T)
+            names += [f"{name}[{index}]" for index in range(length)]
+            origins += [place] * length
+            continue
+        kind = pd.api.types.infer_dtype(column)
+        if kind == "categorical" or place in categorical:
+            categories.add(k)
+        elif column.dtype.kind == "M" or kind in ("date", "datetime"):
+            times.add(k)
+        if k in as_text or k in categories:
+            columns.append(_texts(column, table.is_typed))
+        elif k in times and column.dtype.kind == "M":
+            columns.append(
+                days_of(pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy())
+            )
+        elif kind == "date" and table.is_typed:
+            columns.append(days_of(column.to_numpy().astype("M8[us]")))
+        elif column.dtype.kind == "m":
+            columns.append(days_of(column.to_numpy()))
+        elif column.dtype.kind in "iuf" or (kind == "integer" and table.is_typed):
+            columns.append(np.asarray(column.to_numpy(np.float64, na_value=np.nan)))
+        else:
+            columns.append(_texts(column, table.is_typed))
+        names.append(name)
+        origins.append(place)
+    return replace(
+        table,
+        columns=columns,
+        names=names,
+        origins=origins if names != table.names else (),
+        declared_text=frozenset(categories),
+        declared_times=frozenset(times),
+    )
+
+
+def _list_length(column: Any) -> int | None:
+    """Return the length of a column's lists, if they hold numbers and are all equally long."""
+    lengths = set()
+    for value in column.dropna() if column.dtype == object else ():
+        if not isinstance(value, list | tuple | np.ndarray):
+            return None
+        if np.ndim(value) != 1 or np.asarray(value).dtype.kind not in "iuf":
+            return None
+        lengths.add(len(value))
+    return lengths.pop() if len(lengths) == 1 else None
+
+
+def _texts(column: Any, is_typed: bool) -> Values:
+    if not is_typed:
+        return _frame_cells(column, as_text=True)
+    pairs = zip(column.astype(object), column.isna(), strict=True)
+    return ["" if is_null else str(value).strip() or EMPTY_TEXT for value, is_null in pairs]
 
 
 def _frame_cells(column: Any, as_text: bool) -> Values:
@@ -78,7 +160,7 @@ def _cells(column: Any) -> Values:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading_as(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
@@ -90,57 +172,3 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # Each library has errors of its own for a damaged file.
         raise InputError(f"{path} cannot be read as {kind} ({describe(error):.200})") from error
-
-
-def read_parquet(path: Path, file: BinaryIO, remarks: Remarks) -> tuple[RawTable, Blocks]:
-    """An index that pandas has stored is no column, as it was none in the data frame."""
-    with _reading(path, "a Parquet file"):
-        import pyarrow.parquet
-
-        parquet = pyarrow.parquet.ParquetFile(file)
-    if not parquet.metadata.num_rows:
-        raise InputError(f"{path} has no rows")
-    size = max(1, _BLOCK_VALUES // parquet.metadata.num_columns)
-
-    def blocks(as_text: Collection[int]) -> Iterator[RawTable]:
-        first = 1
-        with _reading(path, "a Parquet file"):
-            for batch in parquet.iter_batches(size):
-                table = _dense_table(batch.to_pandas(), as_text)
-                lines, first = range(first, first + len(batch)), first + len(batch)
-                whole = len(batch) == parquet.metadata.num_rows
-                yield replace(
-                    table,
-                    source=str(path),
-                    form="Parquet",
-                    lines=lines,
-                    is_whole=whole,
-                    remarks=remarks,
-                )
-
-    return next(blocks(())), blocks
-
-
-def workbook_as_csv(
-    path: Path, file: BufferedReader, options: ReadOptions, remarks: Remarks
-) -> str:
-    """Return a sheet as text, so that its title, header and gaps are judged as in a CSV file."""
-    import pandas as pd
-
-    engine = "openpyxl" if file.peek(2).startswith(b"PK") else "xlrd"
-    with _reading(path, "an Excel workbook"), pd.ExcelFile(file, engine) as book:
-        names = list(map(str, book.sheet_names))
-        if options.sheet not in (None, *names):
-            raise InputError(f"{path} has no --sheet {options.sheet!r}; it has {listed(names)}")
-        if options.sheet is None and len(names) > 1:
-            remarks.warn(
-                f"{path.name} has the sheets {listed(names)}, and only the first is read; "
-                "--sheet names another"
-            )
-        sheet = pd.read_excel(book, options.sheet or 0, header=None, dtype=object, na_filter=False)
-    text, mark = io.StringIO(), options.decimal or "."
-    csv.writer(text, lineterminator="\n").writerows(
-        [repr(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in row]
-        for row in sheet.to_numpy().tolist()
-    )
-    return text.getvalue()

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from krkgpu.data.table import RawTable
+from krkgpu.data.table import RawTable, holds_numbers, texts_of
 from krkgpu.support.arrays import Ints, Mask
 from krkgpu.support.sparse import Rows, places_of, stored_values
-from krkgpu.support.text import counted, listed
+from krkgpu.support.text import command_line, counted, listed
 
 
 def apply_missing_rule(
@@ -40,6 +40,24 @@ def _refuse_gaps(table: RawTable, rows: Ints, columns: Ints) -> None:
     table.remarks.refuse(
         f"{place}: a value is missing ({len(rows):,} in all, in "
         f"{counted(len(np.unique(rows)), 'row')}{extent}{f': {where}' * (len(counts) > 1)}); "
-        "--missing mean fills gaps in, and --missing drop leaves their rows out",
+        "--missing mean fills gaps in, and --missing drop leaves their rows out"
+        + _way_to_keep(table, rows, columns),
         missing="mean",
     )
+
+
+def _way_to_keep(table: RawTable, rows: Ints, columns: Ints) -> str:
+    """Among categories, a word such as NA may be one of them."""
+    if not table.remarks.is_training:
+        return ""
+    words, names = set[str](), []
+    for k in np.unique(columns[columns >= 0]).tolist():
+        if not holds_numbers(table.columns[k]):
+            texts = texts_of(table.columns[k])
+            if found := {texts[row] for row in rows[columns == k].tolist()} - {"", "?", "<NA>"}:
+                words |= found
+                names.append(table.option_for(k))
+    if not words:
+        return ""
+    option = command_line(["--categorical", ",".join(names)])
+    return f"; if {' or '.join(map(repr, sorted(words)))} is a real value, {option} keeps it"

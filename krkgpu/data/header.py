@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from krkgpu.data.columns import NUMBER, Schema
+from krkgpu.data.columns import NUMBER, TIME, Schema
+from krkgpu.data.dates import holds_dates
 from krkgpu.data.table import (
     RawTable,
     cleaned,
@@ -58,9 +59,10 @@ def starts_with_header_like(table: RawTable, schema: Schema) -> bool:
     values |= {name.casefold() for name in schema.class_names}
     # pandas leaves the first name empty.
     all_words = not any(
-        looks_numeric(c) or c in values or (k and is_missing(c)) for k, c in enumerate(first)
+        looks_numeric(c) or holds_dates([c]) or c in values or (k and is_missing(c))
+        for k, c in enumerate(first)
     )
-    if all_words and any(column.kind == NUMBER for column in schema.columns):
+    if all_words and any(column.kind in (NUMBER, TIME) for column in schema.columns):
         return True
     counts_columns = len(first) > 2 and first == positions(len(first), 0)
     return counts_columns and starts_with_header(table)

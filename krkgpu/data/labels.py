@@ -10,7 +10,7 @@ import numpy as np
 
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.remarks import Remarks
-from krkgpu.data.table import RawTable, cleaned, is_missing, labels_of, marked, number_of
+from krkgpu.data.table import RawTable, cleaned, labels_of, marked, number_of
 from krkgpu.support.arrays import Ints
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_class_count
@@ -48,7 +48,9 @@ def identity(label: str) -> float | str:
 def label_counts(table: RawTable, k: int, options: ReadOptions, remarks: Remarks) -> dict[str, int]:
     """Count each label under its commonest spelling, in scikit-learn's order of classes."""
     texts = labels_of(table.columns[k], options.decimal)
-    labels = itertools.compress(texts, ~marked(texts, is_missing))
+    is_named = k in table.find_all("--categorical", options.categorical)
+    is_gap = table.gap_test(words_are_values=is_named and options.missing in (None, "refuse"))
+    labels = itertools.compress(texts, ~marked(texts, is_gap))
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in Counter(labels).most_common():
@@ -56,8 +58,10 @@ def label_counts(table: RawTable, k: int, options: ReadOptions, remarks: Remarks
         if name != label and number_of(label) is None:
             remarks.warn(f"the label {label!r} is taken to be {name!r}")
         counts[name] += count
-    numeric = all(isinstance(key, float) for key in spelling)
-    return {name: counts[name] for name in sorted(counts, key=float if numeric else str)}
+    if not all(isinstance(key, float) for key in spelling):
+        return dict(sorted(counts.items()))
+    names = (spelling[number] for number in sorted(spelling))
+    return {name.replace("\u2212", "-"): counts[name] for name in names}
 
 
 def choose_classes(where: str, counts: dict[str, int], options: ReadOptions) -> Classes:
@@ -117,10 +121,13 @@ def codes_of(
     found = {label: codes.get(identity(label)) for label in dict.fromkeys(labels)}
     if new := [label for label, code in found.items() if code is None]:
         if not classes.rest or (len(new) == len(found) and is_whole):
-            raise InputError(
+            problem = (
                 f"{where} has labels that the training file does not: {listed(new)}; its classes "
                 f"are {listed(classes.names)}"
             )
+            if new == labels[-1:] and any(name.startswith(new[0]) for name in classes.names):
+                problem += "; the file may be cut off in its last line"
+            raise InputError(problem)
         remarks.warn(f"{where} has new labels, counted as {classes.first}: {listed(new)}")
     found |= dict.fromkeys(new, 0)
     return np.fromiter(map(found.__getitem__, labels), np.int64)

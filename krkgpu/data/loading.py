@@ -14,6 +14,7 @@ import numpy as np
 from krkgpu.data.columns import (
     CHESS_FILE,
     NUMBER,
+    TIME,
     Column,
     Schema,
     by_position,
@@ -22,21 +23,23 @@ from krkgpu.data.columns import (
     infer_schema,
     match_columns,
     read_features,
+    refuse_formulas,
     roles_of,
 )
 from krkgpu.data.delimited import MisleadingSampleError
 from krkgpu.data.doubts import warn_if_row_numbers
+from krkgpu.data.frames import table_of
 from krkgpu.data.gaps import apply_missing_rule
 from krkgpu.data.groups import read_groups
 from krkgpu.data.krk import USUAL_BOARD, classes_of_krk, krk_table, label_of
 from krkgpu.data.labels import codes_of
-from krkgpu.data.options import ReadOptions
+from krkgpu.data.options import NEWEST_RULES, ReadOptions
+from krkgpu.data.ranges import with_ranges
 from krkgpu.data.reading import opened
 from krkgpu.data.remarks import Remarks, TableError, with_all_problems
 from krkgpu.data.table import (
     RawTable,
     Values,
-    is_missing,
     joined,
     labels_of,
     marked,
@@ -74,12 +77,16 @@ class Inputs:
 
 
 def load_inputs(
-    data: Path | None, test: Path | None, board: int | None, reading: ReadOptions
+    data: Path | None,
+    test: Path | None,
+    board: int | None,
+    reading: ReadOptions,
+    rules: int = NEWEST_RULES,
 ) -> Inputs:
     if data is not None and board is not None:
         raise InputError("--board generates the data, so a DATA file cannot be given too")
     if data is not None:
-        rows = load_training(data, reading)
+        rows = load_training(data, reading, rules)
     elif reading.regression:
         raise InputError("--regression needs a DATA file, for the KRK table has classes")
     elif reading.names_columns:
@@ -100,13 +107,15 @@ def krk_dataset(board: int = USUAL_BOARD, options: ReadOptions | None = None) ->
         for piece in ("white_king", "white_rook", "black_king")
         for column in (Column(f"{piece}_file", CHESS_FILE), Column(f"{piece}_rank"))
     ]
-    schema = Schema(columns, classes, "depth", len(columns), named=True, is_krk=True)
+    schema = Schema(
+        columns, classes, "depth", len(columns), named=True, is_krk=True, rules=NEWEST_RULES
+    )
     name = "KRK" if board == USUAL_BOARD else f"KRK {board}x{board}"
     y = codes_of(where, labels, classes, Remarks())[places]
     return Dataset(name, rows.astype(np.float64), y, schema, ["Generated from the rules of chess."])
 
 
-def load_training(path: Path, options: ReadOptions) -> Dataset:
+def load_training(path: Path, options: ReadOptions, rules: int = NEWEST_RULES) -> Dataset:
     tables: dict[int, RawTable] = {}
 
     def read(cured: ReadOptions) -> Dataset:
@@ -114,7 +123,7 @@ def load_training(path: Path, options: ReadOptions) -> Dataset:
         if cured.skip_rows not in tables:
             if cured is not options and not path.is_file():
                 raise TableError({})  # A pipe cannot be.
-            tables[cured.skip_rows] = _whole_table(path, cured)
+            tables[cured.skip_rows] = _whole_table(path, cured, rules)
         return _training_rows(tables[cured.skip_rows], cured)
 
     return with_all_problems(read, options)
@@ -124,9 +133,21 @@ def training_rows(table: RawTable, options: ReadOptions) -> Dataset:
     return with_all_problems(partial(_training_rows, table), options)
 
 
-def _whole_table(path: Path, options: ReadOptions, sample_size: int | None = None) -> RawTable:
+def rows_in_memory(x: Any, y: Any, options: ReadOptions) -> Dataset:
+    table = table_of(x, y)
+    spelt = table.declared_times & {*table.find_all("--categorical", options.categorical)}
+    if options.group is not None:
+        spelt |= {table.find("--group", options.group)}
+    if spelt:
+        table = table_of(x, y, as_text=spelt)
+    return training_rows(table, options)
+
+
+def _whole_table(
+    path: Path, options: ReadOptions, rules: int, sample_size: int | None = None
+) -> RawTable:
     try:
-        with opened(path, options, None, sample_size) as (head, blocks):
+        with opened(path, options, None, sample_size, rules=rules) as (head, blocks):
             roles = roles_of(head, options)
             spelt = roles.categorical if options.regression else [roles.label, *roles.categorical]
             if roles.group is not None:
@@ -135,7 +156,7 @@ def _whole_table(path: Path, options: ReadOptions, sample_size: int | None = Non
     except MisleadingSampleError:
         if not path.is_file():
             raise
-        return _whole_table(path, options, -1)
+        return _whole_table(path, options, rules, -1)
 
 
 def _training_rows(table: RawTable, options: ReadOptions) -> Dataset:
@@ -144,6 +165,7 @@ def _training_rows(table: RawTable, options: ReadOptions) -> Dataset:
     places, label = by_position(table, schema, labelled=True)
     x = read_features(table, places, schema, options.decimal or ".")
     x = _by_density(x, schema)
+    schema = with_ranges(schema, x)
     if not (schema.is_krk or is_sparse(x)):
         for k, column, values in zip(places, schema.columns, x.T, strict=True):
             if column.kind == NUMBER:
@@ -197,6 +219,7 @@ class Unlabelled(NamedTuple):
     x: Rows
     used: Mask
     kept: dict[str, list[str]]  # Columns that were asked for, by name, as they were written.
+    stored: dict[str, Any]  # Of a Parquet file, the same columns as Arrow arrays.
 
 
 def unlabelled_blocks(
@@ -207,10 +230,16 @@ def unlabelled_blocks(
     with opened(path, options, schema, remarks=remarks) as (head, blocks):
         places, label = match_columns(head, schema)
         kept = head.find_all("--keep", keep)
-        for table in blocks(_spelt(places, schema, label) | {*kept}):
+        spelt = _spelt(places, schema, label)
+        for table in blocks(spelt if head.stored else spelt | {*kept}):
             x = read_features(table, places, schema, options.decimal or ".")
             left_out = apply_missing_rule(table, x, places, options.missing, None)
             remarks.raise_if_refused()
+            if table.stored:
+                stored = {table.stored_names[k]: table.stored[k] for k in kept}
+                texts = {name: _stored_texts(array) for name, array in stored.items()}
+                yield Unlabelled(x[~left_out], ~left_out, texts, stored)
+                continue
             blank += table.blank_lines
             last = table.lines[-1] if len(table.lines) else 0
             among = [line for line in blank if line < last and options.missing != "refuse"]
@@ -219,7 +248,13 @@ def unlabelled_blocks(
             cells = {
                 table.names[k]: np.insert(_written(table.columns[k]), at, "").tolist() for k in kept
             }
-            yield Unlabelled(x[~left_out], np.insert(~left_out, at, False), cells)
+            yield Unlabelled(x[~left_out], np.insert(~left_out, at, False), cells, {})
+
+
+def _stored_texts(array: Any) -> list[str]:
+    """Arrow writes a float with the digits that its own precision needs."""
+    values = array.cast("string") if str(array.type) in ("float", "double") else array
+    return ["" if value is None else str(value) for value in values.to_pylist()]
 
 
 def _written(cells: Values) -> Any:
@@ -237,7 +272,8 @@ def _inherited(options: ReadOptions, schema: Schema) -> ReadOptions:
 
 def _spelt(places: list[int], schema: Schema, label: int | None) -> set[int]:
     """Return the columns that must be read as they are spelt."""
-    texts = {k for k, column in zip(places, schema.columns, strict=True) if column.kind != NUMBER}
+    pairs = zip(places, schema.columns, strict=True)
+    texts = {k for k, column in pairs if column.kind not in (NUMBER, TIME) or column.unit}
     return texts if label is None or not schema.classes else texts | {label}
 
 
@@ -255,11 +291,13 @@ def _labelled(
 ) -> Labelled:
     if label is None:
         raise InputError(f"{table.source} lacks the label column, {schema.label}")
+    refuse_formulas(table, label)
     if schema.classes:
         labels = labels_of(table.columns[label], options.decimal)
-        unlabelled = marked(labels, is_missing)
+        is_gap, known = table.gap_test(), {*schema.class_names, *schema.classes.rest}
+        unlabelled = marked(labels, lambda text: is_gap(text) and text not in known)
     else:
-        target = read_target(table, label, options.decimal or ".")
+        target = read_target(table, label, options.decimal or ".", schema.target_unit)
         unlabelled = np.isnan(target)
     left_out = apply_missing_rule(table, x, places, options.missing, (label, unlabelled))
     weights = table.weights
@@ -311,6 +349,11 @@ def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Any, Flo
 def notes_on(table: RawTable, schema: Schema, label: int | None) -> list[str]:
     role = "label" if schema.classes else "target"
     notes = [f"Read as {table.form}; the {role} is column {table.title(label or 0)}."]
+    for column in schema.columns:
+        if column.kind == TIME:
+            notes.append(f"Column {column.name!r} is read as one number, the time in days.")
+        elif column.unit:
+            notes.append(f"Column {column.name!r} is read as numbers, without the {column.unit}.")
     if (place := find_weights(table, schema)) is not None:
         notes.append(f"Rows are weighted by column {table.title(place)}.")
     elif table.weights is not None:

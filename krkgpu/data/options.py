@@ -6,6 +6,9 @@ from krkgpu.support.errors import InputError, require, require_choice
 
 FORMATS = ("csv", "tsv", "libsvm", "arff")
 MISSING_RULES = ("refuse", "drop", "mean")
+# Models and runs record the rules by which their file was read, and later files are read by the
+# same. The first, of formats 1 and 2, knew no dates, no types, no hidden sheets and no <NA>.
+FIRST_RULES, NEWEST_RULES = 1, 2
 
 
 def for_classes(option: str) -> InputError:

@@ -15,16 +15,18 @@ from krkgpu.data import lines as text_files
 from krkgpu.data.arff import read_arff
 from krkgpu.data.columns import Schema
 from krkgpu.data.delimited import Delimited
-from krkgpu.data.frames import read_parquet, workbook_as_csv
 from krkgpu.data.libsvm import read_libsvm
 from krkgpu.data.lines import Lines, lines_of, with_progress
-from krkgpu.data.options import ReadOptions
+from krkgpu.data.options import NEWEST_RULES, ReadOptions
+from krkgpu.data.parquet import MAGIC as _PARQUET
+from krkgpu.data.parquet import read_parquet
 from krkgpu.data.remarks import Remarks
 from krkgpu.data.table import Blocks, RawTable
+from krkgpu.data.workbooks import workbook_as_csv
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import MAX_FILE_BYTES
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP, _WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LIBSVM_LINE = re.compile(r"([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[^\s:,;]+(\s+\d+:\S*|\s*$|\s+#)")
 
 
@@ -35,23 +37,28 @@ def opened(
     like: Schema | None = None,
     sample_size: int | None = None,
     remarks: Remarks | None = None,
+    rules: int = NEWEST_RULES,
 ) -> Iterator[tuple[RawTable, Blocks]]:
     """Give the first block, from which the columns are judged, and the way to all blocks.
 
-    `like` is the training file's schema, for a file that must match it. A `sample_size` of -1
-    takes the whole file.
+    `like` is the training file's schema, for a file that must match it; its rules then hold. A
+    `sample_size` of -1 takes the whole file.
     """
+    remarks, rules = remarks or Remarks(), like.rules if like else rules
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a data file")
+        head, blocks = read_parquet(path, None, remarks, rules)
+        yield head, lambda as_text: with_progress(str(path), blocks(as_text))
+        return
     with path.open("rb") as file:
-        magic, remarks, form = file.peek(8), remarks or Remarks(), None
+        magic, form = file.peek(8), None
         if magic.startswith(_PARQUET):
-            head, blocks = read_parquet(path, file, remarks)
+            head, blocks = read_parquet(path, file, remarks, rules)
             yield head, lambda as_text: with_progress(str(path), blocks(as_text))
             return
         stream: Any = gzip.GzipFile(fileobj=file) if magic.startswith(_GZIP) else file
         if magic.startswith(_WORKBOOKS):
-            stream, form = io.StringIO(workbook_as_csv(path, file, options, remarks), None), "Excel"
+            text = workbook_as_csv(path, file, options, remarks, rules)
+            stream, form = io.StringIO(text, None), "Excel"
             options = replace(options, format="csv", delimiter=",")
         else:
             stream = io.TextIOWrapper(stream, options.encoding or "utf-8")
@@ -64,10 +71,11 @@ def opened(
         kind = options.format or _format_of(sample[1])
         if kind in ("arff", "libsvm"):
             tables = (read_arff if kind == "arff" else read_libsvm)(lines, sample, like, remarks)
+            tables = (replace(table, rules=rules) for table in tables)
             head = next(tables)
             yield head, lambda _: with_progress(str(path), itertools.chain([head], tables))
         else:
-            table = Delimited(lines, sample, options, like, remarks, form)
+            table = Delimited(lines, sample, options, like, remarks, form, rules)
             yield table.head, lambda as_text: with_progress(str(path), table.blocks(as_text))
 
 

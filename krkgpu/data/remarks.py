@@ -61,6 +61,8 @@ class Remarks:
     problems: dict[str, Cure] = field(default_factory=dict)
     doubts: dict[str, Cure] = field(default_factory=dict)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    rows_predicted: int = 0
+    far_rows: Counter[str] = field(default_factory=Counter)  # Of those, by what is far in them.
 
     def refuse(self, text: str, **cure: Any) -> None:
         self.problems[text] = cure
@@ -78,7 +80,13 @@ class Remarks:
         sums = (
             counted(n, noun).join(s.rsplit("{}", 1)) for (noun, s), n in self.counts.items() if n
         )
-        return [*self.doubts, *sums]
+        far = (
+            f"{what} in {n:,} of {counted(self.rows_predicted, 'row')} "
+            f"({100 * n / self.rows_predicted:.3g}%); the model knows nothing of such values, so "
+            "check the column and its units"
+            for what, n in self.far_rows.most_common(_MOST_LISTED)
+        )
+        return [*self.doubts, *sums, *far]
 
     def raise_if_refused(self) -> None:
         if self.problems:

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from krkgpu.data.options import FIRST_RULES, NEWEST_RULES
 from krkgpu.data.remarks import Remarks, TableError
 from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError
@@ -59,6 +60,20 @@ class RawTable:
     weights: Floats | None = None  # Those that the format itself gives to rows.
     is_whole: bool = True
     remarks: Remarks = field(default_factory=Remarks)
+    rules: int = NEWEST_RULES
+    is_typed: bool = False  # Whether the file tells a null from a text, and a text from a number.
+    declared_times: frozenset[int] = frozenset()  # Columns that the file itself calls times.
+    # A column of lists is spread over columns such as v[0] and v[1]. If there is one, this is the
+    # place that each column has in the file.
+    origins: Sequence[int] = ()
+    stored: Sequence[Any] = ()  # Of a block of Parquet: each column's Arrow array, untouched,
+    stored_names: Sequence[str] = ()  # and that array's name.
+
+    def gap_test(self, words_are_values: bool = False) -> Callable[[str], bool]:
+        """Return the test of whether a label or a category is missing."""
+        if self.rules == FIRST_RULES:
+            return lambda text: text.casefold() in _FIRST_MISSING
+        return (lambda text: not text) if self.is_typed or words_are_values else is_missing
 
     def is_held_sparse(self, column: int) -> bool:
         return isinstance(self.columns, SparseColumns) and column not in self.columns.others
@@ -69,11 +84,12 @@ class RawTable:
     def with_header(self) -> "RawTable":
         """Take the first row as the names. A column without a name of its own gets its position."""
         names, seen = [], set()
+        key = str.casefold if self.rules == FIRST_RULES else str
         for position, name in enumerate(map(cleaned, self.first_row()), 1):
-            if name.casefold() in seen:
+            if key(name) in seen:
                 name = f"{name} ({position})"
             names.append(name or str(position))
-            seen.add(names[-1].casefold())
+            seen.add(key(names[-1]))
         columns = [column[1:] for column in self.columns]
         form = f"{self.form}, with a header"
         return replace(
@@ -95,24 +111,39 @@ class RawTable:
         for text in given:
             is_list = self._column_called(text) is None and text.strip(", ")
             names += filter(str.strip, text.split(",")) if is_list else [text]
-        return list(dict.fromkeys(self.find(option, name) for name in names))
+        found = (self.find(option, name) for name in names)
+        return list(dict.fromkeys(k for column in found for k in self._with_its_list(column)))
+
+    def _with_its_list(self, column: int) -> list[int]:
+        if not self.origins:
+            return [column]
+        return [k for k, origin in enumerate(self.origins) if origin == self.origins[column]]
 
     def _column_called(self, wanted: str) -> int | None:
-        """Take a name in any letter case, or a position from 1 or from -1."""
-        for names in (self.names, [name.casefold() for name in self.names]):
-            for spelling in (wanted, wanted.strip().casefold()):
-                if spelling in names:
-                    return names.index(spelling)
-        width, wanted = len(self.names), wanted.strip()
+        """Take a name, in any letter case that is unambiguous, or a position from 1 or from -1."""
+        for spelling in (wanted, wanted := wanted.strip()):
+            if spelling in self.names:
+                return self.names.index(spelling)
+        spellings = {wanted.casefold(), f"{wanted.casefold()}[0]" if self.origins else None}
+        alike = [name for name in self.names if name.casefold() in spellings]
+        if len(set(alike)) > 1 and self.rules != FIRST_RULES:
+            raise InputError(
+                f"{self.source} has the columns {listed(alike)}, and {wanted!r} could be either; "
+                "give the name in its own letter case"
+            )
+        if alike:
+            return self.names.index(alike[0])
+        origins = self.origins or range(len(self.names))
+        width = origins[-1] + 1 if origins else 0
         if wanted.removeprefix("-").isdecimal() and 1 <= abs(int(wanted)) <= width:
-            return int(wanted) - 1 if int(wanted) > 0 else width + int(wanted)
+            return origins.index(int(wanted) - 1 if int(wanted) > 0 else width + int(wanted))
         return None
 
     def option_for(self, column: int) -> str:
         """Return what names a column safely in a list on a command line."""
         name = self.names[column]
         is_plain = name.isprintable() and "," not in name and not name.startswith("-")
-        return name if is_plain else str(column + 1)
+        return name if is_plain else str((self.origins[column] if self.origins else column) + 1)
 
     def place(self, row: int | np.integer, column: int) -> str:
         return f"{self.source}, line {self.lines[int(row)]}, column {self.title(column)}"
@@ -169,6 +200,7 @@ def joined(blocks: Iterator[RawTable], decimal: str) -> RawTable:
         lines=np.frombuffer(lines, np.int64),
         weights=all_weights if weights else None,
         is_whole=True,
+        stored=(),
     )
 
 
@@ -187,7 +219,10 @@ def _written(numbers: Any, decimal: str) -> list[str]:
 
 
 UNSEEN = -1.0  # The code of a category that the training file does not have.
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+EMPTY_TEXT = '""'  # A typed file's text of no characters. An empty cell is its null.
+UNSAVED_FORMULA = "#FORMULA!"  # Stands for a workbook's formula that has no value.
+_FIRST_MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING = _FIRST_MISSING | {"<na>", EMPTY_TEXT}
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # A number however it is dressed: with either decimal mark, grouping, a currency or a per cent sign.
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*")
@@ -241,11 +276,11 @@ def labels_of(cells: Values, decimal: str | None) -> list[str]:
     return [text if number_of(text, ",") is None else text.replace(",", ".") for text in texts]
 
 
-def holds_numbers(cells: Values) -> bool:
+def holds_numbers(cells: Values, is_gap: Callable[[str], bool] = is_missing) -> bool:
     """Return whether half of the cells, or of the different values, look like numbers."""
     if _plain_numbers(cells) is not None:
         return True
-    counts = Counter(text for text in texts_of(cells) if not is_missing(text))
+    counts = Counter(text for text in texts_of(cells) if not is_gap(text))
     numeric = [count for text, count in counts.items() if looks_numeric(text)]
     return 2 * sum(numeric) >= counts.total() or 2 * len(numeric) >= len(counts)
 
@@ -264,7 +299,7 @@ def numbers_if_clean(cells: Values, decimal: str) -> Floats | None:
     """Return a column as numbers, with NaN for what is missing, unless it has anything else."""
     values = _plain_numbers(cells) if decimal == "." or isinstance(cells, np.ndarray) else None
     if values is None:
-        values, strays = _converted(texts_of(cells), lambda text: number_of(text, decimal))
+        values, strays = converted(texts_of(cells), lambda text: number_of(text, decimal))
         return None if strays else values
     return values
 
@@ -275,6 +310,10 @@ def read_numbers(table: RawTable, column: int, decimal: str) -> Floats:
     if values is None:
         _refuse_strays(table, column, decimal)
         return np.zeros(len(table.lines))
+    return within_limits(table, column, values)
+
+
+def within_limits(table: RawTable, column: int, values: Floats) -> Floats:
     if len(huge := np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)):
         table.remarks.refuse(too_large(table.place(huge[0], column), values[huge[0]]))
     return values
@@ -286,9 +325,9 @@ def too_large(place: str, value: float) -> str:
 
 def _refuse_strays(table: RawTable, column: int, decimal: str) -> None:
     texts, other = texts_of(table.columns[column]), "," if decimal == "." else "."
-    _, strays = _converted(texts, lambda text: number_of(text, decimal))
+    _, strays = converted(texts, lambda text: number_of(text, decimal))
     what = f"{table.place(texts.index(strays[0]), column)}: {strays[0]!r:.60}"
-    if not _converted(texts, lambda text: number_of(text, other))[1]:
+    if not converted(texts, lambda text: number_of(text, other))[1]:
         name = "comma" if other == "," else "point"
         problem = (
             f"{what} is not read as a number; if the {name} is the decimal mark use --decimal "
@@ -299,7 +338,8 @@ def _refuse_strays(table: RawTable, column: int, decimal: str) -> None:
         raise TableError({problem: {"decimal": other}})  # Alone: every other column would say it.
     if all(map(looks_numeric, strays)):
         return table.remarks.refuse(
-            f"{what} stands in a column of numbers; save it without grouping, currency or unit"
+            f"{what} stands in a column of numbers; write them all alike, or save them without "
+            "grouping, currency or unit"
         )
     if strays == texts[:1] and texts.count(strays[0]) == 1 and table.named:
         return table.remarks.refuse(
@@ -317,7 +357,7 @@ def _refuse_strays(table: RawTable, column: int, decimal: str) -> None:
 
 def read_files(table: RawTable, column: int, decimal: str) -> Floats:
     texts = texts_of(table.columns[column])
-    values, strays = _converted(texts, lambda text: file_of(text, decimal))
+    values, strays = converted(texts, lambda text: file_of(text, decimal))
     if strays:
         table.remarks.refuse(
             f"{table.place(texts.index(strays[0]), column)}: {strays[0]!r:.60} is not a chess "
@@ -335,15 +375,17 @@ def read_categories(table: RawTable, column: int, categories: list[str]) -> Floa
         if (number := number_of(name)) is not None
     }
 
+    is_gap = table.gap_test()
+
     def code_of(text: str) -> float:
-        return codes.get(text, math.nan if is_missing(text) else codes.get(number_of(text), UNSEEN))
+        return codes.get(text, math.nan if is_gap(text) else codes.get(number_of(text), UNSEEN))
 
     texts = texts_of(table.columns[column])
     found = {text: code_of(text) for text in set(texts)}
     return np.array([found[text] for text in texts], np.float64)
 
 
-def _converted(
+def converted(
     texts: list[str], value_of: Callable[[str], float | None]
 ) -> tuple[Floats, list[str]]:
     """Return the values, and the different texts that have none, which are left as 0."""

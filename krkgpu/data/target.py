@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from krkgpu.data.table import RawTable, holds_numbers, is_missing, read_numbers, texts_of
+from krkgpu.data.amounts import read_amounts
+from krkgpu.data.table import RawTable, holds_numbers, is_missing, texts_of
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.text import listed
@@ -19,8 +20,8 @@ def require_numeric_target(table: RawTable, k: int) -> None:
         )
 
 
-def read_target(table: RawTable, k: int, decimal: str) -> Floats:
+def read_target(table: RawTable, k: int, decimal: str, unit: str) -> Floats:
     """Return the column with NaN for what is missing. What is wrong goes to the table's remarks."""
     # The same remarks, but with no advice to drop the column or to read it as categories.
     remarks = replace(table.remarks, is_training=False)
-    return read_numbers(replace(table, remarks=remarks), k, decimal)
+    return read_amounts(replace(table, remarks=remarks), k, decimal, unit)

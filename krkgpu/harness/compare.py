@@ -97,14 +97,14 @@ def find_inputs(results: Results, folders: Sequence[Path], given: Sequence[Path]
 
     def find(wanted: DataSummary, load: Callable[[Path], Dataset]) -> Dataset | None:
         nearby = (folder / Path(wanted.name).name for folder in folders)
-        for path in filter(Path.is_file, dict.fromkeys([*given, *nearby])):
+        for path in filter(Path.exists, dict.fromkeys([*given, *nearby])):
             with suppress(InputError, OSError):
                 if DataSummary.of(data := load(path)).sha256 == wanted.sha256:
                     return data
         return None
 
     reading = results.reading
-    data = find(results.data, partial(load_training, options=reading))
+    data = find(results.data, partial(load_training, options=reading, rules=results.data.rules))
     if not data and (board := re.fullmatch(r"KRK(?: (\d+)x\1)?", results.data.name)):
         with suppress(InputError):
             data = krk_dataset(int(board[1] or USUAL_BOARD), reading)

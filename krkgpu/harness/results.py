@@ -192,8 +192,8 @@ class DataSummary:
     positives: int | None  # None unless there are two classes.
     classes: list[str]  # Of two, the negative and then the positive. A regression has none.
     target: str | None = None  # In a regression, its column's name, if the file gives one.
-    rules: int = FIRST_RULES  # Those by which the file was read.
     groups: int | None = None  # How many there are, with --group.
+    rules: int = FIRST_RULES  # Those by which the file was read.
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -221,6 +221,7 @@ class DataSummary:
             [*data.classes],
             target,
             groups,
+            data.schema.rules,
         )
 
 
@@ -249,7 +250,10 @@ class Question:
         if differences := [
             f"{k} ({ours[k]}, then {theirs[k]})" for k in ours if ours[k] != theirs[k]
         ]:
-            raise InputError(f"{problem}: they differ in {', and in '.join(differences)}")
+            problem += f": they differ in {', and in '.join(differences)}"
+            if self.data.rules != other.data.rules and self.data.sha256 != other.data.sha256:
+                problem += "; one is from an earlier release, which read dates and types otherwise"
+            raise InputError(problem)
 
     def on_any_split(self) -> "Question":
         return replace(self, settings=replace(self.settings, seeds=[], train_sizes=[]))

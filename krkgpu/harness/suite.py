@@ -108,7 +108,7 @@ def _run(
     workload: Workload, execution: Execution, destination: Destination, observer: SuiteObserver
 ) -> Listed:
     try:
-        inputs = workload.load()
+        inputs = workload.inputs(destination.reading_rules())
         benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
         benchmark.run(destination, observer)
     except (InputError, BackendError, MemoryError) as error:

@@ -26,6 +26,10 @@ class Workload:
     load: Callable[[], Inputs]
     sizes: Callable[[Inputs], list[Size]]
     settings: Settings
+    load_by_rules: Callable[[int], Inputs] | None = None  # Where the rows come from a file.
+
+    def inputs(self, rules: int) -> Inputs:
+        return self.load_by_rules(rules) if self.load_by_rules else self.load()
 
 
 def _krk(board: int | None = None, multiclass: bool = False) -> Inputs:

@@ -18,6 +18,7 @@ from krkgpu.data.encoding import (
     Scaling,
     SparseEncoding,
 )
+from krkgpu.data.ranges import warn_of_far_values
 from krkgpu.data.remarks import Remarks
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, describe
@@ -55,6 +56,7 @@ class Model:
     def calls(self, x: Rows, remarks: Remarks) -> Calls:
         """Predict rows of the schema's columns, a block at a time."""
         remarks.count(self.encoding.count_unseen(x), "cell", UNSEEN_CATEGORY)
+        warn_of_far_values(x, self.schema, remarks)
         width = 1 if is_sparse(self.svm.vectors) else self.encoding.count
         blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))
         return self.formulation.predict(Calls.joined(self.svm.calls(block) for block in blocks))

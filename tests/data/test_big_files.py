@@ -160,7 +160,7 @@ def test_the_limit_on_rows_is_met_while_reading(monkeypatch, caplog, start, rows
 
 @pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_excel])
 def test_parquet_and_excel_give_the_rows_of_the_csv(tmp_path, monkeypatch, write):
-    monkeypatch.setattr("krkgpu.data.frames._BLOCK_VALUES", 200)
+    monkeypatch.setattr("krkgpu.data.parquet._BLOCK_VALUES", 200)
     frame = FRAME.assign(size=FRAME["size"].rank() / 8 % 3, ripe=FRAME["count"] > 4)
     frame.loc[3, ["size", "colour"]] = None
     write(frame, tmp_path / "data.xlsx", index=False)

@@ -1,0 +1,81 @@
+"""Excel workbooks."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+from krkgpu.data.frames import reading_as
+from krkgpu.data.options import FIRST_RULES, ReadOptions
+from krkgpu.data.remarks import Remarks
+from krkgpu.data.table import UNSAVED_FORMULA
+from krkgpu.support.errors import InputError
+from krkgpu.support.text import listed
+
+
+def workbook_as_csv(
+    path: Path, file: io.BufferedReader, options: ReadOptions, remarks: Remarks, rules: int
+) -> str:
+    """Return a sheet as text, so that its title, header and gaps are judged as in a CSV file."""
+    import pandas as pd
+
+    engine = "openpyxl" if file.peek(2).startswith(b"PK") else "xlrd"
+    with reading_as(path, "an Excel workbook"), pd.ExcelFile(file, engine) as book:
+        names = list(map(str, book.sheet_names))
+        if options.sheet not in (None, *names):
+            raise InputError(f"{path} has no --sheet {options.sheet!r}; it has {listed(names)}")
+        visible = names if rules == FIRST_RULES else _visible_sheets(book) or names
+        name = options.sheet or visible[0]
+        if options.sheet is None and len(names) > 1:
+            remarks.warn(
+                f"{path.name} has the sheets {listed(names)}, and only {name} is read; "
+                "--sheet names another"
+            )
+        sheet = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+        if engine == "openpyxl" and rules != FIRST_RULES:
+            sheet = _with_marks(sheet, _unsaved_formulas(file, book.book[name]))
+    text, mark = io.StringIO(), options.decimal or "."
+    csv.writer(text, lineterminator="\n").writerows(
+        [repr(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in row]
+        for row in sheet.to_numpy().tolist()
+    )
+    return text.getvalue()
+
+
+def _visible_sheets(book: Any) -> list[str]:
+    if book.engine == "xlrd":
+        return [sheet.name for sheet in book.book.sheets() if not sheet.visibility]
+    return [sheet.title for sheet in book.book.worksheets if sheet.sheet_state == "visible"]
+
+
+def _unsaved_formulas(file: io.BufferedReader, sheet: Any) -> list[tuple[int, int]]:
+    """Return the row and the column, from 0, of each formula that was saved without its value.
+
+    openpyxl gives either the values or the formulas. A formula whose value is an empty text has
+    another type than "n".
+    """
+    from openpyxl import load_workbook
+
+    written = load_workbook(file, read_only=True)[sheet.title]
+    written.reset_dimensions()
+    formulas = {(c.row, c.column) for row in written.rows for c in row if c.data_type == "f"}
+    if not formulas:
+        return []
+    return [
+        (line, k)
+        for line, row in enumerate(sheet.rows)
+        for k, cell in enumerate(row)
+        if (line + 1, k + 1) in formulas and cell.value is None and cell.data_type == "n"
+    ]
+
+
+def _with_marks(sheet: Any, formulas: list[tuple[int, int]]) -> Any:
+    """pandas has left out the empty rows and columns at the end, where formulas may stand."""
+    if not formulas:
+        return sheet
+    height = max(len(sheet), *(line + 1 for line, _ in formulas))
+    width = max(sheet.shape[1], *(k + 1 for _, k in formulas))
+    sheet = sheet.reindex(index=range(height), columns=range(width), fill_value="").astype(object)
+    for line, k in formulas:
+        sheet.iat[line, k] = UNSAVED_FORMULA
+    return sheet
