@@ -1,6 +1,5 @@
 """What the user is told before a search: how the data was understood, and what is doubtful."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -72,19 +71,22 @@ def _describe_labels(data: Dataset, split: Split) -> str:
     return f"There are {len(data.classes)} classes: {listed(data.classes)}."
 
 
-def small_classes(split: Split, classes: Sequence[str]) -> list[str]:
-    """Return a warning for the classes that have fewer training rows than there are folds."""
-    if not classes:
+def small_classes(split: Split, data: Dataset) -> list[str]:
+    """Return a warning for the classes that have fewer training rows, or groups, than folds."""
+    if not (classes := data.classes):
         return []
     problem = split.problem
-    counts = np.bincount(problem.y, minlength=problem.classes).tolist()
+    counts, unit = np.bincount(problem.y, minlength=problem.classes).tolist(), "rows"
+    if data.groups is not None:
+        groups, unit = data.groups[split.train_rows], "groups"
+        counts = [len(set(groups[problem.y == code])) for code in range(problem.classes)]
     small = [
         f"{name} ({n})" for name, n in zip(classes, counts, strict=True) if n < len(problem.folds)
     ]
     if not small:
         return []
     return [
-        f"{'class' if len(small) == 1 else 'classes'} {listed(small)}: fewer training rows than "
+        f"{'class' if len(small) == 1 else 'classes'} {listed(small)}: fewer training {unit} than "
         f"the {len(problem.folds)} folds; a fit that lacks a class never predicts it"
     ]
 

@@ -111,7 +111,7 @@ class Benchmark:
         require_scoring_for(len(data.classes), settings.scoring)
         self._warnings: list[str] = []
         for split in self._splits():
-            self._warnings += small_classes(split, data.classes)
+            self._warnings += small_classes(split, data)
             size = split.asked_size or split.train_size
             if (split.seed, size) == (settings.seeds[0], counts[-1]):
                 self._description = describe_data(inputs, self.settings, split)

@@ -130,6 +130,13 @@ def test_a_test_file_that_shares_groups_gets_a_warning(cli):
     assert outcome.status == 0 and "shares 1 group with the training rows (P20)" in outcome.err
 
 
+def test_of_more_classes_one_that_is_in_few_groups_gets_a_warning(cli):
+    frame = patients(30)
+    frame.assign(ill=frame.ill.mask(frame.index < 20, 2)).to_csv("rows.csv", index=False)
+    outcome = cli(*RUN, "--group", "patient", "--train-size", "all")
+    assert outcome.status == 0 and "class 2 (2): fewer training groups than" in outcome.err
+
+
 def test_a_regression_on_every_row_in_python():
     frame = patients(40).drop(columns="ill")
     y = np.repeat(np.random.RandomState(2).normal(size=40), 10)
