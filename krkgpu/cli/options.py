@@ -206,9 +206,9 @@ class FileForm:
     delimiter: Annotated[str | None, option("A character, tab or space.", metavar="CHAR")] = None
     decimal: Annotated[str | None, option("The decimal mark: . or ,", metavar="CHAR")] = None
     encoding: Annotated[str | None, option("Default: utf-8.", metavar="NAME")] = None
-    sheet: Annotated[str | None, option("Of a workbook. Default: the first.", metavar="NAME")] = (
-        None
-    )
+    sheet: Annotated[
+        str | None, option("Of a workbook. Default: the first visible.", metavar="NAME")
+    ] = None
     skip_rows: Annotated[int, option("Lines to pass over at the top.", metavar="N")] = 0
     missing: Annotated[
         str | None, option("Missing values: refuse (default), drop or mean.", metavar="RULE")

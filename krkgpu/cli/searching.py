@@ -28,7 +28,9 @@ def run_benchmark(
     benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
     splits = len(benchmark.settings.train_sizes) * len(benchmark.settings.seeds)
     is_race = execution.command == "bench" and len(execution.backends) != 1
-    data = places.data if places.data and places.data.is_file() else None  # A pipe is used up.
+    data = (
+        places.data if places.data and (places.data.is_file() or places.data.is_dir()) else None
+    )  # A pipe is used up.
     terminal = Terminal(output.details, is_race, several_splits=splits > 1, data=data)
     with _resumable(terminal, output) as destination:
         folder, results = benchmark.run(destination, terminal)

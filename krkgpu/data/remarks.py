@@ -110,4 +110,7 @@ def with_all_problems(read: Callable[[ReadOptions], T], options: ReadOptions) ->
             problems[str(error)] = {}
         if not problems:
             return found
+        if len({cure["decimal"] for cure in problems.values() if "decimal" in cure}) > 1:
+            problems = {text: {} if "decimal" in cure else cure for text, cure in problems.items()}
+            problems["no --decimal suits all the columns; save them with one decimal mark"] = {}
         raise TableError(problems)

@@ -180,6 +180,8 @@ def test_amounts_that_are_ambiguous_or_mixed():
             read(csv(texts))
     with pytest.raises(InputError, match=r"'€5' is not a number in \$"):
         read_like(read(csv(["$5", "$6"])), csv(["€5"]))
+    with pytest.raises(InputError, match=r"save them with one decimal mark$"):
+        read("v;n;y\n$1,253.98;0,5;a\n$2.50;1,5;b")
     assert "0.46%" in read_like(read(csv(["5%", "6%"])), csv(["0.05"])).warnings[0]
 
 
