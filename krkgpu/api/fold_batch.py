@@ -173,7 +173,8 @@ class FoldBatch:
                 self._train = self._transformed(*self._training_rows(), train)
 
     def _rows(self, rows: Any) -> tuple[Any, Any]:
-        X, y = sklearn_private.split_rows(self._template, self._search.X, self._search.y, rows)
+        search, (train, _) = self._search, self._split
+        X, y = sklearn_private.split_rows(self._template, search.X, search.y, rows, train)
         return X, y
 
     def _training_rows(self) -> tuple[Any, Any]:

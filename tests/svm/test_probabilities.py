@@ -16,6 +16,7 @@ from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.svm.calibration import Calibration
 from krkgpu.svm.saved_model import load_model
+from krkgpu.svm.votes import Calls
 from tests.support import ROOT, shared, split_of, stored
 
 GRID = ["--log2c=1,3,2", "--log2g=-4,-2,2", "--no-refine"]
@@ -43,6 +44,11 @@ def test_a_probability_never_falls_as_its_score_rises():
     assert found.tolist() == [0.5] * 3 and falling == [1]
 
 
+def test_a_row_at_the_threshold_is_positive():
+    calls = Calls.of(np.array([[-1.0, 0.0, 1.0]]) - 5)
+    assert Calibration([1.0], [5.0]).at_threshold(calls, 0.5).predictions.tolist() == [0, 1, 1]
+
+
 def test_a_weight_counts_as_that_many_rows():
     weighted, _ = probabilities([-2, 0.5], [0, 2], [1], np.array([3.0, 1, 1, 2]))
     assert weighted == pytest.approx(probabilities([-2, -2, -2, 0.5], [0, 2, 2], [1])[0])
@@ -59,7 +65,7 @@ def table(names):
 def predicted(cli, *options):
     outcome = cli("predict", "model", "rows.csv", "--with-header", *options)
     assert outcome.status == 0, outcome
-    return pd.read_csv(io.StringIO(outcome.out), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(outcome.out))
 
 
 @pytest.mark.filterwarnings("ignore:.*sort_classes")
@@ -71,10 +77,9 @@ def test_two_classes_from_the_run_to_a_decision(cli, no_plots):
         plain
     )
     assert found.probability.mean() == pytest.approx((frame.kind == "ill").mean(), abs=0.05)
-    threshold = found.probability.median()
-    decided = predicted(cli, "--threshold", found.probability[7])
-    assert (decided.kind == "ill").tolist() == (found.probability >= found.probability[7]).tolist()
-    assert list(decided) == ["kind", "score"] and 0 < threshold < 1
+    decided = predicted(cli, "--threshold", 0.3)
+    assert (decided.kind == "ill").tolist() == (found.probability >= 0.3).tolist()
+    assert list(decided) == ["kind", "score"] and not decided.equals(plain)
     for sort_classes, column in ((False, 1), (True, 0)):
         model = pickle.loads(pickle.dumps(krkgpu.load("model", sort_classes=sort_classes)))
         assert model.predict_proba(frame)[:, column] == pytest.approx(found.probability)
