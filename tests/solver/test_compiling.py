@@ -129,6 +129,7 @@ def test_the_solver_keeps_within_its_arrays():
     """Run some of its tests on a build that checks every access, and see that the check works."""
     environment = {**os.environ, "KRKGPU_CHECK_BOUNDS": "1"}
     files = ["solver/test_cpu_threads.py", "solver/test_cpu.py", "svm/test_sparse.py"]
+    files.append("solver/test_cpu_regression.py")
     chosen = "threads or awkward or limit or certificate or duplicates or sparse"
     command = [sys.executable, "-m", "pytest", "-q", "-k", f"({chosen}) and not gpu and not cuml"]
     command += [f"tests/{name}" for name in files]

@@ -43,9 +43,8 @@ def test_from_search_to_libsvm(cli, options, said):
     backends = ["--backends", "batch-cpu,sklearn", "--certify"]
     outcome = cli("bench", *backends, *GRID, *options, "--out", "out")
     assert outcome.status == 0 and "Parity passed" in outcome.words and said in outcome.words
-    assert ("gamma =" in outcome.words) == ("linear" not in options) and stored("out")[
-        "format"
-    ] == 2
+    assert ("gamma =" in outcome.words) == ("linear" not in options)
+    assert stored("out")["format"] == 3
     accuracy = stored("out")["runs"][0]["test"]["accuracy"]
     assert f"{accuracy:.2%}" in cli("evaluate", "out").out and cli("export", "out").status == 0
     svmutil = pytest.importorskip("libsvm.svmutil", reason="libsvm-official is not installed")
