@@ -93,10 +93,7 @@ def _splits(cv: Any, search: Search) -> list[Any]:
     cv.n_splits_ = splitter.get_n_splits(X, y, **params)
     splits = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, **params)]
     if len(splits) != cv.n_splits_:
-        raise ValueError(
-            "cv.split and cv.get_n_splits return inconsistent results. "
-            f"Expected {cv.n_splits_} splits, got {len(splits)}"
-        )
+        raise sklearn_private.inconsistent_splits(cv.n_splits_, len(splits))
     return splits
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.metrics._scorer import _MultimetricScorer
@@ -245,6 +246,16 @@ def runs_like(search: Any, stock: type[Any]) -> bool:
     hooks = ("_run_search", "_format_results")
     is_stock = all(getattr(type(search), name) is getattr(stock, name) for name in hooks)
     return is_stock and not getattr(search, "_skl_callbacks", None)
+
+
+def inconsistent_splits(expected: int, got: int) -> ValueError:
+    """Return the error in the installed version's words."""
+    is_old = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9)
+    verb = "returned" if is_old else "return"
+    return ValueError(
+        f"cv.split and cv.get_n_splits {verb} inconsistent results. "
+        f"Expected {expected} splits, got {got}"
+    )
 
 
 def checked_scorer(search: Any) -> Any:
