@@ -172,9 +172,11 @@ class Evaluation:
     def _task(self, place: Place, verbose: int) -> Any:
         (number, k), search = place, self._search
         candidate = self._candidates[number]
-        estimator, params = clone(search.estimator), candidate.params
         if candidate.is_nested:
-            estimator, params = clone_with_stand_ins(estimator), clone_with_stand_ins(params)
+            estimator = clone_with_stand_ins(search.estimator)
+            params = clone_with_stand_ins(candidate.params)
+        else:
+            estimator, params = clone(search.estimator), candidate.params
         # A worker uses its share of the cores, and this process all that the search was given.
         threads = search.threads if effective_n_jobs(self._n_jobs) == 1 else None
         overrides = Overrides(search.backend, threads, candidate.svm is not None, as_libsvm=True)
@@ -206,7 +208,7 @@ class Evaluation:
         doubtful = sorted(number for number in matter if not self._candidates[number].rescored)
         if not doubtful:
             return []
-        means = self._means(lambda place: self._test_scores(place))
+        means = self._means(self._test_scores)
         if leaders := [n for n in doubtful if (means[n] >= np.fmax.reduce(means) - _TIE).any()]:
             return leaders
         if not self._search.common:

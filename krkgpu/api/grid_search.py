@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,10 +29,17 @@ _AUTO = "auto"
 
 
 def run_search(
-    cv: Any, every_params: list[dict[str, Any]], X: Any, y: Any, params: Any, is_patched: bool
+    cv: Any,
+    candidates_of: Callable[[Any], Iterable[dict[str, Any]]],
+    X: Any,
+    y: Any,
+    params: Any,
+    is_patched: bool,
 ) -> list[str | None]:
-    """Do for these candidates all that a search's `fit` does. Return each one's obstacle."""
-    scorer, (X, y) = sklearn_private.checked_scorer(cv), indexable(X, y)
+    """Do all that a search's `fit` does. Return each candidate's obstacle."""
+    scorer = sklearn_private.checked_scorer(cv)  # Before the candidates, as in scikit-learn.
+    every_params = list(candidates_of(cv))
+    X, y = indexable(X, y)
     routed = sklearn_private.routed(cv, X, params)
     backend = REFEREE if is_patched else cv.backend
     for_numbers = is_regressor(cv.estimator)
@@ -147,10 +154,7 @@ class _Accelerated:
         if self.backend != _AUTO:
             listing(self.backend)
         if sklearn_private.runs_like(self, self._stock):
-            sklearn_private.checked_scorer(self)  # Before the candidates, as in scikit-learn.
-            obstacles = run_search(
-                self, list(self._candidates(self)), X, y, params, is_patched=False
-            )
+            obstacles = run_search(self, self._candidates, X, y, params, is_patched=False)
         else:
             self._stock.fit(self, X, y, **params)
             obstacles = ["a search of its own" for _ in vars(self)["cv_results_"]["params"]]
@@ -214,7 +218,6 @@ def fit_patched(cv: Any, class_name: str, stock_fit: Any, X: Any, y: Any, params
     ours: Any = {"GridSearchCV": GridSearchCV, "RandomizedSearchCV": RandomizedSearchCV}[class_name]
     if not sklearn_private.runs_like(cv, ours._stock):
         return stock_fit(cv, X, y, **params)
-    sklearn_private.checked_scorer(cv)
-    obstacles = run_search(cv, list(ours._candidates(cv)), X, y, params, is_patched=True)
+    obstacles = run_search(cv, ours._candidates, X, y, params, is_patched=True)
     cv.accelerated_ = np.array([obstacle is None for obstacle in obstacles], bool)
     return cv
