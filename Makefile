@@ -6,6 +6,8 @@ ARGS ?=
 
 BIN := $(VENV)/bin
 comma := ,
+# Installing compiles the C++, with a compiler of its own where the machine has none.
+PACKAGE := pyproject.toml $(wildcard krkgpu/solver/core/*) krkgpu/solver/method.py
 
 .PHONY: bench quick suite dev test lint microbench gpu-check gpu-cost clean
 
@@ -27,6 +29,7 @@ lint: $(VENV)/.has-lint-$(EXTRAS)
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/python -m bench.lint_cpp
 
 microbench: $(VENV)/.has-test-$(EXTRAS)
 	$(BIN)/python -m pytest bench $(ARGS)
@@ -51,13 +54,13 @@ pip_install = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 install = $(if $(EXTRAS),$(pip_install) --upgrade pip &&) $(pip_install) \
 	--editable ".$(if $(call extras,$(1)),[$(call extras,$(1))])" && touch $@
 
-$(VENV)/.has-base-$(EXTRAS): pyproject.toml | $(VENV)/.has-pip
+$(VENV)/.has-base-$(EXTRAS): $(PACKAGE) | $(VENV)/.has-pip
 	$(call install,)
 
-$(VENV)/.has-check-$(EXTRAS): pyproject.toml | $(VENV)/.has-pip
+$(VENV)/.has-check-$(EXTRAS): $(PACKAGE) | $(VENV)/.has-pip
 	$(BIN)/python -c "import pytest, hypothesis" 2>/dev/null || { $(call install,check); }
 
-$(VENV)/.has-test-$(EXTRAS): pyproject.toml | $(VENV)/.has-pip
+$(VENV)/.has-test-$(EXTRAS): $(PACKAGE) | $(VENV)/.has-pip
 	$(call install,test)
 
 $(VENV)/.has-lint-$(EXTRAS): pyproject.toml | $(VENV)/.has-pip

@@ -9,8 +9,6 @@ dependencies:
   - cuda-version>=13.0,<14
   - cuml=26.10
   - cupy>=14.0.1
-  - numba
-  - llvmlite
   - numpy
   - scikit-learn
   - scipy

@@ -1,9 +1,9 @@
 import pytest
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.support.errors import BackendUnavailableError
 from krkgpu.support.machine import usable_cores
+from krkgpu.support.resources import Resources
 
 
 def pytest_addoption(parser):

@@ -21,6 +21,7 @@ from krkgpu.solver.gpu.card import Card, shared_bytes_of_block
 from krkgpu.solver.gpu.entries import Points, kernel_table, patches
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
 from krkgpu.solver.gpu.state import PATCH, PATCH_BYTES, THREADS
+from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Problem
 from krkgpu.svm.search import Grid, Stage, two_stage_search
@@ -84,7 +85,7 @@ def fill_cost(problem: Problem, kernels: list[Kernel]) -> Cost:
 
     os.environ["FAKE_GPU"] = "watch"
     card = Card(cupy)
-    Points(card, problem.x[:PATCH], is_rbf=True).matrices(
+    Points(card, KernelSource(problem.x[:PATCH], Measure.SQUARED_DISTANCE)).matrices(
         card.send(kernel_table(kernels), np.float64)
     )
     patch = cupy._raw.launches[-1]

@@ -18,11 +18,12 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.backends.intelex import Intelex
 from krkgpu.harness.split import make_split
 from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.machine import usable_cores
+from krkgpu.support.resources import Resources
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Problem
 

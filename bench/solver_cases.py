@@ -13,11 +13,11 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.data.generated import generated
 from krkgpu.data.splitting import held_out_masks
 from krkgpu.harness.parity import EVERY_CELL
 from krkgpu.harness.settings import Settings
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_refit
 from krkgpu.svm.defaults import COARSE_LOG2_C
 from krkgpu.svm.kernel import Kernel

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.data.loading import krk_dataset
 from krkgpu.harness.parity import prediction_check, search_checks
 from krkgpu.harness.settings import Settings
 from krkgpu.harness.split import make_split
 from krkgpu.support.arrays import to_host
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_refit, certify_fits
 from krkgpu.svm.votes import vote
 from tests.support import RBF_KERNEL, counts, rbf

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from krkgpu.cli.main import main
+from krkgpu.solver.cpu import library
+from krkgpu.solver.cpu.build import PROCESSOR
 from tests.support import FAKES, SMALL
 
 settings.register_profile(
@@ -20,6 +22,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+if checked_core := os.environ.get("CORE_UNDER_TEST"):  # test_core_builds.py sets this.
+    library_file = library.library_file
+    library.library_file = lambda name: library_file(name) if name == PROCESSOR else checked_core
 
 
 class Outcome(NamedTuple):

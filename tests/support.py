@@ -10,14 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from sklearn.svm import SVC
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.data.loading import krk_dataset
 from krkgpu.data.splitting import held_out_masks
 from krkgpu.harness.settings import Settings
 from krkgpu.harness.split import make_split
+from krkgpu.solver.cpu import build
+from krkgpu.solver.source import Measure
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import certify_fits
 from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA
 from krkgpu.svm.kernel import Kernel
@@ -57,6 +60,21 @@ def needs(available, what):
     if os.environ.get("CI"):
         pytest.fail(f"{what} is not installed")
     pytest.skip(f"{what} is not installed")
+
+
+def built_once(tmp_path_factory, name, source, options, compiler=None):
+    """Compile C++ that includes the core's headers, once for all of pytest's workers."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    target = build.Target.here()
+    output = folder / target.file_of(name)
+    with FileLock(f"{output}.lock"):
+        if not output.exists():
+            build.compile_library(
+                source, output, options, compiler or build.find_compiler(), target
+            )
+    return output
 
 
 krk = cache(krk_dataset)
@@ -100,7 +118,8 @@ def fit_all(solver, problem, cells):
 
 def fit_with_face_limit(solver, problem, cells, limit):
     fitter = solver.open(problem)
-    fitter.solver(True).face_limit, fitter.solver(True).first_capacity = limit, 8
+    chain_solver = fitter.chain_solver(Measure.SQUARED_DISTANCE)
+    chain_solver.face_limit, chain_solver.first_capacity = limit, 8
     return list(fitter.cross_validate(cells, coefficients=True))
 
 

@@ -9,7 +9,7 @@ import sklearn.model_selection
 import sklearn.svm
 
 import krkgpu
-from krkgpu.backends.batch import BatchFitter
+from krkgpu.solver.solve import Solver
 
 if os.environ.get("PATCH"):
     krkgpu.patch_sklearn()
@@ -17,7 +17,7 @@ else:
     sklearn.model_selection.GridSearchCV = krkgpu.GridSearchCV
     sklearn.model_selection.RandomizedSearchCV = krkgpu.RandomizedSearchCV
     sklearn.svm.SVC, sklearn.svm.SVR = krkgpu.SVC, krkgpu.SVR
-solve, batches = BatchFitter.cross_validate, []
+solve, batches = Solver.solve, []
 
 
 def counting(*arguments, **options):
@@ -25,7 +25,7 @@ def counting(*arguments, **options):
     return solve(*arguments, **options)
 
 
-BatchFitter.cross_validate = counting
+Solver.solve = counting
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -40,5 +40,24 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install ".[test]"
+      - run: python -m pip install --editable ".[test]" ziglang
       - run: python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+  # One wheel for each system and architecture. pyproject.toml has cibuildwheel's settings.
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, ubuntu-24.04-arm, windows-latest, macos-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pipx run cibuildwheel --output-dir wheels
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.system }}
+          path: wheels/*.whl

@@ -7,10 +7,11 @@ import sys
 from functools import cache
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.backends.cuda import current_card
 from krkgpu.backends.registry import REFEREE, SLOW_FLOAT64, listing
 from krkgpu.support.errors import BackendUnavailableError, log
+from krkgpu.support.resources import Resources
 
 AUTO = "auto"
 _ON_A_CARD = "batch-gpu"

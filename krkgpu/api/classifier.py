@@ -64,13 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _decisions(self, X: Any) -> Decisions:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        if not self._was_solved_here:  # A saved model predicts without compiling the solver.
-            return self._svm.decisions(X)
         return Scorer(self._svm, thread_count(self.n_jobs)).decisions(X)
-
-    @property
-    def _was_solved_here(self) -> bool:
-        return hasattr(self, "converged_") or hasattr(self, "best_estimator_")
 
     def _training_rows(
         self, X: Any, y: Any, sample_weight: Any

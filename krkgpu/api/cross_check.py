@@ -14,10 +14,11 @@ import numpy as np
 from krkgpu.api.candidates import Candidate
 from krkgpu.api.fitting import Request, problem_of, resources_for
 from krkgpu.api.fold_batch import FoldBatch, Search, Split
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.backends.batch import BatchCpu
 from krkgpu.backends.registry import REFEREE
 from krkgpu.support.errors import BackendError, log
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import Certificate, audit_fits, audit_refit, score_error
 from krkgpu.svm.model import svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit

@@ -3,7 +3,13 @@
 from typing import Any
 
 from krkgpu.api import sklearn_private
-from krkgpu.api.sklearn_private import LateSigmoids, StockSVC, StockSVR, with_backend_argument
+from krkgpu.api.sklearn_private import (
+    LateSigmoids,
+    QuickTargets,
+    StockSVC,
+    StockSVR,
+    with_backend_argument,
+)
 from krkgpu.api.solving import SVC_METHODS, SVR_METHODS
 
 
@@ -20,7 +26,7 @@ class _Accelerated:
         return sklearn_private.copy_with_own_routing(stock)
 
 
-class SVC(_Accelerated, LateSigmoids, StockSVC):
+class SVC(_Accelerated, QuickTargets, LateSigmoids, StockSVC):
     """`sklearn.svm.SVC`, fitted and scored by krkgpu's solver.
 
     The arguments and attributes are scikit-learn's, and these:

@@ -3,17 +3,16 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from krkgpu.api.backend_choice import create_backend
-from krkgpu.backends.base import Resources
-from krkgpu.backends.registry import REFEREE
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.limits import check_magnitude
 from krkgpu.support.machine import usable_cores
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
 from krkgpu.svm.certificate import audit_fits
 from krkgpu.svm.formulation import Regression
@@ -110,12 +109,8 @@ def fit_many(
         by_problem[key][request.cell] = request
     for by_cell in by_problem.values():
         first = next(iter(by_cell.values()))
-        scored = np.zeros(len(rows.y), bool)
-        scored[0] = first.backend != REFEREE  # The libraries refuse to score no rows.
         problem = problem_of(rows, first)
-        problem = replace(problem, folds=[replace(problem.whole, held_out=scored)])
-        fitter = create_backend(first.backend, resources).open(problem)
-        for fits in fitter.cross_validate(list(by_cell), coefficients=True):
+        for fits in create_backend(first.backend, resources).solve(problem, list(by_cell)):
             if fits.coefficients is not None:
                 yield _stack(problem, fits.on_host(), [by_cell[cell] for cell in fits.cells])
 
@@ -139,7 +134,7 @@ def slack_of(problem: Problem, fits: Fits) -> Floats:
     if fits.slack is not None:
         return np.asarray(fits.slack)
     alpha = np.abs(fits.coefficients)
-    limits = np.outer(fits.c_values, problem.weights(problem.folds[fits.fold]))[:, None]
+    limits = np.outer(fits.c_values, problem.weights(problem.fold(fits.fold)))[:, None]
     has_free_row = ((alpha > 1e-6 * limits) & (alpha < (1 - 1e-6) * limits)).any(axis=(1, 2))
     if problem.classes == 2 and has_free_row.all():
         return np.zeros(fits.offsets.shape)

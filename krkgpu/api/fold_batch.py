@@ -31,11 +31,11 @@ from krkgpu.api.solving import (
     request_of,
     training_rows,
 )
-from krkgpu.backends.base import Resources
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import is_within_magnitude
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import stored_values
 from krkgpu.svm.kernel import gamma_by_rule
 from krkgpu.svm.votes import Decisions, pairs_of

@@ -7,9 +7,9 @@ import numpy as np
 
 from krkgpu.api.backend_choice import create_backend
 from krkgpu.api.fitting import Request, TrainingRows
-from krkgpu.backends.base import Resources
 from krkgpu.backends.registry import REFEREE
 from krkgpu.support.arrays import Floats, Ints, to_host
+from krkgpu.support.resources import Resources
 from krkgpu.svm.platt import Sigmoid, fit_sigmoid
 from krkgpu.svm.problem import make_problem
 from krkgpu.svm.votes import pairs_of

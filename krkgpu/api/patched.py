@@ -1,22 +1,12 @@
 """What scikit-learn's own SVC and SVR call under the patch, in place of LIBSVM."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from krkgpu.api.solving import SVC_METHODS, SVR_METHODS
 from krkgpu.backends.stock import is_patch_suspended
-from krkgpu.solver.cpu import machine_code
 
 _METHODS = {"SVC": SVC_METHODS, "SVR": SVR_METHODS}
-
-
-def _say_it_compiles() -> None:
-    """Print a notice, since a patched script does not show our log and would seem to hang."""
-    print("krkgpu: compiling its solver, once; this takes about ten seconds.", file=sys.stderr)
-
-
-machine_code.announce_compiling = _say_it_compiles
 
 
 def call(

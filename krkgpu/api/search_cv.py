@@ -17,11 +17,11 @@ from krkgpu.api.backend_choice import backend_name, create_backend
 from krkgpu.api.classifier import Classifier, RbfClassifier
 from krkgpu.api.cross_check import check_cell
 from krkgpu.api.threads import thread_count
-from krkgpu.backends.base import Resources
 from krkgpu.backends.registry import listing
 from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError, require, require_choice
 from krkgpu.support.limits import MAX_EXPONENT, check_grid_size
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
 from krkgpu.svm import defaults, free_offsets

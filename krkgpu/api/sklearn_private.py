@@ -143,6 +143,22 @@ def sigmoids_of(estimator: Any) -> tuple[Floats, Floats]:
     return -estimator._probA, estimator._probB
 
 
+class QuickTargets:
+    """Spares an SVC the checks that whole numbers cannot fail. They outlast a small fit."""
+
+    class_weight: Any
+
+    def _validate_targets(self, y: Any) -> Any:
+        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
+        if is_plain and self.class_weight is None:
+            classes = np.unique(y)
+            if 2 <= len(classes) <= len(y) // 2:  # scikit-learn refuses fewer, and warns of more.
+                self.classes_ = classes
+                self.class_weight_ = np.ones(len(classes))
+                return classes.searchsorted(y).astype(np.float64)
+        return super()._validate_targets(y)  # type: ignore[misc]
+
+
 class LateSigmoids:
     """Lets an SVC put off fitting its sigmoids until something asks for them."""
 

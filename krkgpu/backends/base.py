@@ -1,39 +1,17 @@
-"""The interface of a backend, and the resources that it is given."""
+"""The interface of a backend."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from krkgpu.support.arrays import ArrayModule
 from krkgpu.support.errors import describe
-from krkgpu.support.machine import free_address_space, free_memory
+from krkgpu.support.resources import Resources
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.problem import Cell, Fits, Problem, Refit
-
-HOST_SHARE = 0.5  # Of the free memory, when no budget is given.
-
-
-@dataclass(frozen=True)
-class Resources:
-    """The cores, memory and device that a backend may use."""
-
-    jobs: int
-    memory: int | None = None  # Bytes; by default a share of what is free.
-    device: int = 0
-    face_memory: int | None = None  # The budget that limits a face, where that is not `memory`.
-    sharers: int = 1  # How many backends divide the budget of one device.
-    cancelled: threading.Event | None = None  # Lets another thread stop `batch-cpu`.
-    memory_name: str = "the memory budget"  # What a message calls `memory`.
-
-    def host_budget(self) -> int:
-        """Return the bytes of host memory to use. Even a budget that is given keeps within the
-        address space that `ulimit -v` leaves."""
-        budget = self.memory or HOST_SHARE * free_memory()
-        return int(min(budget, HOST_SHARE * free_address_space()))
+from krkgpu.svm.problem import WHOLE, Cell, Fits, Problem, Refit
 
 
 @dataclass(frozen=True)
@@ -84,6 +62,12 @@ class Backend(ABC):
     @abstractmethod
     def open(self, problem: Problem) -> Fitter:
         """Take the rows, moving them to the device if there is one."""
+
+    def solve(self, problem: Problem, cells: Sequence[Cell]) -> list[Fits]:
+        """Fit each cell on all rows, with its coefficients if the backend tells them."""
+        fitter = self.open(replace(problem, folds=[problem.whole]))
+        found = fitter.cross_validate(cells, coefficients=True)
+        return [replace(fits, fold=WHOLE) for fits in found]
 
     def synchronize(self) -> None:  # noqa: B027 - a processor has nothing to wait for.
         """Wait until the device has done all that it was given."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from krkgpu.backends.base import Resources
 from krkgpu.backends.host_library import HostLibrary
 from krkgpu.backends.library_calls import SVC, SVR, Interface
 from krkgpu.backends.stock import stock_class
 from krkgpu.support.arrays import Array
+from krkgpu.support.resources import Resources
 
 
 class Sklearn(HostLibrary):

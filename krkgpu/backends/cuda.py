@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.backends.registry import GPU_EXTRAS, SLOW_FLOAT64
 from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.support.resources import Resources
 
 DEVICE_SHARE = 0.8  # Of the free memory, which is the most that a budget can be.
 _SLOW_RATIO = 8  # Times slower than float32. Cards for computing have 2, consumer cards 32 or 64.

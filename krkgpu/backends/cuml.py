@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.backends.base import Fitter, Resources
+from krkgpu.backends.base import Fitter
 from krkgpu.backends.cuda import CudaBackend
 from krkgpu.backends.library_calls import SVC, SVR, Interface
 from krkgpu.backends.registry import GPU_EXTRAS
 from krkgpu.backends.svc import SvcBackend, cache_mib
 from krkgpu.support.arrays import Array
 from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows, is_sparse
 from krkgpu.svm.problem import Problem
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import HOST_SHARE, Backend, CallStyle, Fitter, Resources
+from krkgpu.backends.base import Backend, CallStyle, Fitter
 from krkgpu.backends.cuda import count_cards
 from krkgpu.backends.plugin import Plugin
 from krkgpu.backends.registry import BACKENDS, CARDS_USED, listing
@@ -18,6 +18,7 @@ from krkgpu.backends.trial import TrialPlan
 from krkgpu.support.arrays import Floats, to_host
 from krkgpu.support.errors import InputError, describe, log
 from krkgpu.support.machine import processor_name
+from krkgpu.support.resources import HOST_SHARE, Resources
 from krkgpu.support.sparse import Rows
 from krkgpu.support.text import counted
 from krkgpu.svm.kernel import Kernel

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from krkgpu.backends.base import Backend, Fitter, Resources
+from krkgpu.backends.base import Backend, Fitter
 from krkgpu.backends.process_pool import PooledFitter, ProcessPool
 from krkgpu.backends.stock import was_handed_back
 from krkgpu.backends.svc import SvcBackend, cache_mib
 from krkgpu.backends.trial import TrialPlan
 from krkgpu.support.arrays import Array
 from krkgpu.support.errors import log
+from krkgpu.support.resources import Resources
 from krkgpu.svm.problem import Problem
 
 # LIBSVM counts the bytes of its cache in a C `long`, which has 32 bits on Windows.

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from krkgpu.backends.base import Resources
 from krkgpu.backends.host_library import HostLibrary, each_warning_once
 from krkgpu.backends.library_calls import SVC, SVR, Interface
 from krkgpu.backends.registry import INTELEX_EXTRA
@@ -18,6 +17,7 @@ from krkgpu.backends.stock import stock_class
 from krkgpu.backends.trial import TrialPlan
 from krkgpu.support.arrays import Array
 from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.support.resources import Resources
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Problem
 

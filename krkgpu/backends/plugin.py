@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.backends.base import Backend, CallStyle, Fitter, Resources
+from krkgpu.backends.base import Backend, CallStyle, Fitter
 from krkgpu.backends.host_library import HostLibrary, each_warning_once
 from krkgpu.backends.intelex import onedal_threads
 from krkgpu.backends.library_calls import SVC, SVR, Interface, call_type
@@ -20,6 +20,7 @@ from krkgpu.backends.stock import is_intels
 from krkgpu.backends.trial import Trial, TrialPlan
 from krkgpu.support.arrays import Array
 from krkgpu.support.errors import BackendUnavailableError, describe
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import dense
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Problem

@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING
 from krkgpu.support.errors import BackendUnavailableError, InputError
 
 if TYPE_CHECKING:
-    from krkgpu.backends.base import Backend, Resources
+    from krkgpu.backends.base import Backend
+    from krkgpu.support.resources import Resources
 
 BASELINE = "sklearn"
 REFEREE = "batch-cpu"
-NOT_CONVEX = (
-    "the batch backends refuse a negative --coef0, with which no certificate could prove a fit "
-    "right; use the backend sklearn"
-)
 GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
 INTELEX_EXTRA = 'on x86-64 Linux or Windows, pip install ".[intelex]" in the krkgpu checkout'
 # Keys of a backend's `environment()`.

@@ -8,8 +8,9 @@ import sys
 import numpy as np
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.support.errors import BackendError
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import certify_fits
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel

@@ -19,6 +19,7 @@ from krkgpu.support.errors import BackendError
 from krkgpu.support.sparse import Narrowing, Rows, by_density, dense, is_sparse
 from krkgpu.svm.model import svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem, Refit
+from krkgpu.svm.votes import pairs_of
 
 _FITTED_ATTRIBUTES = ("support_", "dual_coef_", "intercept_")
 
@@ -196,6 +197,8 @@ class SvcFitter:
     def _scores(self, estimators: _Estimators, fold: Fold, x: Array) -> Array:
         """Return the scores of these rows, pairs by rows, in the library's own type."""
         rows = x.shape[0]
+        if rows == 0:  # The libraries refuse that.
+            return self._backend.xp.empty((len(pairs_of(self._problem.classes)), 0))
         # A pair that no estimator has fitted keeps a constant score.
         by_pair = dict(enumerate(self._problem.unfitted_offsets(fold).tolist()))
         for call, estimator in estimators.items():

@@ -5,7 +5,7 @@
 
 This is a script, and imports only the standard library, since nothing else need be installed yet.
 It adds to FOLDER just the dependencies that the host lacks. With --target, pip alone would add all
-of them, and a second NumPy or Numba would hide the one that the host's CuPy and cuML work with.
+of them, and a second NumPy or SciPy would hide the one that the host's CuPy and cuML work with.
 """
 
 import argparse

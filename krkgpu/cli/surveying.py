@@ -21,7 +21,6 @@ from pathlib import Path
 import psutil
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.backends.self_test import self_test
 from krkgpu.cli.results import exit_status
 from krkgpu.harness.results import (
@@ -38,10 +37,11 @@ from krkgpu.harness.survey import Step, Survey, save_survey
 from krkgpu.report.survey import render_survey
 from krkgpu.support.errors import BackendUnavailableError, InputError, log, require
 from krkgpu.support.machine import describe_machine, usable_cores
+from krkgpu.support.resources import Resources
 from krkgpu.support.text import printable
 from krkgpu.support.version import __version__
 
-_SELF_TEST_SECONDS = 300.0  # They cover compiling the solver.
+_SELF_TEST_SECONDS = 300.0  # They cover compiling the CUDA solver.
 _DRIVER_SECONDS = 30.0
 _UNAVAILABLE = 77  # The exit status of a self-test whose backend cannot run on this host.
 _CHARACTERS_KEPT = 20_000  # Of the end of a step's output.

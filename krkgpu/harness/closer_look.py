@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Resources
+from krkgpu.backends.base import Backend
 from krkgpu.backends.registry import BASELINE, REFEREE, listing
 from krkgpu.harness.parity import cell_limits, prediction_check
 from krkgpu.harness.results import Check
 from krkgpu.harness.settings import Settings
 from krkgpu.support.arrays import Floats, to_host
+from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.certificate import Audit, audit_fits, audit_refit, score_error
 from krkgpu.svm.kernel import Kernel

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from krkgpu.backends.base import Resources
 from krkgpu.data.krk import USUAL_BOARD
 from krkgpu.data.loading import Dataset, Inputs, krk_dataset, load_test, load_training
 from krkgpu.harness.closer_look import Referee, result_of, score_range
@@ -41,6 +40,7 @@ from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.machine import usable_cores
+from krkgpu.support.resources import Resources
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.metrics import AnyEvaluation
 from krkgpu.svm.regression_metrics import RegressionEvaluation, plotted_rows

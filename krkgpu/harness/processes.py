@@ -9,7 +9,6 @@ import psutil
 
 from krkgpu.backends.registry import (
     DEFAULT_ORDER,
-    NOT_CONVEX,
     REFEREE,
     SLOW_FLOAT64,
     listing,
@@ -20,6 +19,7 @@ from krkgpu.harness.split import kernel_of
 from krkgpu.harness.timed_backend import TimedBackend
 from krkgpu.harness.worker import TIMED_BACKEND, TimedOutError, Worker
 from krkgpu.support.errors import BackendError, BackendUnavailableError, log
+from krkgpu.svm.kernel import NOT_CONVEX
 
 # A card that this code has never met may hang. The time covers import and compilation too.
 SELF_TEST_SECONDS = 180.0

@@ -9,8 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from krkgpu.backends.base import Resources
-from krkgpu.backends.registry import DEFAULT_ORDER, NOT_CONVEX, listing
+from krkgpu.backends.registry import DEFAULT_ORDER, listing
 from krkgpu.data.loading import Inputs
 from krkgpu.data.splitting import Size, count_training_rows
 from krkgpu.harness.class_weights import resolved_class_weight
@@ -46,8 +45,10 @@ from krkgpu.models.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_mo
 from krkgpu.solver.memory import require_memory
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.machine import describe_machine
+from krkgpu.support.resources import Resources
 from krkgpu.support.version import __version__
 from krkgpu.svm.defaults import require_scoring_for
+from krkgpu.svm.kernel import NOT_CONVEX
 
 
 class Observer:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Backend, Fitter, Resources
+from krkgpu.backends.base import Backend, Fitter
 from krkgpu.backends.dask import OnCluster
 from krkgpu.backends.registry import listing
 from krkgpu.backends.self_test import self_test, small_problem
@@ -26,6 +26,7 @@ from krkgpu.harness.settings import REGRESSION_SCORINGS, Execution
 from krkgpu.harness.worker import report_progress
 from krkgpu.support.arrays import to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import Certificate, certify_fits
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Fits, Problem

@@ -1,9 +1,11 @@
 """The batch solver: many SVM fits that share their kernel rows and their starting points.
 
-docs/solver.md explains and derives all of this, in the same symbols. One fit is
+`solve.py` is the way in. docs/solver.md derives all of this, in the same symbols. One fit is
 
     maximise    z'beta - epsilon |beta| - beta'K beta / 2
-    subject to  sum(beta) = 0  and  lo <= beta <= hi.
+    subject to  sum(beta) = C total  and  lo <= beta <= hi.
+
+The total is 0 in classification and in regression.
 
 In classification the target z is a row's sign and epsilon is 0. The box [lo, hi] is [0, C weight]
 for a positive row and [-C weight, 0] for a negative one. In regression it is [-C weight, C weight].

@@ -1,6 +1,7 @@
 """The constants of the method that docs/solver.md describes.
 
-The CUDA source is given all of them, by these names.
+The C++ and the CUDA source are given all of them, by these names. The build reads this file before
+anything is installed, so it imports nothing.
 """
 
 # Rows in a working set that does not have to hold a large face.
@@ -31,11 +32,19 @@ MAX_SCALE = 4096.0
 # A fit with a larger sum(beta), against sum(|beta|), is reported as not converged.
 MAX_IMBALANCE = 1e-9
 
-# Added to the diagonal before factoring, and the floor of a squared pivot: duplicate rows and
-# small gammas make the face singular to working precision.
+# This share of each diagonal entry is added to it before factoring, and is the floor of its pivot:
+# duplicate rows and small gammas make the face singular to working precision.
 RIDGE = 1e-11
-# The floor of the curvature along an SMO pair, as in LIBSVM.
+# The floor of the curvature along an SMO pair, as a share of the first row's diagonal entry.
 MIN_CURVATURE = 1e-12
+# For those two, a smaller diagonal entry counts as this. That of a point at the origin may be 0.
+LEAST_DIAGONAL = 1e-100
+
+# |u|^2 + |v|^2 - 2 u.v loses as many bits as the result is smaller than its terms. Pairs that
+# would lose more than ten are computed from their differences.
+CLOSE = 2.0**-10
+# From this many features on, an entry costs much more than reading it does.
+MANY_FEATURES = 32
 
 # Below this, exp() is under the rounding error of the diagonal, and is taken to be 0.
 NEGLIGIBLE_EXPONENT = -37.0

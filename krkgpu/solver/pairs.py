@@ -8,6 +8,8 @@ from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.svm.model import coefficient_row
 from krkgpu.svm.votes import pairs_of
 
+_SIGNS = np.array([-1.0, 1.0])
+
 
 class PairLayout(NamedTuple):
     """Pair k has the places from starts[k] to starts[k + 1]."""
@@ -20,16 +22,17 @@ class PairLayout(NamedTuple):
 
     @classmethod
     def of(cls, codes: Ints, classes: int, used: Mask | None = None) -> Self:
-        """Lay out all rows, or those `used`. A pair is empty if either class has no such row.
+        """Lay out the rows. Two classes keep them all, in their order.
 
-        Two classes keep the order of the rows. With more, a pair has its first class first.
+        With more, a pair has its first class first, and only the rows that are `used`. It is empty
+        if either class has none.
         """
-        rows = np.arange(len(codes)) if used is None else used.nonzero()[0]
-        codes = codes[rows]
+        count = len(codes)
         if classes == 2:
-            starts = np.array([0, len(rows)])
-            signs = 2.0 * codes - 1.0
-            return cls(2, starts, rows, signs, coefficient_rows=np.zeros(len(rows), np.int64))
+            starts = np.array([0, count])
+            return cls(2, starts, np.arange(count), _SIGNS[codes], np.zeros(count, np.int64))
+        rows = np.arange(count) if used is None else used.nonzero()[0]
+        codes = codes[rows]
         by_class = rows[codes.argsort(kind="stable")]
         counts = np.bincount(codes, minlength=classes)
         pairs = pairs_of(classes)
@@ -49,3 +52,17 @@ class PairLayout(NamedTuple):
             signs=np.where(own > other, 1.0, -1.0).repeat(run_lengths),
             coefficient_rows=coefficient_row(other, own).repeat(run_lengths),
         )
+
+    def by_pairs(self, coefficients: Floats) -> Floats:
+        """Turn stacked `Svm.coefficients` into fits by places. The layout must have all rows."""
+        if self.classes == 2:
+            return coefficients[:, 0]
+        return coefficients[:, self.coefficient_rows, self.rows]
+
+    def by_classes(self, by_pairs: Floats, rows: int) -> Floats:
+        """Turn fits by places into stacked `Svm.coefficients`, for so many rows."""
+        if self.classes == 2:
+            return by_pairs[:, None]
+        coefficients = np.zeros((len(by_pairs), self.classes - 1, rows))
+        coefficients[:, self.coefficient_rows, self.rows] = by_pairs
+        return coefficients

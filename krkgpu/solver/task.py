@@ -21,6 +21,8 @@ class Chains:
     weights: Floats  # A row is bounded by C times this, so one of weight 0 does not train.
     held_out: Ints  # Where there is one chain, the places in it of the rows to score.
     epsilon: float = 0.0  # The objective loses this times the size of each coefficient.
+    # Each chain's coefficients sum to C times its total, by default 0. Others need a `start`.
+    totals: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -28,6 +30,8 @@ class Chains:
     @property
     def longest(self) -> int:
         """The number of rows in the longest chain."""
+        if len(self.starts) == 2:
+            return len(self.rows)
         return int((self.starts[1:] - self.starts[:-1]).max())
 
 

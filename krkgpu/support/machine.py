@@ -17,7 +17,7 @@ import psutil
 if sys.platform != "win32":
     import resource
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "llvmlite")
+_LIBRARIES = ("numpy", "scipy", "scikit-learn")
 _REMEMBERED_SECONDS = 2.0
 _GROUPS_FOLDER = "sys/fs/cgroup"
 _NO_LIMIT = 2**60  # Version 1 writes a number larger than this where there is none.

@@ -178,7 +178,7 @@ def audit_fits(
     problem: Problem, parts: Sequence[Fits], cache_type: Any = np.float64, bound_margin: float = 0.0
 ) -> Audit:
     """Check fits on the host that have one kernel and their coefficients, in order."""
-    limits = [np.outer(part.c_values, problem.weights(problem.folds[part.fold])) for part in parts]
+    limits = [np.outer(part.c_values, problem.weights(problem.fold(part.fold))) for part in parts]
     return audit(
         problem,
         parts[0].kernel,

@@ -18,6 +18,10 @@ CLOSE = 2.0**-10
 _BLOCK_ENTRIES = 2**20
 _MIN_EXPONENT = -500.0  # Lower ones give subnormal numbers, which are slow and cannot matter.
 RBF, LINEAR, POLY = "rbf", "linear", "poly"
+NOT_CONVEX = (
+    "the batch backends refuse a negative --coef0, with which no certificate could prove a fit "
+    "right; use the backend sklearn"
+)
 
 
 class Kernel(NamedTuple):

@@ -14,6 +14,7 @@ from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions, pairs_of
 
 BALANCED = "balanced"
+WHOLE = -1  # In place of the number of a fold, for a fit on all rows.
 ClassWeights: TypeAlias = tuple[float, ...]  # What C is multiplied by, for each class.
 
 
@@ -61,6 +62,9 @@ class Problem:
     @property
     def codes(self) -> Ints:
         return self.formulation.codes(self.y)
+
+    def fold(self, number: int) -> Fold:
+        return self.whole if number == WHOLE else self.folds[number]
 
     def weights(self, fold: Fold) -> Floats:
         """Return what C is multiplied by for each row: 0 where the row does not train."""
@@ -135,6 +139,8 @@ class Fits:
         return [Cell(c, self.kernel) for c in self.c_values]
 
     def on_host(self) -> Self:
+        if isinstance(self.scores, np.ndarray) and isinstance(self.coefficients, np.ndarray):
+            return self
         arrays = {name: getattr(self, name) for name in ("scores", "coefficients", "offsets")}
         moved: Any = {name: to_host(array) for name, array in arrays.items() if array is not None}
         return replace(self, **moved)

@@ -68,7 +68,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 X, y = load_iris(return_X_y=True)
 GridSearchCV(DecisionTreeClassifier(), {"max_depth": [2]}).fit(X, y)
-print("llvmlite" in sys.modules)
+print("krkgpu.solver.solve" in sys.modules)
 cross_val_score(SVC(C=30), X, y, n_jobs=2)
 GridSearchCV(SVC(C=30), {"kernel": ["rbf", "sigmoid"]}, cv=3).fit(X, y)
 SVR().fit(X, y)

@@ -26,8 +26,8 @@ from sklearn.svm import SVC
 import krkgpu
 from krkgpu.api import scorers, solving
 from krkgpu.backends import registry
-from krkgpu.backends.batch import BatchFitter
 from krkgpu.data.generated import generated
+from krkgpu.solver.solve import Solver
 from krkgpu.svm.certificate import audit_fits
 from tests.support import needs_probability
 
@@ -108,7 +108,7 @@ def searches(draw):
 
 
 def test_drawn_searches_give_scikit_learns_results_or_are_certified_and_not_unique(monkeypatch):
-    solve, ranges, strict = BatchFitter.cross_validate, [], []
+    solve, ranges, strict = Solver.solve, [], []
 
     def certifying(fitter, *arguments, **options):
         for fits in solve(fitter, *arguments, **options):
@@ -132,7 +132,7 @@ def test_drawn_searches_give_scikit_learns_results_or_are_certified_and_not_uniq
             both(estimator, grid, x, y, slack=0.01, **options)
         assert regret(estimator, grid, x, y, **options) <= 0.01
 
-    monkeypatch.setattr(BatchFitter, "cross_validate", certifying)
+    monkeypatch.setattr(Solver, "solve", certifying)
     check()
     assert np.mean(strict) > 0.5
 
@@ -196,7 +196,7 @@ def test_failed_fits_are_scikit_learns():
 def test_a_fit_that_does_not_converge_is_not_approximated(monkeypatch):
     """Stalled fits are faked, for scikit-learn would never finish those on which we really
     stall."""
-    solve = BatchFitter.cross_validate
+    solve = Solver.solve
 
     def stalling(*arguments, **options):
         for fits in solve(*arguments, **options):
@@ -206,7 +206,7 @@ def test_a_fit_that_does_not_converge_is_not_approximated(monkeypatch):
                 offsets=fits.offsets + 9 * (np.array(fits.c_values)[:, None] > 5),
             )
 
-    monkeypatch.setattr(BatchFitter, "cross_validate", stalling)
+    monkeypatch.setattr(Solver, "solve", stalling)
     assert both(SVC(tol=TOL), {"C": [1, 10]}).accelerated_.tolist() == [True, False]
 
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 import krkgpu
-from krkgpu.backends.batch import BatchFitter
+from krkgpu.solver.solve import Solver
 from tests.api.test_grid_search import TOL, X, Y, both
 from tests.api.test_search_faults import BALANCED, CANCER
 from tests.support import needs
@@ -25,10 +25,8 @@ from tests.support import needs
 
 @pytest.fixture
 def batches(monkeypatch):
-    solve, calls = BatchFitter.cross_validate, []
-    monkeypatch.setattr(
-        BatchFitter, "cross_validate", lambda *a, **k: calls.append(1) or solve(*a, **k)
-    )
+    solve, calls = Solver.solve, []
+    monkeypatch.setattr(Solver, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
     return calls
 
 

@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import krkgpu
 from krkgpu import SVCSearchCV
-from krkgpu.backends import batch
+from krkgpu.solver.cpu import device
 from krkgpu.svm.defaults import SCORINGS
 from tests.support import random_problem
 
@@ -154,12 +154,12 @@ def test_the_benchmark_as_a_function(tmp_path):
 def test_the_search_and_the_refit_give_the_solver_n_jobs_threads(monkeypatch, n_jobs):
     given = []
 
-    class Watched(batch.CpuSolver):
-        def __init__(self, x, is_rbf, tol, face_limit, threads, *rest):
+    class Watched(device.CpuSolver):
+        def __init__(self, source, tol, face_limit, threads, *rest):
             given.append(threads)
-            super().__init__(x, is_rbf, tol, face_limit, threads, *rest)
+            super().__init__(source, tol, face_limit, threads, *rest)
 
-    monkeypatch.setattr(batch, "CpuSolver", Watched)
+    monkeypatch.setattr(device, "CpuSolver", Watched)
     SVCSearchCV([1], [1], n_jobs=n_jobs).fit(X, Y)
     assert given == [n_jobs, n_jobs]
 

@@ -201,7 +201,7 @@ def test_ctrl_c_stops_a_search_and_its_threads():
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_fault_of_ours_is_raised(monkeypatch, n_jobs):
-    monkeypatch.setattr("krkgpu.backends.batch.Duplicates", lambda *_: 1 / 0)
+    monkeypatch.setattr("krkgpu.solver.solve.Duplicates", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         krkgpu.GridSearchCV(SVC(), {"C": [1, 2, 3, 4, 5, 6]}, n_jobs=n_jobs).fit(*CANCER)
 

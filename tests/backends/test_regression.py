@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from krkgpu.backends.base import Resources
 from krkgpu.backends.dask import LOCAL, OnCluster
 from krkgpu.support.arrays import to_host
 from krkgpu.support.errors import BackendUnavailableError
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_fits
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell

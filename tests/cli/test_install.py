@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from krkgpu.solver.cpu.build import Target
 from tests.support import ROOT, SMALL, copy_folder, needs, posix_only, stored
 
 
@@ -22,13 +23,17 @@ def run(*command, **environment):
     return done
 
 
-@pytest.fixture
-def source(tmp_path):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
     needs(importlib.util.find_spec("hatchling") and shutil.which("git"), "hatchling or git")
-    folder = tmp_path / "source"
-    copy_folder(ROOT / "krkgpu", folder / "krkgpu", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    folder = tmp_path_factory.mktemp("install") / "source"
+    ignored = shutil.ignore_patterns("__pycache__", "lib")
+    copy_folder(ROOT / "krkgpu", folder / "krkgpu", ignore=ignored)
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
+    project = folder / "pyproject.toml"
+    lacking = project.read_text("utf-8").replace('"numpy>=', '"lacking", "numpy>=', 1)
+    project.write_text(lacking, "utf-8")  # No host has that package.
     return folder
 
 
@@ -40,33 +45,20 @@ def install(what, site):
     assert list((site / "krkgpu" / "solver" / "gpu").rglob("*.cu"))
 
 
-def test_from_a_git_url_on_an_ascii_console(source, tmp_path):
+def test_from_a_git_url_on_an_ascii_console(source, tmp_path, benchmark_folder):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *step)
     site = tmp_path / "site"
     install(f"git+{source.as_uri()}", site)
     [program] = (site / "bin").iterdir()
-    arguments = ["run", *SMALL, "--backend", "sklearn", "--out", "résultats"]
-    done = run(program, *arguments, PYTHONPATH=str(site), PYTHONIOENCODING="ascii")
-    assert b"r\\xe9sultats" in done.stdout and stored("résultats")["runs"][0]["status"] == "ok"
-
-
-def test_from_a_wheel_with_nowhere_to_cache(source, tmp_path, benchmark_folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source)
-    site = tmp_path / "site"
-    install(next(tmp_path.glob("*.whl")), site)
-    # A file in the place of a folder stops even the superuser from writing there.
-    blocked = site / "krkgpu" / "solver" / "cpu" / "__pycache__"
-    shutil.rmtree(blocked, ignore_errors=True)
-    blocked.touch()
-    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked / "home"))
-    arguments = ["run", *SMALL, "--folds", 2, "--backend", "batch-cpu", "--out", "out"]
-    done = run(sys.executable, "-m", "krkgpu", *arguments, PYTHONPATH=str(site), **nowhere)
-    assert b"Compiling" in done.stderr and not list(tmp_path.rglob("solver-*.bin"))
-    assert (
-        stored("out")["runs"][0]["stages"][0] == stored(benchmark_folder[0])["runs"][0]["stages"][0]
-    )
+    installed = set(site.rglob("*"))
+    arguments = ["run", *SMALL, "--folds", 2, "--backend", "batch-cpu", "--out", "résultats"]
+    environment = {"PYTHONIOENCODING": "ascii", "PYTHONDONTWRITEBYTECODE": "1", "CXX": "false"}
+    done = run(program, *arguments, PYTHONPATH=str(site), **environment)
+    assert b"r\\xe9sultats" in done.stdout and set(site.rglob("*")) == installed
+    [ours], expected = stored("résultats")["runs"], stored(benchmark_folder[0])["runs"][0]
+    assert ours["stages"][0] == expected["stages"][0]
 
 
 def survey_recipes():
@@ -95,17 +87,21 @@ def write_empty_wheel(name):
 
 @posix_only
 def test_the_manuals_command_adds_only_what_the_host_lacks(source):
-    project = source / "pyproject.toml"
-    lacking = project.read_text("utf-8").replace('"numpy>=', '"lacking", "numpy>=', 1)
-    project.write_text(lacking, "utf-8")
+    """The wheel is built from an sdist."""
     write_empty_wheel("lacking")
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
-    )
+    hatchling = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", Path.cwd()]
+    subprocess.run(hatchling, cwd=source, check=True)
+    [sdist] = Path.cwd().glob("krkgpu-*.tar.gz")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", sdist)
+    [wheel] = Path.cwd().glob("krkgpu-*-py3-none-*.whl")
+    target = Target.here()
+    names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
+    assert {target.file_of(name) for name in target.instruction_sets} <= names
+    assert "interface.cpp" not in names and not wheel.name.endswith("-any.whl")
     Path("krkgpu-survey.json").touch()  # The survey starts, and refuses to replace this.
     environment = {
         **os.environ,
-        "SOURCE": str(next(source.glob("dist/*.whl"))),
+        "SOURCE": str(wheel),
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPATH": "",
         "PIP_NO_INDEX": "1",
@@ -124,4 +120,4 @@ def test_help_imports_nothing_heavy():
     )
     printed = run(sys.executable, "-c", code, PYTHONPATH=str(ROOT)).stdout.decode().split()
     assert "--train-size" in printed
-    assert not {"numpy", "numba", "sklearn", "matplotlib", "pandas", "cupy"} & set(printed)
+    assert not {"numpy", "sklearn", "matplotlib", "pandas", "cupy"} & set(printed)

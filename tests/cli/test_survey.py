@@ -32,7 +32,7 @@ def test_a_card_without_a_driver_is_in_the_file_beside_the_results(cli, monkeypa
 
     report = cli("report", FILE).words
     assert "FAILED: batch-gpu" in report and "cudaErrorInsufficientDriver" in report
-    assert "self-test of batch-cpu ok" in report and "numba" in report
+    assert "self-test of batch-cpu ok" in report and "instruction set" in report
     assert "batch-cpu" in cli("report", FILE, "--format", "csv").out
     assert "batch-cpu" in cli("compare", FILE, FILE).out
     assert "--force" in cli("survey").refusal()

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from krkgpu.backends.base import Resources
 from krkgpu.backends.baseline import Sklearn
 from krkgpu.data.generated import generated
 from krkgpu.harness.clock import timed
@@ -14,6 +13,7 @@ from krkgpu.harness.results import load_results
 from krkgpu.harness.store import Journal
 from krkgpu.report.speed import growth_exponent, overtakings, ratio_interval
 from krkgpu.support.machine import memory_left_in_control_groups
+from krkgpu.support.resources import Resources
 from tests.support import SMALL, krk_problem, stored
 
 

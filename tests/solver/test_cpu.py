@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.data.generated import generated
 from krkgpu.data.loading import load_training
 from krkgpu.data.options import ReadOptions
 from krkgpu.data.splitting import split_rows
 from krkgpu.solver.duplicates import Duplicates
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_fits
 from krkgpu.svm.metrics import evaluate
 from krkgpu.svm.search import cell_at
@@ -112,7 +112,7 @@ def test_duplicates_are_solved_once_and_share_their_coefficient():
     [part] = fit_all(backend("batch-cpu"), problem, [rbf(0.3, 0.5)])
     assert_certified(problem, [part])
     alpha = np.abs(part.coefficients[0])
-    assert len(Duplicates(x, y, y).distinct) == 32 and ((alpha > 0) & (alpha < 0.3)).sum() <= 32
+    assert len(Duplicates(x, y, 2).distinct) == 32 and ((alpha > 0) & (alpha < 0.3)).sum() <= 32
 
 
 def test_a_fine_chain_is_the_same_whichever_others_are_solved_with_it():

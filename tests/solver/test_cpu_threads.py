@@ -2,7 +2,7 @@
 
 import multiprocessing
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.data.generated import text_like
-from krkgpu.solver.cpu import machine_code
+from krkgpu.solver.cpu import library
 from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_refit
 from krkgpu.svm.formulation import Classification
 from krkgpu.svm.kernel import Kernel
@@ -28,18 +28,18 @@ from tests.support import backend, fit_all, posix_only, random_problem, rbf, une
 @pytest.fixture
 def many_cores(monkeypatch):
     """Start helpers whatever the machine has, and note the threads in each entry point."""
-    monkeypatch.setattr("krkgpu.solver.cpu.threads.usable_cores", lambda: 8)
-    solver, seen = machine_code.load_solver(), {"advance": set(), "assist": set()}
+    monkeypatch.setattr("krkgpu.solver.cpu.chains.usable_cores", lambda: 8)
+    seen = {"advance": set(), "assist": set()}
 
-    def noting(name):
+    def noting(name, function):
         def call(*arguments):
             seen[name].add(threading.get_ident())
-            getattr(solver, name)(*arguments)
+            return function(*arguments)
 
         return call
 
-    noted = solver._replace(**{name: noting(name) for name in seen})
-    monkeypatch.setattr(machine_code, "_loaded", [noted])
+    for name in seen:
+        monkeypatch.setattr(library.core(), name, noting(name, getattr(library.core(), name)))
     return seen
 
 
@@ -112,6 +112,18 @@ def test_a_cancelled_search_leaves_no_threads_and_spoils_nothing():
         for each in (fitter, backend("batch-cpu").open(problem))
     )
     assert again == fresh
+
+
+def test_a_fit_can_be_cancelled_amid_a_newton_descent():
+    """It would take minutes."""
+    problem = replace(random_problem(9000, 10), y=np.arange(9000) // 2 % 2)
+    cancelled = threading.Event()
+    threading.Timer(0.5, cancelled.set).start()
+    solver = registry.create("batch-cpu", Resources(1, cancelled=cancelled))
+    before = threading.active_count()
+    with pytest.raises(CancelledError):
+        solver.solve(problem, [rbf(1e6, 0.02)])
+    assert threading.active_count() <= before
 
 
 def bits_on_two_threads(seed):

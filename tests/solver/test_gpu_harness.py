@@ -19,6 +19,7 @@ from krkgpu.solver.gpu import card, launches
 from krkgpu.solver.gpu.entries import Points, RowCache
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
 from krkgpu.solver.gpu.waves import Part, plan_waves
+from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import Chains, Task
 from krkgpu.support.errors import BackendError, BackendUnavailableError
 from krkgpu.svm.kernel import Kernel
@@ -181,7 +182,7 @@ def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_card():
 
 def test_the_cache_computes_only_missing_rows_and_keeps_those_in_use(fake_cupy):
     x = random_problem(50, features=20).x
-    cache = RowCache(Points(card.Card(fake_cupy), x, is_rbf=True), 3)
+    cache = RowCache(Points(card.Card(fake_cupy), KernelSource(x, Measure.SQUARED_DISTANCE)), 3)
     for wanted, launched in (([7, 8, 9], 1), ([9, 7], 1), ([40], 2), ([7, 9, 40], 2), ([8], 3)):
         rows = cache.rows_of(np.array(wanted))
         assert cache.rows.get()[rows] == pytest.approx(((x[wanted, None] - x) ** 2).sum(axis=2))

@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 import krkgpu
 from krkgpu import SVCSearchCV
 from krkgpu.backends import registry
-from krkgpu.backends.base import Resources
 from krkgpu.models.saved_model import load_model, load_test_rows
 from krkgpu.report.class_tables import means_note
+from krkgpu.support.resources import Resources
 from krkgpu.svm.defaults import COARSE_LOG2_C, SCORINGS, TWO_CLASS_SCORINGS
 from krkgpu.svm.metrics import evaluate
 from krkgpu.svm.search import Grid

@@ -1,101 +1,200 @@
-"""Compiling the solver to machine code. This runs as a program, and is given the file to write.
+"""Compiling the C++ core into shared libraries, one for each instruction set.
 
-Numba optimises and emits every function by itself, and again within each of its callers. The quick
-route switches that off, through Numba's private interface, so that it is all done once, here.
-`jit.py`, `lanes.py` and `team.py` rely on Numba's internals too, on both routes.
+The build backend runs this before anything is installed, so it uses only the standard library.
 """
 
+import hashlib
+import importlib.util
+import os
+import platform
+import runpy
+import shlex
+import shutil
+import subprocess
 import sys
-import traceback
-from collections.abc import Callable
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import llvmlite.binding as llvm
-import numba
+_SOLVER = Path(__file__).resolve().parents[1]
+SOURCES = _SOLVER / "core"  # A checkout has this folder, and a wheel does not.
+LIBRARIES = _SOLVER / "cpu" / "lib"
+PROCESSOR = "processor"  # The library that says which instruction set to load.
 
-from krkgpu.solver.cpu.machine_code import ENTRY_POINTS, PLAIN, target_machine, use_code
-from krkgpu.solver.cpu.trial import certify_small_fit
-from krkgpu.support.errors import describe
-
-
-def leave_code_unfinished() -> None:
-    """Stop Numba from optimising and emitting each function, which is the quick route."""
-    from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
-
-    def skip(*arguments: Any) -> None:
-        pass
-
-    def link_only(library: Any, name: str) -> int:
-        library._ensure_finalized()
-        return 0
-
-    for owner, name, replacement in (
-        (JITCodeLibrary, "_optimize_final_module", skip),
-        (JITCodeLibrary, "_finalize_specific", skip),
-        (JITCodeLibrary, "get_pointer_to_function", link_only),
-        (JITCPUCodegen, "set_env", skip),
-    ):
-        getattr(owner, name)  # Fails on a Numba that has changed.
-        setattr(owner, name, replacement)
+# The options for each instruction set, from the lowest up, by architecture.
+_INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
+    "x86_64": {
+        "baseline": [],
+        "avx2": ["-mavx2", "-mfma"],
+        "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512vl"],
+    },
+    "aarch64": {"neon": []},
+}
+_ARCHITECTURE_OF = {"amd64": "x86_64", "arm64": "aarch64"}
+LANGUAGE = ["-std=c++17", "-fno-exceptions", "-fno-rtti"]
+# The core fuses a product with a sum only where it says so, which keeps its results repeatable.
+_CODE = ["-O2", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0"]
+_OLDEST_MACOS = "11.0"
 
 
-def entry_functions() -> dict[str, Callable[..., None]]:
-    """Compile the solver, by importing it, and return the functions that Python calls."""
-    from krkgpu.solver.cpu import chain, helping, pair_scores
-
-    return {
-        "advance": lambda own, ws, face, turns: chain.advance(own, ws, face, turns),
-        "assist": lambda ws, scratch, rank: helping.assist(ws, scratch, rank),
-        "list_terms": lambda scoring: pair_scores.list_terms(scoring),
-        "score_strips": lambda scoring, own, most: pair_scores.score_strips(scoring, own, most),
-    }
+class BuildError(Exception):
+    """The core could not be compiled."""
 
 
-def solver_module() -> Any:
-    """Return the entry points and all that they call, linked into one LLVM module."""
-    from krkgpu.solver.cpu.jit import numba_type
+class Target(NamedTuple):
+    """The machines that a library is for."""
 
-    modules = []
-    for name, function in entry_functions().items():
-        entry = numba.cfunc(numba.void(*map(numba_type, ENTRY_POINTS[name])))(function)
-        modules.append(llvm.parse_assembly(entry.inspect_llvm()))
-        modules[-1].get_function(entry.native_name).name = name
-    whole = modules.pop()
-    for module in modules:
-        whole.link_in(module)
-    for value in (*whole.functions, *whole.global_variables):
-        is_own = not value.is_declaration and not value.name.startswith("llvm.")
-        if is_own and value.name not in ENTRY_POINTS:
-            value.linkage = "internal"
-    return whole
+    system: str  # As sys.platform.
+    architecture: str
 
+    @classmethod
+    def here(cls) -> "Target":
+        # Windows on ARM reports its own processor, even to a Python for x86-64.
+        is_windows = sys.platform == "win32"
+        name = sysconfig.get_platform().removeprefix("win-") if is_windows else platform.machine()
+        return cls(sys.platform, _ARCHITECTURE_OF.get(name, name))
 
-def machine_code(module: Any) -> bytes:
-    """Optimise the module for this processor, and return it as an object file."""
-    machine = target_machine()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.loop_vectorization = tuning.slp_vectorization = False  # The lanes say what is wanted.
-    builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
-    outside = [f.name for f in module.functions if f.is_declaration and "llvm." not in f.name]
-    if outside:  # Such as the raising of an exception, which needs Numba's runtime.
-        raise RuntimeError(f"the compiled solver calls {', '.join(outside)}")
-    return bytes(machine.emit_object(module))
+    @property
+    def instruction_sets(self) -> dict[str, list[str]]:
+        return _INSTRUCTION_SETS.get(self.architecture, {"baseline": []})
+
+    @property
+    def wheel_platform(self) -> str:
+        if self.system == "darwin":
+            name = "arm64" if self.architecture == "aarch64" else self.architecture
+            return f"macosx_{_OLDEST_MACOS.replace('.', '_')}_{name}"
+        return sysconfig.get_platform().replace("-", "_").replace(".", "_")
+
+    def file_of(self, library: str) -> str:
+        """Return the file name of PROCESSOR, or of the core for an instruction set."""
+        suffix = "dll" if self.system == "win32" else "so"
+        return f"{library}-{self.system}-{self.architecture}.{suffix}"
 
 
-def main(output: Path, by_plain_route: bool) -> None:
-    if not by_plain_route:
-        leave_code_unfinished()
-    code = machine_code(solver_module())
-    use_code(code)
-    certify_small_fit()
-    output.write_bytes(code)
+class Compiler(NamedTuple):
+    """The commands that compile C++, and that link it without a C++ runtime library."""
+
+    compile: list[str]
+    link: list[str]
 
 
-if __name__ == "__main__":
+def installed_compiler() -> Compiler | None:
+    """Return the compiler that CXX names, or else GCC or Clang if one works here.
+
+    On Windows only CXX counts. GCC there misaligns wide registers on the stack, and Clang may need
+    a Visual Studio that is not installed.
+    """
+    if named := os.environ.get("CXX"):
+        command = shlex.split(named, posix=sys.platform != "win32")
+        return Compiler(command, command)
+    for name in () if sys.platform == "win32" else ("g++", "clang++"):
+        if shutil.which(name) and _knows_cpp17(name):
+            unused = "-Wl,-dead_strip_dylibs" if sys.platform == "darwin" else "-Wl,--as-needed"
+            return Compiler([name], [name, unused])
+    return None
+
+
+def _knows_cpp17(compiler: str) -> bool:
+    """macOS has a stub for a compiler that is not installed, and Clang may lack C++'s headers."""
+    command = [compiler, *LANGUAGE, "-fsyntax-only", "-x", "c++", "-"]
+    source = b"#include <cstddef>\nstd::byte byte;\n"
+    return subprocess.run(command, input=source, capture_output=True).returncode == 0
+
+
+def zig(target: Target) -> Compiler:
+    """Return the Clang of the package ziglang. Given a target, it assumes no newer processor."""
+    systems = {"linux": "linux-gnu", "darwin": f"macos.{_OLDEST_MACOS}", "win32": "windows-gnu"}
+    system = systems[target.system]
+    if target.system == "linux" and platform.libc_ver()[0] != "glibc":
+        system = "linux-musl"
+    program = [sys.executable, "-m", "ziglang"]
+    options = ["-target", f"{target.architecture}-{system}"]
+    return Compiler([*program, "c++", *options], [*program, "cc", *options, "-s"])
+
+
+def find_compiler() -> Compiler:
+    if compiler := installed_compiler():
+        return compiler
+    if importlib.util.find_spec("ziglang"):
+        return zig(Target.here())
+    raise BuildError("there is no C++ compiler; install GCC or Clang, or run: pip install ziglang")
+
+
+def write_method_header(folder: Path) -> None:
+    """Write method.h, which gives the constants of solver/method.py to the C++."""
+    types = {int: "std::int64_t", float: "double"}
+    constants = runpy.run_path(str(_SOLVER / "method.py"))
+    lines = ["#pragma once", "#include <cstdint>", "namespace krkgpu {"]
+    for name, value in constants.items():
+        if name.isupper():
+            lines.append(f"constexpr {types[type(value)]} {name} = {value!r};")
+    (folder / "method.h").write_text("\n".join([*lines, "}", ""]), encoding="utf-8")
+
+
+def compile_library(
+    source: Path, output: Path, options: Sequence[str], compiler: Compiler, target: Target
+) -> None:
+    """Compile one file into a shared library. The output appears whole, or not at all."""
+    options = [*_CODE, *options]
+    if target.system != "win32":
+        options.append("-fPIC")
+    if target.system == "darwin":
+        options.append(f"-mmacosx-version-min={_OLDEST_MACOS}")
+    with tempfile.TemporaryDirectory(dir=output.parent) as name:
+        folder = Path(name)
+        write_method_header(folder)
+        code, library = folder / "code.o", folder / output.name
+        headers = [f"-I{folder}", f"-I{SOURCES}"]
+        _run([*compiler.compile, *LANGUAGE, *options, *headers, "-c", source, "-o", code])
+        _run([*compiler.link, *options, "-shared", code, "-o", library])
+        library.replace(output)
+
+
+def _run(command: list[str | Path]) -> None:
     try:
-        main(Path(sys.argv[1]), by_plain_route=PLAIN in sys.argv)
-    except Exception as error:
-        traceback.print_exc()
-        sys.exit(f"{describe(error):.300}")  # The parent shows the last line.
+        subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise BuildError(f"the compiler {command[0]} cannot be run: {error.strerror}") from error
+    except subprocess.CalledProcessError as error:
+        raise BuildError(f"the compiler {command[0]} failed:\n{error.stderr}") from error
+
+
+def build(library: str, folder: Path, compiler: Compiler, target: Target) -> Path:
+    """Build PROCESSOR, or the core for an instruction set, and return its file."""
+    folder.mkdir(exist_ok=True)
+    output = folder / target.file_of(library)
+    if library == PROCESSOR:
+        compile_library(SOURCES / "processor.cpp", output, [], compiler, target)
+    else:
+        options = target.instruction_sets[library]
+        compile_library(SOURCES / "interface.cpp", output, options, compiler, target)
+    return output
+
+
+def build_all(folder: Path, compiler: Compiler, target: Target) -> list[Path]:
+    """Build all that a wheel holds, side by side."""
+    names = [*target.instruction_sets, PROCESSOR]
+    with ThreadPoolExecutor(len(names)) as pool:
+        return list(pool.map(lambda name: build(name, folder, compiler, target), names))
+
+
+def update(library: str) -> None:
+    """In a checkout, build a library again unless it was built from the present sources."""
+    digest = hashlib.sha256()
+    for path in [*sorted(SOURCES.iterdir()), _SOLVER / "method.py", Path(__file__)]:
+        digest.update(path.read_bytes())
+    target = Target.here()
+    output = LIBRARIES / target.file_of(library)
+    stamp = output.with_suffix(".sha256")
+    if not (output.exists() and stamp.exists() and stamp.read_bytes() == digest.digest()):
+        build(library, LIBRARIES, find_compiler(), target)
+        stamp.write_bytes(digest.digest())
+
+
+def update_all() -> None:
+    names = [*Target.here().instruction_sets, PROCESSOR]
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(update, names))

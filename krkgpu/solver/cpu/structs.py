@@ -1,111 +1,156 @@
-"""Objects that Python fills in and compiled code reads, as C structs of 8-byte words."""
+"""The structs that Python shares with the C++ core. Each has the fields of its namesake there."""
 
 import ctypes
-import inspect
-import math
-from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from ctypes import c_double, c_int64, c_void_p
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.support.arrays import Floats, Ints
+WIDTH = 8  # The core pads its vectors to a multiple of this.
 
-Indices: TypeAlias = NDArray[np.uint32]
 
-WIDTH = 8  # Lanes. So many numbers also fill a cache line.
-ELEMENT_TYPES: dict[Any, Any] = {
-    Floats: np.dtype(np.float64),
-    Ints: np.dtype(np.int64),
-    Indices: np.dtype(np.uint32),
-}
-_NUMBER_TYPES = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
-_CACHE_LINE = 8 * WIDTH
+def padded(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Return where a contiguous array starts. NumPy's own way takes four times as long."""
+    if array.size and array.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
+
+
+def as_floats(array: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the array as a FloatSpan takes it, without a copy if it can."""
+    floats = np.ascontiguousarray(array, np.float64)
+    return floats if floats.flags.aligned else floats.copy()
+
+
+class Span(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_int64))
+    dtype: ClassVar[np.dtype[Any]]
+
+
+class FloatSpan(Span):
+    dtype = np.dtype(np.float64)
+
+
+class IntSpan(Span):
+    dtype = np.dtype(np.int64)
 
 
 class Struct(ctypes.Structure):
-    """Annotations declare the fields, and `@struct` lays them out.
+    """It takes NumPy arrays for its spans, and keeps them alive. Other fields are 0 or empty."""
 
-    A number is held by value, another struct by its address, and an array by its address and its
-    length. Compiled code may change the numbers and the arrays' contents. A field that is not
-    given is 0.
-    """
-
-    fields: ClassVar[dict[str, Any]]
-    _references: ClassVar[dict[str, tuple[str, str, Any]]]
-
-    def __init__(self, zeroed: Mapping[str, int] | None = None, **values: Any) -> None:
-        """`zeroed` gives the lengths of arrays that only compiled code uses. They share one
-        allocation, since a small fit would spend longer on making each than on its work."""
-        if zeroed:
-            self._allocate(zeroed)
-        self.assign(**values)
-
-    def assign(self, **values: Any) -> None:
-        """Set fields, checking the type of each array and struct, and keeping it alive."""
-        for name, value in values.items():
-            setattr(self, name, value)
-            if name not in self._references:
-                continue
-            address, length, element_type = self._references[name]
-            if element_type is None:
-                if type(value) is not self.fields[name]:
-                    raise TypeError(f"{name} must be a {self.fields[name].__name__}")
-                setattr(self, address, ctypes.addressof(value))
-            elif value.dtype == element_type and value.flags.c_contiguous:
-                setattr(self, address, _address_of(value))
-                setattr(self, length, value.size)
+    def __init__(self, **fields: Any) -> None:
+        self.given = fields
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                span = getattr(self, name)
+                flags = value.flags
+                if not (value.dtype == span.dtype and flags.c_contiguous and flags.aligned):
+                    raise TypeError(f"{name} must be a contiguous array of {span.dtype}")
+                span.data = address_of(value)
+                span.size = value.size
             else:
-                raise TypeError(f"{name} must be a contiguous array of {element_type}")
-
-    def _allocate(self, lengths: Mapping[str, int]) -> None:
-        self._memory = np.zeros(sum(lengths.values()) + WIDTH * (len(lengths) + 1))
-        free = _address_of(self._memory)
-        for name, count in lengths.items():
-            address, length, _ = self._references[name]
-            free += -free % _CACHE_LINE
-            setattr(self, address, free)
-            setattr(self, length, count)
-            free += 8 * count
+                setattr(self, name, value)
 
 
-def _address_of(array: Any) -> int:
-    """Return an array's address. The first way is three times as fast, as a small fit shows."""
-    if array.flags.writeable and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    return int(array.ctypes.data)
+class Kernel(ctypes.Structure):
+    _fields_ = (("measure", c_int64), ("gamma", c_double), ("degree", c_int64), ("coef0", c_double))
 
 
-S = TypeVar("S", bound=type[Struct])
+class Compressed(Struct):
+    _fields_ = (("starts", IntSpan), ("indices", IntSpan), ("values", FloatSpan))
 
 
-def struct(kind: S) -> S:
-    """Lay out the annotated fields of a Struct, in their order."""
-    kind.fields = inspect.get_annotations(kind)
-    kind._references = {}
-    words: list[tuple[str, Any]] = []
-    for name, annotation in kind.fields.items():
-        if annotation in _NUMBER_TYPES:
-            words.append((name, _NUMBER_TYPES[annotation]))
-            continue
-        address = f"{name}_address"
-        length = f"{name}_length"
-        words += [(address, ctypes.c_uint64), (length, ctypes.c_int64)]
-        kind._references[name] = address, length, ELEMENT_TYPES.get(annotation)
-    kind._fields_ = words
-    return kind
+class Points(Struct):
+    _fields_ = (
+        ("measure", c_int64),
+        ("route", c_int64),
+        ("count", c_int64),
+        ("features", c_int64),
+        ("entry_cycles", c_int64),
+        ("dense", FloatSpan),
+        ("norms", FloatSpan),
+        ("by_point", Compressed),
+        ("by_feature", Compressed),
+    )
 
 
-def first_word(kind: type[Struct], name: str) -> int:
-    """Return the place of a field's value or address. An array's length follows it."""
-    if name in kind._references:
-        name = kind._references[name][0]
-    return int(getattr(kind, name).offset) // 8
+class Table(Struct):
+    _fields_ = (
+        ("values", FloatSpan),
+        ("all", IntSpan),
+        ("row_of", IntSpan),
+        ("rows_taken", IntSpan),
+    )
 
 
-def zeros(*shape: int) -> Floats:
-    """Return zeros that start on a cache line, so that lanes never lie across two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + WIDTH)
-    start = -_address_of(memory) % _CACHE_LINE // memory.itemsize
-    return memory[start : start + size].reshape(shape)
+class Task(Struct):
+    _fields_ = (
+        ("kernel", Kernel),
+        ("tol", c_double),
+        ("epsilon", c_double),
+        ("shares_rows", c_int64),
+        ("c_values", FloatSpan),
+        ("starts", IntSpan),
+        ("rows", IntSpan),
+        ("targets", FloatSpan),
+        ("sides", FloatSpan),
+        ("weights", FloatSpan),
+        ("totals", FloatSpan),
+        ("start", FloatSpan),
+        ("held_out", IntSpan),
+        ("scores", FloatSpan),
+        ("coefficients", FloatSpan),
+        ("offsets", FloatSpan),
+        ("slack", FloatSpan),
+        ("rounds", IntSpan),
+        ("stalled", IntSpan),
+        ("next_chain", c_int64),
+    )
+
+
+class Shape(ctypes.Structure):
+    _fields_ = (
+        ("most_rows", c_int64),
+        ("capacity", c_int64),
+        ("limit", c_int64),
+        ("spare", c_int64),
+    )
+
+
+class Model(Struct):
+    _fields_ = (
+        ("kernel", Kernel),
+        ("classes", c_int64),
+        ("fits", c_int64),
+        ("terms", c_int64),
+        ("starts", IntSpan),
+        ("rows", IntSpan),
+        ("coefficients", FloatSpan),
+        ("offsets", FloatSpan),
+    )
+
+
+class Answers(Struct):
+    _fields_ = (
+        ("queries", IntSpan),
+        ("pair_scores", FloatSpan),
+        ("class_scores", FloatSpan),
+        ("winners", IntSpan),
+        ("next_strip", c_int64),
+    )
+
+
+class Copies(Struct):
+    _fields_ = (
+        ("place", IntSpan),
+        ("weights", FloatSpan),
+        ("merged_weights", FloatSpan),
+        ("c_values", FloatSpan),
+        ("merged", FloatSpan),
+        ("shares", FloatSpan),
+    )

@@ -8,8 +8,9 @@ import numpy as np
 
 from krkgpu.solver.gpu.card import Card
 from krkgpu.solver.gpu.state import PATCH, PATCH_BYTES, THREADS
+from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.support.arrays import Array, Ints
-from krkgpu.support.sparse import Rows, is_sparse
+from krkgpu.support.sparse import is_sparse
 from krkgpu.svm.kernel import RBF, Kernel
 
 LAUNCH_TERMS = 2**32  # Multiplications in one launch, so that none nears a display's watchdog.
@@ -26,7 +27,8 @@ def patches(length: int) -> int:
 class Points:
     """The solver's points on the card, dense or as compressed sparse rows."""
 
-    def __init__(self, card: Card, x: Rows, is_rbf: bool) -> None:
+    def __init__(self, card: Card, source: KernelSource) -> None:
+        x = source.points
         self.card = card
         self.n, features = x.shape
         if is_sparse(x):
@@ -48,7 +50,7 @@ class Points:
             np.int32(self.n),
             np.int32(features),
             np.int32(is_sparse(x)),
-            np.int32(is_rbf),
+            np.int32(source.measure == Measure.SQUARED_DISTANCE),
         )
 
     def compute(self, function: Any, count: int, kernels: int, arguments: tuple[Any, ...]) -> None:

@@ -19,9 +19,9 @@ from krkgpu.solver.gpu.entries import (
 from krkgpu.solver.gpu.state import COUNT, DONE, MEMBERS, PHASE, THREADS, largest_capacity
 from krkgpu.solver.gpu.waves import Packing, Part, Wave, plan_waves, threads_for
 from krkgpu.solver.memory import face_rows
+from krkgpu.solver.source import KernelSource
 from krkgpu.solver.task import Solution, Task
 from krkgpu.support.arrays import Array, Ints
-from krkgpu.support.sparse import Rows
 
 # About 50 ms: short enough for progress, for Ctrl-C and for a display's watchdog.
 LAUNCH_CYCLES = 80_000_000
@@ -40,12 +40,12 @@ _WATCHDOG_SLOTS = 16_384  # A turn passes over the factor, and one SM reads this
 
 
 class GpuSolver:
-    """Solves tasks on the points `x`, within `memory` bytes of the card."""
+    """Solves tasks on one source, within `memory` bytes of the card."""
 
     def __init__(
-        self, x: Rows, is_rbf: bool, card: Card, tol: float, face_memory: float, memory: int
+        self, source: KernelSource, card: Card, tol: float, face_memory: float, memory: int
     ) -> None:
-        self._points = Points(card, x, is_rbf)
+        self._points = Points(card, source)
         self._tol = tol
         self._memory = memory - self._points.nbytes
         self.face_limit = largest_capacity(self._points.n, face_memory - self._points.nbytes)
@@ -59,6 +59,7 @@ class GpuSolver:
         # The chains of a launch share their number of threads and their epsilon.
         alike: dict[tuple[int, float], list[Part]] = defaultdict(list)
         for index, task in enumerate(tasks):
+            assert task.chains.totals is None, "the CUDA solver has only the sum of 0"
             whole = Part(index, task, range(len(task.chains)), coefficients)
             alike[threads_for(task.chains), task.chains.epsilon].append(whole)
         found: dict[int, dict[range, Solution | None]] = defaultdict(dict)

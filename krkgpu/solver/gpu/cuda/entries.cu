@@ -6,15 +6,15 @@ struct Points {
     const double *values;
     const long long *starts;
     const int *indices;
-    int n, features, is_sparse, is_rbf;
+    int n, features, is_sparse, by_distance;
 };
 
 constexpr int SIDE = 16, EACH = PATCH / SIDE;  // A thread has EACH by EACH entries of a patch.
 static_assert(SIDE * SIDE == THREADS && 2 * SIDE * PATCH * 8 == PATCH_BYTES);
 
 // The kernel is a function of a pairwise value: the squared distance, or else the dot product.
-__device__ double add_feature(bool is_rbf, double sum, double u, double v) {
-    return is_rbf ? fma(v - u, v - u, sum) : fma(u, v, sum);
+__device__ double add_feature(bool by_distance, double sum, double u, double v) {
+    return by_distance ? fma(v - u, v - u, sum) : fma(u, v, sum);
 }
 
 // `kernel` holds GAMMA, DEGREE, which is -1 for the RBF kernel, and COEF0.
@@ -37,7 +37,7 @@ __device__ double sparse_pairwise(const Points &points, int i, int j) {
         const int in_a = a < a_end ? points.indices[a] : points.features;
         const int in_b = b < b_end ? points.indices[b] : points.features;
         const double u = in_a <= in_b ? points.values[a++] : 0.0;
-        sum = add_feature(points.is_rbf, sum, u, in_b <= in_a ? points.values[b++] : 0.0);
+        sum = add_feature(points.by_distance, sum, u, in_b <= in_a ? points.values[b++] : 0.0);
     }
     return sum;
 }
@@ -64,7 +64,7 @@ __device__ void dense_pairwise(const Points &points, RowPoint row_point, ColumnP
 #pragma unroll
             for (int e = 0; e < EACH * EACH; ++e) {
                 double &sum = sums[e / EACH][e % EACH];
-                sum = add_feature(points.is_rbf, sum, u[e / EACH * SIDE], v[e % EACH * SIDE]);
+                sum = add_feature(points.by_distance, sum, u[e / EACH * SIDE], v[e % EACH * SIDE]);
             }
         }
         __syncthreads();
@@ -100,10 +100,10 @@ __device__ void pairwise_patch(const Points &points, long long patch, int rows, 
 // The whole matrices of several kernels, which share their pairwise values.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 fill_matrices(const double *values, const long long *starts, const int *indices, int n, int features,
-              int is_sparse, int is_rbf, long long first_patch, const double *kernels,
+              int is_sparse, int by_distance, long long first_patch, const double *kernels,
               int kernel_count, double *matrices) {
     const auto itself = [](int i) { return i; };
-    pairwise_patch({values, starts, indices, n, features, is_sparse, is_rbf}, first_patch + blockIdx.x,
+    pairwise_patch({values, starts, indices, n, features, is_sparse, by_distance}, first_patch + blockIdx.x,
                   n, n, itself, itself, [&](int i, int j, double pairwise) {
 #pragma unroll 1
         for (long long k = 0; k < kernel_count; ++k)
@@ -114,9 +114,9 @@ fill_matrices(const double *values, const long long *starts, const int *indices,
 // The pairwise values of some points with all, into their rows of the cache.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 compute_rows(const double *values, const long long *starts, const int *indices, int n, int features,
-             int is_sparse, int is_rbf, long long first_patch, const int *missing, const int *cache_rows,
+             int is_sparse, int by_distance, long long first_patch, const int *missing, const int *cache_rows,
              int count, double *cache) {
-    pairwise_patch({values, starts, indices, n, features, is_sparse, is_rbf}, first_patch + blockIdx.x,
+    pairwise_patch({values, starts, indices, n, features, is_sparse, by_distance}, first_patch + blockIdx.x,
                   count, n, [&](int k) { return missing[k]; }, [](int j) { return j; },
                   [&](int k, int j, double pairwise) { cache[(long long)cache_rows[k] * n + j] = pairwise; });
 }
@@ -124,7 +124,7 @@ compute_rows(const double *values, const long long *starts, const int *indices, 
 // The kernel between the members of each waiting chain, in at most `patches` patches each.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 compute_blocks(const double *values, const long long *starts, const int *indices, int n, int features,
-               int is_sparse, int is_rbf, long long first_patch, const double *kernels,
+               int is_sparse, int by_distance, long long first_patch, const double *kernels,
                const int *waiting, long long patches, const long long *layouts, const int *progress,
                const int *ids, double *work) {
     const long long patch = first_patch + blockIdx.x;
@@ -132,7 +132,7 @@ compute_blocks(const double *values, const long long *starts, const int *indices
     const Workspace workspace{work, ((const Layout *)layouts)[chain]};
     const int m = ((const Progress *)progress)[chain].members;
     const auto point = [&](int p) { return ids[workspace.layout.first + workspace.members()[p].row]; };
-    pairwise_patch({values, starts, indices, n, features, is_sparse, is_rbf}, patch % patches, m, m,
+    pairwise_patch({values, starts, indices, n, features, is_sparse, by_distance}, patch % patches, m, m,
                   point, point, [&](long long p, int q, double pairwise) {
         workspace.block()[p * m + q] = apply_kernel(kernels + workspace.layout.kernel * KERNEL, pairwise);
     });

@@ -13,7 +13,7 @@ __device__ void fill_corner(const Chain &chain, const Member *queue) {
     for (int r = lane() % PARTS; r < f; r += PARTS)
         explained += chain.u(r, f + other) * chain.face[r].inverse_pivot * chain.u(r, f + mine);
     for (int bits = 1; bits < PARTS; bits *= 2) explained += __shfl_xor_sync(ALL_LANES, explained, bits);
-    const double ridge = other == mine ? RIDGE : 0.0;
+    const double ridge = other == mine ? RIDGE * size_of_entries(chain.set[queue[mine].queued]) : 0.0;
     const double entry = chain.between(queue[mine].queued, queue[other].queued) + ridge;
     if (lane() % PARTS == 0) scratch().corner[lane() / PARTS][mine] = entry - explained;
 }
@@ -28,7 +28,7 @@ __device__ void factor_corner(const Chain &chain, const Member *queue, int count
 #pragma unroll
     for (int r = 0; r < MAX_WARPS; ++r) {
         if (r >= count) break;
-        const double its_pivot = larger(__shfl_sync(ALL_LANES, column[r], r), RIDGE);
+        const double its_pivot = larger(__shfl_sync(ALL_LANES, column[r], r), RIDGE * size_of_entries(chain.set[queue[r].queued]));
         const double entry = column[r] / its_pivot;
         if (mine == r) pivot = its_pivot;
         if (r < mine && mine < count) chain.u(f + r, f + mine) = entry;

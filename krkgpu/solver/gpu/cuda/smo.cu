@@ -16,7 +16,8 @@ __device__ double worst_pair(Chain &chain, int &i) {
 }
 
 __device__ double curvature(const Chain &chain, int i, int j) {
-    return larger(chain.set[i].diagonal + chain.set[j].diagonal - 2.0 * chain.between(i, j), MIN_CURVATURE);
+    return larger(chain.set[i].diagonal + chain.set[j].diagonal - 2.0 * chain.between(i, j),
+                  MIN_CURVATURE * size_of_entries(chain.set[i]));
 }
 
 // Returns the member whose fall, against the rise of member i, gains most.

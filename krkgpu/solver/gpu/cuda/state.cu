@@ -14,7 +14,11 @@ struct Member {
     int queued;            // Not about this member: an element of whichever list is in use.
 };
 
-// A slot of the factor U'DU = K_FF + RIDGE I of the free rows F. A hole's slot is zero.
+// The floors of a pivot and of the curvature are relative to this, since one huge point makes the
+// entries of all others tiny.
+__device__ double size_of_entries(const Member &member) { return larger(member.diagonal, LEAST_DIAGONAL); }
+
+// A slot of the factor U'DU = K_FF + ridge of the free rows F. A hole's slot is zero.
 struct Slot {
     double pivot, inverse_pivot;  // Of D.
     double ones, slope;           // U'D ones = 1, and U'D slope = g_F less a constant.

@@ -1,0 +1,390 @@
+// A *chain* is one kernel and one set of rows, solved for ascending values of C. Start reading
+// here.
+//
+// Each fit starts from the one before (DeCoste and Wagstaff, KDD 2000), and goes in *rounds* until
+// it meets the stopping rule of iterate.h. A round chooses a working set, solves the problem on it
+// by SMO and Newton steps, and updates the gradient. See "The method" in docs/solver.md.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "iterate.h"
+#include "kernel.h"
+#include "method.h"
+#include "newton.h"
+#include "rows.h"
+#include "smo.h"
+#include "source.h"
+#include "span.h"
+#include "submatrix.h"
+#include "team.h"
+#include "vectors.h"
+#include "working_set.h"
+
+namespace krkgpu {
+
+// Some chains of one kernel, and their results. The arrays are those of solver/task.py.
+struct Task {
+    Kernel kernel;
+    double tol;
+    double epsilon;
+    Index shares_rows;  // Whether other fits will need the same kernel rows.
+    ConstVector c_values;
+    Span<const Index> starts;
+    Span<const Index> rows;
+    ConstVector targets;
+    ConstVector sides;
+    ConstVector weights;
+    ConstVector totals;  // If empty, they are 0.
+    ConstVector start;   // May be empty.
+    Span<const Index> held_out;
+    Vector scores;
+    Vector coefficients;  // Empty if they are not wanted.
+    Vector offsets;
+    Vector slack;
+    Span<Index> rounds;
+    Span<Counter> stalled;  // For each C, how many fits have not converged.
+    Counter next_chain;     // Each thread that works on the task takes its chains from here.
+
+    Index chains() const { return starts.size() - 1; }
+};
+
+// What a workspace has room for.
+struct Shape {
+    Index most_rows;  // A multiple of WIDTH.
+    Index capacity;   // The slots of the factor.
+    Index limit;      // The most slots that the method may use.
+    Index spare;      // Doubles beyond the least, for kernel rows and the submatrix.
+
+    Index most_members() const {
+        if (most_rows <= SHORT_CHAIN) {
+            return most_rows;
+        }
+        const Index violators =
+            std::max({MIN_VIOLATORS, capacity / 2, most_rows / ROWS_PER_VIOLATOR});
+        return padded(std::max(SHORT_CHAIN + 1, capacity + violators));
+    }
+};
+
+enum class Status : Index { working, finished, outgrown };
+
+// One thread's memory and state. It solves one chain after another.
+class Workspace {
+public:
+    Workspace(Arena& arena, const Points& points, const Table& table, const Shape& shape)
+        : source_(points, table),
+          team_(arena, points, shape.most_rows),
+          rows_(arena, source_, team_, shape.most_rows),
+          at_(arena, shape.most_rows),
+          set_(arena, shape.most_rows, shape.most_members()),
+          submatrix_(arena, rows_, team_, set_, shape.most_members()),
+          face_(arena, shape.most_rows, shape.most_members(), shape.capacity, shape.limit,
+                is_cancelled_),
+          root_diagonal_(arena.take<double>(shape.most_rows)),
+          changes_(arena.take<Change>(shape.most_rows)),
+          store_(arena.take_unset<double>(store_length(shape))) {}
+
+    Team& team() { return team_; }
+
+    // Any thread may call this. The workspace cannot be used again.
+    void cancel() { is_cancelled_ = 1; }
+
+    // Do a bounded amount of work on a task, taking its chains one after another.
+    Status advance(Task& task, Index turns) {
+        for (Index turn = 0; turn < turns && is_cancelled_ == 0; ++turn) {
+            if (task_ == nullptr && !take_chain(task)) {
+                return Status::finished;
+            }
+            found_ = survey(at_);
+            if (found_.violation() >= task.tol && idle_rounds_ < IDLE_ROUNDS) {
+                if (!run_round()) {
+                    task_ = nullptr;
+                    return Status::outgrown;
+                }
+            } else if (drift_ > DRIFT_SHARE * task.tol) {
+                recompute_gradient();
+            } else {
+                record_fit();
+                go_to_next_fit();
+            }
+        }
+        return Status::working;
+    }
+
+private:
+    // In the time of reading one entry of a kernel row: Newton steps on f rows take
+    // f^3 / FACTOR_RATE, and a round of SMO on m rows takes SMO_COST m^2.
+    static constexpr double FACTOR_RATE = 8.0;
+    static constexpr double SMO_COST = 12.0;
+    // A round costs the square of its members, so small sets gain most for their cost.
+    static constexpr Index LEAST_MEMBERS = 128;
+
+    // The store holds the kernel rows from its start, and the factor and the submatrix at its end.
+    Index store_length(const Shape& shape) {
+        const Index n = shape.most_rows;
+        const Index members = n > SHORT_CHAIN ? shape.most_members() : 0;
+        const Index least = rows_.cache().least_length() + Factor::length_for(shape.capacity) +
+                            SPARE_ROWS * members;
+        return padded(least + std::min(shape.spare, n * n + members * members));
+    }
+
+    bool take_chain(Task& task) {
+        number_ = task.next_chain++;
+        if (number_ >= task.chains()) {
+            return false;
+        }
+        task_ = &task;
+        step_ = 0;
+        is_wide_ = false;
+        face_.clear();
+        rows_.begin(task.kernel, of_chain(task.rows), task.shares_rows != 0, store_);
+        load_chain();
+        recompute_gradient();
+        start_fit(1.0, /*keeps_bounded=*/false);
+        return true;
+    }
+
+    // Return this chain's part of an array that has an element for each row of the task.
+    template <class T>
+    Span<T> of_chain(Span<T> array) const {
+        const Index first = task_->starts[number_];
+        return array.part(first, task_->starts[number_ + 1] - first);
+    }
+
+    // The sum of beta has to be C times this.
+    double total() const { return task_->totals.empty() ? 0.0 : task_->totals[number_]; }
+
+    void load_chain() {
+        const ConstVector targets = of_chain(task_->targets);
+        const ConstVector sides = of_chain(task_->sides);
+        const ConstVector weights = of_chain(task_->weights);
+        const ConstVector start = task_->start.empty() ? ConstVector() : of_chain(task_->start);
+        at_.n = rows_.size();
+        at_.epsilon = task_->epsilon;
+        at_.is_two_sided = sides[0] == 0.0;
+        largest_linear_ = 1.0;
+        for (Index i = 0; i < targets.size(); ++i) {
+            at_.beta[i] = start.empty() ? 0.0 : start[i];
+            const double side_of_beta = at_.beta[i] < 0.0 ? -1.0 : 1.0;
+            at_.y[i] = at_.is_two_sided ? side_of_beta : sides[i];
+            at_.linear[i] = targets[i] - at_.epsilon * at_.y[i];
+            at_.weight[i] = weights[i];
+            largest_linear_ = std::max(largest_linear_, std::abs(at_.linear[i]));
+        }
+        for (Index i = targets.size(); i < at_.n; ++i) {
+            at_.y[i] = at_.linear[i] = at_.weight[i] = at_.beta[i] = 0.0;
+        }
+        const Vector roots = root_diagonal_.first(at_.n);
+        source_.diagonal(task_->kernel, rows_.ids(), roots);
+        for (double& root : roots) {
+            root = std::sqrt(root);
+        }
+    }
+
+    // Compute g from beta afresh, which clears the rounding error that updates have left.
+    void recompute_gradient() {
+        Index count = 0;
+        for (Index i = 0; i < at_.n; ++i) {
+            if (at_.beta[i] != 0.0) {
+                changes_[count++] = {i, at_.beta[i]};
+            }
+        }
+        copy(at_.g.first(at_.n), at_.linear);
+        rows_.subtract(changes_.first(count), at_.g);
+        drift_ = 0.0;
+    }
+
+    // Return a bound on the sum of the sizes of the terms of any entry of K beta.
+    double size_of_terms() const {
+        return weighted_dot(at_.beta.first(at_.n), at_.y, root_diagonal_);
+    }
+
+    void start_fit(double scale, bool keeps_bounded) {
+        rescale(at_, task_->c_values[step_], scale, keeps_bounded);
+        if (scale != 1.0) {
+            drift_ = scale * (drift_ + ROUNDING * largest_linear_) + ROUNDING * size_of_terms();
+        }
+        rounds_ = 0;
+        idle_rounds_ = 0;
+        least_violation_ = FAR;
+        if (!is_wide_) {
+            partial_work_ = 0.0;
+        }
+    }
+
+    void go_to_next_fit() {
+        if (++step_ == task_->c_values.size()) {
+            task_ = nullptr;
+            return;
+        }
+        const double ratio = task_->c_values[step_] / task_->c_values[step_ - 1];
+        // A sum other than 0 has to grow with C.
+        const double scale =
+            total() == 0.0 ? choose_scale(at_, found_.free, is_wide_, ratio) : ratio;
+        start_fit(scale, /*keeps_bounded=*/scale == ratio);
+    }
+
+    // A large face is left to SMO until that has cost as much as Newton steps would, and again if
+    // it then grows far past what that has paid for.
+    bool is_worth_factoring(Index slots) const {
+        const auto f = static_cast<double>(slots);
+        return f * f * f / FACTOR_RATE < partial_work_ * (is_wide_ ? GROWTH_ON_CREDIT : 1.0);
+    }
+
+    // Choose a working set, solve it, and update g. Return false if the face has outgrown.
+    bool run_round() {
+        const Index free = found_.free;
+        const Index slots = std::min(free, face_.limit());
+        const double middle = found_.middle();
+        is_wide_ = free > SMALL_FACE && is_worth_factoring(slots);
+        if (is_wide_ && slots > face_.capacity()) {
+            return false;
+        }
+        if (at_.is_two_sided) {
+            choose_sides(at_, middle);
+        }
+        const bool holds_face = (is_wide_ || free <= SMALL_FACE) && free <= face_.limit();
+        choose_members(holds_face, middle);
+        load_members(set_, at_, middle);
+        divide_store(holds_face);
+        const bool has_fitted = solve_members(holds_face);
+        snap_to_bounds(set_, task_->tol);
+        const auto members = static_cast<double>(set_.size);
+        const Move move = store_members(set_, at_, middle, changes_);
+        const Index entries = rows_.subtract(changes_.first(move.changed), at_.g);
+        if (!holds_face) {
+            partial_work_ += SMO_COST * members * members + static_cast<double>(entries);
+        }
+        note_progress(move);
+        return has_fitted;
+    }
+
+    // A face past the limit is solved in parts, each as large as can be factored.
+    void choose_members(bool holds_face, double middle) {
+        if (rows_.is_short()) {
+            add_all_rows(set_, at_);
+            return;
+        }
+        Index size = is_wide_ ? face_.limit() : LEAST_MEMBERS;
+        if (holds_face) {
+            add_free_rows(set_, at_);
+            size = set_.size + std::max(MIN_VIOLATORS, set_.size / 2);
+        }
+        size = std::max({LEAST_MEMBERS, size, set_.size + at_.n / ROWS_PER_VIOLATOR});
+        add_violators(set_, at_, size, middle);
+        if (has_costly_entries(source_.points())) {
+            sort_members(set_, at_.n);
+        }
+    }
+
+    // The factor has the first claim on the store, and the submatrix the second.
+    void divide_store(bool holds_face) {
+        const Index slots = std::max(face_.size(), std::min(set_.size, face_.capacity()));
+        const Index before_factor = store_.size() - Factor::length_for(slots);
+        const Index length = submatrix_.length_within(before_factor - rows_.cache().least_length());
+        rows_.cache().shrink(before_factor - length);
+        face_.factor().set_memory(store_.from(before_factor));
+        submatrix_.begin(store_.part(before_factor - length, length), holds_face);
+    }
+
+    // A descent solves the face and SMO changes it. They take turns, for about the same time each.
+    // Return false if the face has outgrown.
+    bool solve_members(bool holds_face) {
+        const double share = holds_face ? INNER_SHARE : PARTIAL_INNER_SHARE;
+        const double tolerance = std::max(task_->tol / 2, share * found_.violation());
+        if (!holds_face && (smo_burst(set_, submatrix_, 4 * set_.size, tolerance) || !is_wide_)) {
+            return true;
+        }
+        // Where rounding is all that is left to solve, more bursts would only chase it.
+        constexpr Index MOST_SPOILT = 3;
+        const Index bursts = idle_rounds_ > 0 ? 1 : MAX_BURSTS;
+        Index spoilt = 0;
+        for (Index burst = 0; burst < bursts && spoilt < MOST_SPOILT; ++burst) {
+            const Descent descent = face_.descend(set_, submatrix_);
+            if (descent == Descent::outgrown) {
+                return false;
+            }
+            if (descent == Descent::spoilt) {
+                ++spoilt;
+            }
+            const Index steps = MIN_BURST + face_.size() * face_.size() / (4 * set_.size);
+            if (smo_burst(set_, submatrix_, steps, tolerance)) {
+                break;
+            }
+        }
+        return true;
+    }
+
+    // A round is idle if it gained no more than rounding could have, and began at no new low of
+    // the violation. So is any round that ends where g cannot be trusted.
+    void note_progress(const Move& move) {
+        const double noise = ROUNDING * size_of_terms() * move.distance;
+        const bool has_progressed = move.gain > noise || found_.violation() < least_violation_;
+        idle_rounds_ = has_progressed && is_gradient_trusted() ? 0 : idle_rounds_ + 1;
+        least_violation_ = std::min(found_.violation(), least_violation_);
+        drift_ += ROUNDING * move.distance;
+        ++rounds_;
+    }
+
+    // With coefficients so large that rounding alone exceeds tol, g proves nothing.
+    bool is_gradient_trusted() const {
+        return ROUNDING * (size_of_terms() + largest_linear_) < task_->tol;
+    }
+
+    bool has_converged() const {
+        const ConstVector beta = at_.beta.first(at_.n);
+        const double imbalance = std::abs(sum_of(beta) - task_->c_values[step_] * total());
+        const bool is_balanced = imbalance <= MAX_IMBALANCE * sum_of_magnitudes(beta);
+        return is_gradient_trusted() && is_balanced && found_.violation() < task_->tol;
+    }
+
+    void record_fit() const {
+        const Task& task = *task_;
+        const Index scored = task.held_out.size();
+        for (Index k = 0; k < scored; ++k) {
+            const Index i = task.held_out[k];
+            task.scores[step_ * scored + k] = at_.linear[i] - at_.g[i] + found_.offset;
+        }
+        if (!task.coefficients.empty()) {
+            const Vector out = of_chain(task.coefficients.from(step_ * task.rows.size()));
+            std::copy_n(at_.beta.begin(), out.size(), out.begin());
+        }
+        const Index fit = step_ * task.chains() + number_;
+        task.offsets[fit] = found_.offset;
+        task.slack[fit] = std::max(-found_.violation(), 0.0) / 2;
+        task.rounds[fit] = rounds_;
+        if (!has_converged()) {
+            ++task.stalled[step_];
+        }
+    }
+
+    Counter is_cancelled_{0};
+    KernelSource source_;
+    Team team_;
+    KernelRows rows_;
+    Iterate at_;
+    WorkingSet set_;
+    Submatrix submatrix_;
+    Face face_;
+    Vector root_diagonal_;  // The root of K_ii, which no entry of row i exceeds in size.
+    Span<Change> changes_;
+    Vector store_;
+
+    // The present chain.
+    const Task* task_ = nullptr;
+    Index number_ = 0;             // Among the task's chains.
+    double largest_linear_ = 0.0;  // In size, and at least 1.
+    double drift_ = 0.0;           // An estimate of the rounding error in g.
+    double partial_work_ = 0.0;    // Spent on working sets that left free rows out.
+    bool is_wide_ = false;         // Whether the working set grows to hold every free row.
+
+    // The present fit.
+    Index step_ = 0;  // Among the values of C.
+    Survey found_;
+    Index rounds_ = 0;
+    Index idle_rounds_ = 0;  // Since the last one that made progress.
+    double least_violation_ = FAR;
+};
+
+}  // namespace krkgpu
