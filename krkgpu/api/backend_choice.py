@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 
 from krkgpu.backends import registry
@@ -43,7 +44,7 @@ def create_backend(name: str, resources: Resources) -> Backend:
     """Create a backend. One for a card uses the calling thread's, and that card's own memory."""
     if listing(name).gpu:
         registry.require_installed(name)
-        resources = Resources(resources.jobs, device=current_card())
+        resources = replace(resources, memory=None, face_memory=None, device=current_card())
     return registry.create(name, resources)
 
 

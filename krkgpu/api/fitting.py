@@ -37,6 +37,7 @@ class Request(NamedTuple):
     class_weights: str | ClassWeights | None
     backend: str
     epsilon: float | None = None  # In a regression.
+    cache: int | None = None  # In bytes, if `cache_size` is not the default.
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,13 @@ def fit_many(
     """Yield the fits as they finish. Those of a backend that hides its coefficients never come."""
     by_problem: dict[tuple[Any, ...], dict[Cell, Request]] = defaultdict(dict)
     for request in requests:
-        key = request.tol, request.class_weights, request.backend, request.epsilon
+        key = request.tol, request.class_weights, request.backend, request.epsilon, request.cache
         by_problem[key][request.cell] = request
     for by_cell in by_problem.values():
         first = next(iter(by_cell.values()))
         problem = problem_of(rows, first)
-        for fits in create_backend(first.backend, resources).solve(problem, list(by_cell)):
+        own = replace(resources, cache=first.cache) if first.cache else resources
+        for fits in create_backend(first.backend, own).solve(problem, list(by_cell)):
             if fits.coefficients is not None:
                 yield _stack(problem, fits.on_host(), [by_cell[cell] for cell in fits.cells])
 

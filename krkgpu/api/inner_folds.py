@@ -1,6 +1,7 @@
 """The sigmoids of `SVC(probability=True)`, fitted on the folds that LIBSVM draws."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -65,7 +66,9 @@ def _held_out(
         problem = make_problem(
             rows.x, rows.y, 2, splits, request.tol, request.class_weights, rows.weights
         )
-        fitter = create_backend(request.backend, resources).open(problem)
+        fitter = create_backend(request.backend, replace(resources, cache=request.cache)).open(
+            problem
+        )
         for fits in fitter.cross_validate([request.cell], coefficients=True):
             if fits.converged[0] is False and request.backend != REFEREE:
                 return _held_out(rows, folds, request._replace(backend=REFEREE), resources)

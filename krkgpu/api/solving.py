@@ -1,9 +1,11 @@
 """What takes the place of LIBSVM in an SVC or an SVR: deciding on a fit, making it, scoring."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +26,7 @@ from krkgpu.api.sklearn_private import StockSVR, Validated
 from krkgpu.api.threads import thread_count
 from krkgpu.backends.registry import listing
 from krkgpu.solver.cpu.scoring import Scorer
+from krkgpu.solver.memory import DEFAULT_CACHE_BYTES
 from krkgpu.support import fit_log
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, log
@@ -35,6 +38,7 @@ from krkgpu.support.limits import (
     check_magnitude,
     is_within_magnitude,
 )
+from krkgpu.support.resources import at_most_every
 from krkgpu.support.sparse import row_blocks, stored_values
 from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
 from krkgpu.svm.platt import coupled, logistic
@@ -45,6 +49,7 @@ PAST_LIMITS = "data past our limits"
 NOT_CONVERGED = "a fit that did not converge"
 FREE_OFFSET = "a free offset"
 NO_COEFFICIENTS = "a backend that hides its coefficients"
+_PROGRESS_SECONDS = 1.0
 _SMALL_WORK = 2**16  # Rows times vectors. Less would start no threads, so none are counted.
 
 
@@ -130,7 +135,9 @@ def request_of(estimator: Any, gamma: float, class_weights: Floats | None, backe
     cell = Cell(float(estimator.C), kernel)
     epsilon = float(estimator.epsilon) if isinstance(estimator, StockSVR) else None
     unequal_weights = None if set(weights) <= {1.0} else weights
-    return Request(cell, float(estimator.tol), unequal_weights, backend, epsilon)
+    cache = math.ceil(min(estimator.cache_size * 2**20, sys.maxsize))
+    own_cache = None if cache == DEFAULT_CACHE_BYTES else cache
+    return Request(cell, float(estimator.tol), unequal_weights, backend, epsilon, own_cache)
 
 
 def has_probabilities(estimator: Any) -> bool:
@@ -177,12 +184,18 @@ def _threads_for(work: int) -> int:
     return _overrides.get().threads or thread_count()
 
 
+def _print_progress(progress: object) -> None:
+    print(f"[krkgpu] {progress}", flush=True)
+
+
 def _solve(estimator: Any, given: Validated, overrides: Overrides) -> None:
     """Fit the estimator with our solver, or raise UnsolvableError."""
     if obstacle := obstacle_in(estimator):
         raise UnsolvableError(obstacle)
     rows = training_rows(estimator, given)
     resources = resources_for(_threads_for(len(rows.y) ** 2))
+    if estimator.verbose:
+        resources = replace(resources, report=at_most_every(_PROGRESS_SECONDS, _print_progress))
     as_libsvm = overrides.as_libsvm or not _is_ours(estimator)
     gamma = sklearn_private.gamma_of(estimator)
     class_weights = getattr(estimator, "class_weight_", None)

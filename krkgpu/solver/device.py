@@ -51,6 +51,10 @@ class Device(ABC):
         """Return a solver of chains that has this share of the budget."""
 
     @abstractmethod
+    def large_solver(self, source: KernelSource, tol: float, share: float) -> ChainSolver:
+        """Return the same for large chains on dense points."""
+
+    @abstractmethod
     def scoring(self, svm: Svm) -> Scoring:
         """Return how new rows are to be scored."""
 

@@ -10,25 +10,29 @@ from krkgpu.solver.cpu.structs import Copies, address_of
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import Rows
 
+_MOST_VALUES_SORTED = 2**22  # Sorting copies them.
+
 
 class Duplicates:
     """Rows that have the same features and label are solved as one, with the sum of their weights.
 
     The distinct rows are in the order in which they first appear. More than two classes are kept
-    apart, so that a pair's part of a row of distances is two runs of memory.
+    apart unless the data is large, so that a pair's part of a row of distances is two runs of
+    memory. That changes no result.
     """
 
     def __init__(self, x: Rows, y: Any, classes: int) -> None:
         first_of, count = _first_copies(x, y)
         self._has_copies = count < len(y)
-        self._is_identity = not self._has_copies and classes == 2
+        is_sorted = classes > 2 and x.size <= _MOST_VALUES_SORTED
+        self._is_identity = not (self._has_copies or is_sorted)
         self.distinct = first_of
         self.place = first_of  # For each row, its place among the distinct ones.
         if self._is_identity:
             return
         if self._has_copies:
             self.distinct = np.flatnonzero(first_of == np.arange(len(y)))
-        if classes > 2:
+        if is_sorted:
             self.distinct = self.distinct[y[self.distinct].argsort(kind="stable")]
         places = np.empty(len(y), np.int64)
         places[self.distinct] = np.arange(count)

@@ -4,6 +4,14 @@ import math
 
 from krkgpu.solver.method import WORKING_SET
 from krkgpu.support.errors import InputError
+from krkgpu.support.sparse import Rows, is_sparse
+
+# A chain of more rows is large. A search makes more use of a stored kernel row than one fit does.
+LARGE_ALONE = 6000
+LARGE_IN_A_SEARCH = 24_000
+# The kernel cache of a lone fit or a large search, unless the user sets it. scikit-learn has this.
+DEFAULT_CACHE_BYTES = 200 * 2**20
+DEFAULT_SPARSE_CACHE_BYTES = 800 * 10**6  # Sparse rows have no tiles to fall back on.
 
 # What one chain needs beside a large factor: bytes for each row, and regardless of the rows.
 _BYTES_PER_ROW = 1352
@@ -28,6 +36,11 @@ def face_limit(n: int, budget: int) -> int:
     thread's share.
     """
     return min(max(n, WORKING_SET), face_rows(budget - least_memory(n)))
+
+
+def rows_held(x: Rows) -> int:
+    """Return the rows of the longest chain that may keep kernel rows. Longer ones are large."""
+    return int(x.shape[0] if is_sparse(x) else min(x.shape[0], LARGE_IN_A_SEARCH))
 
 
 def least_memory(n: int) -> int:

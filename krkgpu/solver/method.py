@@ -45,6 +45,8 @@ LEAST_DIAGONAL = 1e-100
 CLOSE = 2.0**-10
 # From this many features on, an entry costs much more than reading it does.
 MANY_FEATURES = 32
+# From this many on, it also costs much more than storing it does, even in float32.
+VERY_MANY_FEATURES = 128
 
 # Below this, exp() is under the rounding error of the diagonal, and is taken to be 0.
 NEGLIGIBLE_EXPONENT = -37.0

@@ -16,7 +16,7 @@ from krkgpu.solver.cpu.device import Cpu
 from krkgpu.solver.device import Device
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.solver.folds import FoldChains
-from krkgpu.solver.memory import require_memory
+from krkgpu.solver.memory import LARGE_ALONE, LARGE_IN_A_SEARCH, require_memory, rows_held
 from krkgpu.solver.scaling import ScaledKernel, scaled_kernel
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import ChainSolver, Solution, Task, solve_all
@@ -55,9 +55,16 @@ class Solver:
         self._problem = problem
         self._device = device
         self._memory = device.budget()
-        require_memory(len(problem.y), self._memory, device.resources.memory_name)
+        require_memory(rows_held(problem.x), self._memory, device.resources.memory_name)
         self._duplicates = Duplicates(problem.x, problem.y, problem.classes)
-        self._chain_solvers: dict[Measure, ChainSolver] = {}
+        self._points = self._duplicates.of_points(problem.x)
+        if is_sparse(self._points):
+            self._points = by_density(Narrowing(self._points).apply(self._points))
+        self._rows_of_largest_pair = len(self._duplicates.distinct)
+        if problem.classes > 2 and self._rows_of_largest_pair > LARGE_ALONE:
+            counts = np.bincount(self._duplicates.of_points(problem.y))
+            self._rows_of_largest_pair = int(np.sort(counts)[-2:].sum())
+        self._chain_solvers: dict[tuple[Measure, bool], ChainSolver] = {}
         self._scaled_kernels: dict[Kernel, ScaledKernel] = {}
         self._folds: dict[int, FoldChains] = {}
 
@@ -88,17 +95,23 @@ class Solver:
             starts = seeds if work[0].kernel.name == RBF else {}
             yield from self._fit(work, starts, coefficients, pair_scores)
 
-    def chain_solver(self, measure: Measure) -> ChainSolver:
+    def chain_solver(self, measure: Measure, is_large: bool = False) -> ChainSolver:
         """Return the solver for the kernels with this measure. Only one is kept."""
-        if measure not in self._chain_solvers:
-            problem = self._problem
-            x = self._duplicates.of_points(problem.x)
-            if is_sparse(x):
-                x = by_density(Narrowing(x).apply(x))
-            share = 1 - _SCORES_SHARE if problem.classes > 2 else 1.0
-            solver = self._device.chain_solver(KernelSource(x, measure), problem.tol, share)
-            self._chain_solvers = {measure: solver}
-        return self._chain_solvers[measure]
+        if (measure, is_large) not in self._chain_solvers:
+            self._chain_solvers = {}
+            new = self._device.large_solver if is_large else self._device.chain_solver
+            share = 1 - _SCORES_SHARE if self._problem.classes > 2 else 1.0
+            source = KernelSource(self._points, measure)
+            self._chain_solvers[measure, is_large] = new(source, self._problem.tol, share)
+        return self._chain_solvers[measure, is_large]
+
+    def _solver_for(self, work: FoldTask) -> ChainSolver:
+        """Choose the method. That changes the arithmetic, so it depends on neither the memory nor
+        the threads, and in a search not on the cells either."""
+        is_lone = work.fold == WHOLE and len(work.c_values) == 1
+        most_rows = LARGE_ALONE if is_lone else LARGE_IN_A_SEARCH
+        is_large = self._rows_of_largest_pair > most_rows and not is_sparse(self._points)
+        return self.chain_solver(Measure.of(work.kernel), is_large)
 
     def _fold(self, number: int) -> FoldChains:
         if number not in self._folds:
@@ -114,7 +127,7 @@ class Solver:
     def _task(self, work: FoldTask, start: Floats | None = None) -> Task:
         kernel, scale = self._scaled(work.kernel)
         c_values = np.array([scale * c for c in work.c_values], np.float64)
-        return Task(kernel, c_values, self._fold(work.fold).chains, start)
+        return Task(kernel, c_values, self._fold(work.fold).chains, start, work.fold != WHOLE)
 
     def _seed_fits(self, seed: Cell) -> dict[int, Floats]:
         """Return each fold's coefficients at the seed, from which its other fits start.
@@ -124,8 +137,9 @@ class Solver:
         if seed.kernel.name != RBF:
             return {}
         folds = range(len(self._problem.folds))
-        tasks = [self._task(FoldTask(seed.kernel, fold, [seed.c])) for fold in folds]
-        solutions = solve_all(self.chain_solver(Measure.of(seed.kernel)), tasks, coefficients=True)
+        work = [FoldTask(seed.kernel, fold, [seed.c]) for fold in folds]
+        tasks = [self._task(each) for each in work]
+        solutions = solve_all(self._solver_for(work[0]), tasks, coefficients=True)
         return {
             fold: solution.coefficients[0]
             for fold, solution in solutions
@@ -137,7 +151,7 @@ class Solver:
     ) -> Generator[Fits, None, None]:
         """Solve tasks whose kernels have one measure."""
         tasks = [self._task(each, starts.get(each.fold)) for each in work]
-        solver = self.chain_solver(Measure.of(work[0].kernel))
+        solver = self._solver_for(max(work, key=lambda each: len(each.c_values)))
         has_pairs = self._problem.classes > 2
         if has_pairs and not pair_scores:
             tasks = [
@@ -147,7 +161,7 @@ class Solver:
         with closing(solve_all(solver, tasks, coefficients or has_pairs)) as solutions:
             for index, solution in solutions:
                 for part, of_part in self._parts(work[index], solution):
-                    yield self._fits(part, of_part, coefficients)
+                    yield self._fits(part, of_part, coefficients, solver)
 
     def _with_decisions(
         self, task: Task, fold: FoldChains, solver: ChainSolver, tasks: int
@@ -183,7 +197,9 @@ class Solver:
         whole = self._device.resources.face_memory or self._memory
         return 32 * len(work.c_values) * pairs * rows <= _SCORES_SHARE * whole
 
-    def _fits(self, work: FoldTask, solution: Solution, coefficients: bool) -> Fits:
+    def _fits(
+        self, work: FoldTask, solution: Solution, coefficients: bool, solver: ChainSolver
+    ) -> Fits:
         fold = self._fold(work.fold)
         details = {}
         if coefficients:
@@ -193,7 +209,7 @@ class Solver:
                 "slack": fold.by_pairs(solution.slack),
                 "rounds": fold.by_pairs(solution.rounds),
             }
-        scores = None if solution.decisions else self._held_out_scores(work, solution)
+        scores = None if solution.decisions else self._held_out_scores(work, solution, solver)
         converged = solution.converged.tolist()
         return Fits(*work, scores, converged, decisions=solution.decisions, **details)
 
@@ -201,14 +217,14 @@ class Solver:
         scale = self._scaled(work.kernel).scale
         return self._fold(work.fold).coefficients(solution, work.c_values, scale)
 
-    def _held_out_scores(self, work: FoldTask, solution: Solution) -> Array:
+    def _held_out_scores(self, work: FoldTask, solution: Solution, solver: ChainSolver) -> Array:
         problem = self._problem
         fold = self._fold(work.fold)
         if problem.classes == 2:
             return solution.scores[:, None]
         if len(fold.held_out) == 0:
             return np.empty((len(work.c_values), len(fold.layout.starts) - 1, 0))
-        if scorer := self._device.held_out_scorer(self.chain_solver(Measure.of(work.kernel))):
+        if scorer := self._device.held_out_scorer(solver):
             kernel = self._scaled(work.kernel).kernel
             return scorer.scores(kernel, fold, solution, self._device.resources.jobs)
         beta = self._coefficients(work, solution)

@@ -3,11 +3,22 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from krkgpu.support.arrays import Array, Floats, Ints, Mask
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.votes import Decisions
+
+
+class Chain(NamedTuple):
+    """One of `Chains`."""
+
+    rows: Ints
+    targets: Floats
+    sides: Floats
+    weights: Floats
+    held_out: Ints
+    epsilon: float
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,14 @@ class Chains:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def places_of(self, number: int) -> slice:
+        return slice(self.starts[number], self.starts[number + 1])
+
+    def chain(self, number: int) -> Chain:
+        own = self.places_of(number)
+        arrays = self.rows[own], self.targets[own], self.sides[own], self.weights[own]
+        return Chain(*arrays, self.held_out, self.epsilon)
 
     @property
     def longest(self) -> int:
@@ -61,7 +80,13 @@ class Task:
     c_values: Floats  # Ascending.
     chains: Chains
     start: Floats | None = None  # Coefficients that are feasible at the first C; by default 0.
+    is_in_search: bool = False  # Whether it is one fold among several.
     finish: Callable[[Solution], Solution] = lambda found: found  # Run in the solver's thread.
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one fit for each chain, and no part of a search."""
+        return len(self.c_values) == 1 and not self.is_in_search
 
 
 class ChainSolver(Protocol):

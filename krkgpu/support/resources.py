@@ -1,11 +1,47 @@
-"""What a solver or a backend may use."""
+"""What a solver or a backend may use, and how it tells of its progress."""
 
+import math
 import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from krkgpu.support.machine import free_address_space, free_memory
 
 HOST_SHARE = 0.5  # Of the free memory, when no budget is given.
+
+
+class FitProgress(NamedTuple):
+    """How far a large fit has come. It first takes in its rows, and then reaches its tolerance."""
+
+    rows_begun: int
+    rows: int
+    violation: float  # Among the rows that it is working on.
+    tol: float
+    pair: int = 1  # Of classes, from 1.
+    pairs: int = 1
+
+    def __str__(self) -> str:
+        text = f"violation {max(self.violation, 0.0):.2g}, to fall below {self.tol:g}"
+        if self.rows_begun < self.rows:
+            text = f"{self.rows_begun:,} of {self.rows:,} rows taken in"
+        return f"pair {self.pair} of {self.pairs}, {text}" if self.pairs > 1 else text
+
+
+def at_most_every(
+    seconds: float, report: Callable[[FitProgress], None]
+) -> Callable[[FitProgress], None]:
+    """Return a function that passes on the first report, and then one every so many seconds."""
+    due = -math.inf
+
+    def report_if_due(progress: FitProgress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + seconds
+            report(progress)
+
+    return report_if_due
 
 
 @dataclass(frozen=True)
@@ -19,6 +55,8 @@ class Resources:
     sharers: int = 1  # How many backends divide the budget of one device.
     cancelled: threading.Event | None = None  # Lets another thread stop `batch-cpu`.
     memory_name: str = "the memory budget"  # What a message calls `memory`.
+    cache: int | None = None  # The most bytes of stored kernel rows, if the user has set that.
+    report: Callable[[FitProgress], None] | None = None  # A large fit calls it, from any thread.
 
     def host_budget(self) -> int:
         """Return the bytes of host memory to use. Even a budget that is given keeps within the

@@ -155,9 +155,9 @@ def test_the_search_and_the_refit_give_the_solver_n_jobs_threads(monkeypatch, n_
     given = []
 
     class Watched(device.CpuSolver):
-        def __init__(self, source, tol, face_limit, threads, *rest):
-            given.append(threads)
-            super().__init__(source, tol, face_limit, threads, *rest)
+        def __init__(self, source, tol, face_limit, memory, resources):
+            given.append(resources.jobs)
+            super().__init__(source, tol, face_limit, memory, resources)
 
     monkeypatch.setattr(device, "CpuSolver", Watched)
     SVCSearchCV([1], [1], n_jobs=n_jobs).fit(X, Y)

@@ -34,11 +34,11 @@ struct Given {
 
 struct State {
     State(Arena& arena, const Given& given)
-        : kernel(given.kernel),
+        : team(arena, Points{}, WIDTH),
+          kernel(given.kernel),
           at(arena, padded(given.rows)),
           set(arena, padded(given.rows), padded(given.rows)),
-          face(arena, padded(given.rows), padded(given.rows), given.rows, given.rows,
-               is_cancelled) {
+          face(arena, padded(given.rows), padded(given.rows), given.rows, given.rows, team, is_cancelled) {
         at.n = padded(given.rows);
         copy(at.y, given.y);
         copy(at.linear, given.y);
@@ -49,6 +49,7 @@ struct State {
         face.factor().set_memory(arena.take<double>(Factor::length_for(given.rows)));
     }
 
+    Team team;
     Counter is_cancelled{0};
     GivenKernel kernel;
     Iterate at;

@@ -9,6 +9,7 @@ from krkgpu.solver.cpu.chains import CpuSolver
 from krkgpu.solver.solve import solve
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import Chains, Task, solve_all
+from krkgpu.support.resources import Resources
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import WHOLE, Cell, make_problem
 from tests.support import assert_certified, backend, rbf, unequal_classes
@@ -41,7 +42,7 @@ def test_a_sum_other_than_zero_gives_the_one_class_svm(rows):
         np.array([0, rows]), places, 0 * ones, ones, ones, places, totals=np.array([total])
     )
     task = Task(Kernel(0.1), np.array([1.0, 4.0]), chains, start=ones * (places < total))
-    solver = CpuSolver(KernelSource(x, Measure.SQUARED_DISTANCE), 1e-6, rows, 1, 10**8)
+    solver = CpuSolver(KernelSource(x, Measure.SQUARED_DISTANCE), 1e-6, rows, 10**8, Resources(1))
     [(_, found)] = solve_all(solver, [task], coefficients=True)
     stock = OneClassSVM(nu=0.1, gamma=0.1, tol=1e-8).fit(x)
     assert found.converged.all()

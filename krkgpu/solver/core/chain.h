@@ -13,6 +13,7 @@
 #include "kernel.h"
 #include "method.h"
 #include "newton.h"
+#include "product.h"
 #include "rows.h"
 #include "smo.h"
 #include "source.h"
@@ -30,6 +31,11 @@ struct Task {
     double tol;
     double epsilon;
     Index shares_rows;  // Whether other fits will need the same kernel rows.
+    // A *block* is a part of a large fit. It has one C, and K times its start has already been taken
+    // from its targets. It inherits from the block before the SMO that has paid for Newton steps.
+    Index is_block;
+    double newton_credit;
+    double violation;  // A block's latest, so that its progress can be shown.
     ConstVector c_values;
     Span<const Index> starts;
     Span<const Index> rows;
@@ -38,6 +44,8 @@ struct Task {
     ConstVector weights;
     ConstVector totals;  // If empty, they are 0.
     ConstVector start;   // May be empty.
+    ConstVector centre;  // These two are for a RoughUpdate. If they are empty, g is kept exactly.
+    Vector tile_room;
     Span<const Index> held_out;
     Vector scores;
     Vector coefficients;  // Empty if they are not wanted.
@@ -56,6 +64,7 @@ struct Shape {
     Index capacity;   // The slots of the factor.
     Index limit;      // The most slots that the method may use.
     Index spare;      // Doubles beyond the least, for kernel rows and the submatrix.
+    Index most_packed;  // Doubles for the chain's packed points, if they have many features.
 
     Index most_members() const {
         if (most_rows <= SHORT_CHAIN) {
@@ -75,16 +84,18 @@ public:
     Workspace(Arena& arena, const Points& points, const Table& table, const Shape& shape)
         : source_(points, table),
           team_(arena, points, shape.most_rows),
-          rows_(arena, source_, team_, shape.most_rows),
+          rows_(arena, source_, team_, shape.most_rows, shape.most_packed),
+          rough_update_(points, team_),
           at_(arena, shape.most_rows),
           set_(arena, shape.most_rows, shape.most_members()),
-          submatrix_(arena, rows_, team_, set_, shape.most_members()),
-          face_(arena, shape.most_rows, shape.most_members(), shape.capacity, shape.limit,
-                is_cancelled_),
+          submatrix_(arena, rows_, team_, set_, shape.most_members(), shape.most_packed / 2),
+          face_(arena, shape.most_rows, shape.most_members(), shape.capacity, shape.limit, team_, is_cancelled_),
           root_diagonal_(arena.take<double>(shape.most_rows)),
           changes_(arena.take<Change>(shape.most_rows)),
-          store_(arena.take_unset<double>(store_length(shape))) {}
+          store_(arena.take_unset<double>(store_length(shape))),
+          most_cached_(padded(rows_.cache().least_length() + shape.spare)) {}
 
+    const Points& points() const { return source_.points(); }
     Team& team() { return team_; }
 
     // Any thread may call this. The workspace cannot be used again.
@@ -97,6 +108,9 @@ public:
                 return Status::finished;
             }
             found_ = survey(at_);
+            if (task.is_block != 0) {
+                task.violation = found_.violation();
+            }
             if (found_.violation() >= task.tol && idle_rounds_ < IDLE_ROUNDS) {
                 if (!run_round()) {
                     task_ = nullptr;
@@ -117,8 +131,8 @@ private:
     // f^3 / FACTOR_RATE, and a round of SMO on m rows takes SMO_COST m^2.
     static constexpr double FACTOR_RATE = 8.0;
     static constexpr double SMO_COST = 12.0;
-    // A round costs the square of its members, so small sets gain most for their cost.
-    static constexpr Index LEAST_MEMBERS = 128;
+    // The rows of each part of a block's face, until factoring it whole has been paid for.
+    static constexpr Index BLOCK_PART = 3000;
 
     // The store holds the kernel rows from its start, and the factor and the submatrix at its end.
     Index store_length(const Shape& shape) {
@@ -138,7 +152,11 @@ private:
         step_ = 0;
         is_wide_ = false;
         face_.clear();
-        rows_.begin(task.kernel, of_chain(task.rows), task.shares_rows != 0, store_);
+        const Vector cache = store_.first(std::min(most_cached_, store_.size()));
+        rows_.begin(task.kernel, of_chain(task.rows), task.shares_rows != 0, cache);
+        if (is_rough()) {
+            rough_update_.begin(task.kernel, task.centre, rows_.ids(), task.tile_room);
+        }
         load_chain();
         recompute_gradient();
         start_fit(1.0, /*keeps_bounded=*/false);
@@ -182,16 +200,30 @@ private:
         }
     }
 
+    bool is_rough() const { return !task_->tile_room.empty() && !rows_.is_short(); }
+
+    // Return the work that it took, in the time of reading one entry of a kernel row.
+    Index update_gradient(Span<const Change> changes) {
+        if (!is_rough()) {
+            return rows_.subtract(changes, at_.g);
+        }
+        rough_update_.subtract(changes, at_.g);
+        return changes.size() * at_.n;
+    }
+
     // Compute g from beta afresh, which clears the rounding error that updates have left.
     void recompute_gradient() {
+        const ConstVector in_targets =
+            task_->is_block != 0 ? of_chain(task_->start) : ConstVector();
         Index count = 0;
         for (Index i = 0; i < at_.n; ++i) {
-            if (at_.beta[i] != 0.0) {
-                changes_[count++] = {i, at_.beta[i]};
+            const double amount = at_.beta[i] - (i < in_targets.size() ? in_targets[i] : 0.0);
+            if (amount != 0.0) {
+                changes_[count++] = {i, amount};
             }
         }
         copy(at_.g.first(at_.n), at_.linear);
-        rows_.subtract(changes_.first(count), at_.g);
+        update_gradient(changes_.first(count));
         drift_ = 0.0;
     }
 
@@ -209,7 +241,7 @@ private:
         idle_rounds_ = 0;
         least_violation_ = FAR;
         if (!is_wide_) {
-            partial_work_ = 0.0;
+            partial_work_ = task_->newton_credit;
         }
     }
 
@@ -225,17 +257,32 @@ private:
         start_fit(scale, /*keeps_bounded=*/scale == ratio);
     }
 
+    static double cost_of_factoring(Index slots) {
+        const auto f = static_cast<double>(slots);
+        return f * f * f / FACTOR_RATE;
+    }
+
     // A large face is left to SMO until that has cost as much as Newton steps would, and again if
     // it then grows far past what that has paid for.
     bool is_worth_factoring(Index slots) const {
-        const auto f = static_cast<double>(slots);
-        return f * f * f / FACTOR_RATE < partial_work_ * (is_wide_ ? GROWTH_ON_CREDIT : 1.0);
+        const bool is_factored = is_wide_ && (task_->is_block == 0 || slots < 2 * face_.size());
+        return cost_of_factoring(slots) < partial_work_ * (is_factored ? GROWTH_ON_CREDIT : 1.0);
     }
+
+    Index face_limit() const {
+        const bool is_paid_for = found_.free <= face_.limit() && is_worth_factoring(found_.free);
+        return task_->is_block == 0 || is_paid_for ? face_.limit()
+                                                   : std::min(BLOCK_PART, face_.limit());
+    }
+
+    // A round costs the square of its members, so small sets gain most for their cost. But tiles
+    // need more rows at a time than stored kernel rows do.
+    Index least_members() const { return is_rough() ? WORKING_SET : WORKING_SET / 2; }
 
     // Choose a working set, solve it, and update g. Return false if the face has outgrown.
     bool run_round() {
         const Index free = found_.free;
-        const Index slots = std::min(free, face_.limit());
+        const Index slots = std::min(free, face_limit());
         const double middle = found_.middle();
         is_wide_ = free > SMALL_FACE && is_worth_factoring(slots);
         if (is_wide_ && slots > face_.capacity()) {
@@ -244,34 +291,66 @@ private:
         if (at_.is_two_sided) {
             choose_sides(at_, middle);
         }
-        const bool holds_face = (is_wide_ || free <= SMALL_FACE) && free <= face_.limit();
-        choose_members(holds_face, middle);
+        const bool holds_face = (is_wide_ || free <= SMALL_FACE) && free == slots;
+        choose_members(holds_face, slots, middle);
         load_members(set_, at_, middle);
         divide_store(holds_face);
         const bool has_fitted = solve_members(holds_face);
         snap_to_bounds(set_, task_->tol);
-        const auto members = static_cast<double>(set_.size);
+        const Index members = set_.size;
         const Move move = store_members(set_, at_, middle, changes_);
-        const Index entries = rows_.subtract(changes_.first(move.changed), at_.g);
+        const Index entries = update_gradient(with_likely_rows(move.changed, members));
+
         if (!holds_face) {
-            partial_work_ += SMO_COST * members * members + static_cast<double>(entries);
+            partial_work_ += SMO_COST * static_cast<double>(members * members) + static_cast<double>(entries);
         }
         note_progress(move);
         return has_fitted;
     }
 
+    // Return the round's changes. For very wide points, reading them all takes as long as computing
+    // a block of rows does. So the last block is filled up with the members that are nearest to
+    // moving, as changes of 0.
+    Span<const Change> with_likely_rows(Index changed, Index members) {
+        const bool is_bound_by_reading =
+            points().route != Route::sparse && points().features >= VERY_MANY_FEATURES;
+        if (!is_bound_by_reading || is_rough() || rows_.is_short()) {
+            return changes_.first(changed);
+        }
+        const auto is_missing = [&](const Change& change) { return !rows_.is_stored(change.row); };
+        const Index missing = std::count_if(changes_.begin(), changes_.begin() + changed, is_missing);
+        const Vector urgency = set_.lo.first(members);  // The members have been stored.
+        for (Index p = 0, k = 0; p < members; ++p) {
+            const bool has_changed = k < changed && changes_[k].row == set_.members[p];
+            k += has_changed ? 1 : 0;
+            const double rising = set_.g[p] - set_.rise_penalty[p];
+            const double falling = -set_.g[p] - set_.fall_penalty[p];
+            const bool is_candidate = !has_changed && !rows_.is_stored(set_.members[p]);
+            urgency[p] = is_candidate ? std::max(rising, falling) : -FAR;
+        }
+        for (Index added = missing; added % BLOCK_ROWS != 0; ++added) {
+            double* most = std::max_element(urgency.begin(), urgency.end());
+            if (*most <= -FAR / 2) {
+                break;
+            }
+            *most = -FAR;
+            changes_[changed++] = {set_.members[most - urgency.begin()], 0.0};
+        }
+        return changes_.first(changed);
+    }
+
     // A face past the limit is solved in parts, each as large as can be factored.
-    void choose_members(bool holds_face, double middle) {
+    void choose_members(bool holds_face, Index slots, double middle) {
         if (rows_.is_short()) {
             add_all_rows(set_, at_);
             return;
         }
-        Index size = is_wide_ ? face_.limit() : LEAST_MEMBERS;
+        Index size = is_wide_ ? slots : least_members();
         if (holds_face) {
             add_free_rows(set_, at_);
             size = set_.size + std::max(MIN_VIOLATORS, set_.size / 2);
         }
-        size = std::max({LEAST_MEMBERS, size, set_.size + at_.n / ROWS_PER_VIOLATOR});
+        size = std::max({least_members(), size, set_.size + at_.n / ROWS_PER_VIOLATOR});
         add_violators(set_, at_, size, middle);
         if (has_costly_entries(source_.points())) {
             sort_members(set_, at_.n);
@@ -291,7 +370,8 @@ private:
     // A descent solves the face and SMO changes it. They take turns, for about the same time each.
     // Return false if the face has outgrown.
     bool solve_members(bool holds_face) {
-        const double share = holds_face ? INNER_SHARE : PARTIAL_INNER_SHARE;
+        const bool is_thorough = holds_face || (is_wide_ && task_->is_block != 0);
+        const double share = is_thorough ? INNER_SHARE : PARTIAL_INNER_SHARE;
         const double tolerance = std::max(task_->tol / 2, share * found_.violation());
         if (!holds_face && (smo_burst(set_, submatrix_, 4 * set_.size, tolerance) || !is_wide_)) {
             return true;
@@ -304,6 +384,9 @@ private:
             const Descent descent = face_.descend(set_, submatrix_);
             if (descent == Descent::outgrown) {
                 return false;
+            }
+            if (!holds_face && burst == 0) {
+                partial_work_ += cost_of_factoring(face_.size());
             }
             if (descent == Descent::spoilt) {
                 ++spoilt;
@@ -340,7 +423,7 @@ private:
     }
 
     void record_fit() const {
-        const Task& task = *task_;
+        Task& task = *task_;
         const Index scored = task.held_out.size();
         for (Index k = 0; k < scored; ++k) {
             const Index i = task.held_out[k];
@@ -351,6 +434,9 @@ private:
             std::copy_n(at_.beta.begin(), out.size(), out.begin());
         }
         const Index fit = step_ * task.chains() + number_;
+        if (task.is_block != 0) {
+            task.newton_credit = is_wide_ ? partial_work_ : 0.0;
+        }
         task.offsets[fit] = found_.offset;
         task.slack[fit] = std::max(-found_.violation(), 0.0) / 2;
         task.rounds[fit] = rounds_;
@@ -363,6 +449,7 @@ private:
     KernelSource source_;
     Team team_;
     KernelRows rows_;
+    RoughUpdate rough_update_;
     Iterate at_;
     WorkingSet set_;
     Submatrix submatrix_;
@@ -370,9 +457,10 @@ private:
     Vector root_diagonal_;  // The root of K_ii, which no entry of row i exceeds in size.
     Span<Change> changes_;
     Vector store_;
+    Index most_cached_;
 
     // The present chain.
-    const Task* task_ = nullptr;
+    Task* task_ = nullptr;
     Index number_ = 0;             // Among the task's chains.
     double largest_linear_ = 0.0;  // In size, and at least 1.
     double drift_ = 0.0;           // An estimate of the rounding error in g.

@@ -71,20 +71,22 @@ public:
 
     static constexpr Index COLUMNS_AT_ONCE = 4 * WIDTH;  // They share one reading of the old ones.
 
-    // Factor up to COLUMNS_AT_ONCE columns that have been given. Those before them are finished.
-    void factor_columns(Index first) {
+    // Eliminate the finished columns before `finished` from the new ones that start at `first`.
+    // Different threads may do that for different new columns.
+    void eliminate_finished(Index first, Index finished) {
+        for (Index old = 0; old < finished; old += WIDTH) {
+            eliminate_from(first, std::min(first + COLUMNS_AT_ONCE, size_), old);
+        }
+    }
+
+    // Finish the same new columns, once all before them are finished.
+    void finish_columns(Index first, Index eliminated) {
         const Index end = std::min(first + COLUMNS_AT_ONCE, size_);
-        for (Index old = 0; old < end; old += WIDTH) {
+        for (Index old = eliminated; old < end; old += WIDTH) {
             if (old >= first) {
                 finish_panel(old);
             }
-            Index later = std::max(first, old + WIDTH);
-            for (; later + (PANELS_IN_STEP - 1) * WIDTH < end; later += PANELS_IN_STEP * WIDTH) {
-                eliminate<PANELS_IN_STEP>(later, old);
-            }
-            for (; later < end; later += WIDTH) {
-                eliminate<1>(later, old);
-            }
+            eliminate_from(std::max(first, old + WIDTH), end, old);
         }
     }
 
@@ -272,6 +274,15 @@ private:
                 store(v[k], WIDTH * (old + j), v_row);
                 subtract_outer(sums[k], u, old + j, v_row);
             }
+        }
+    }
+
+    void eliminate_from(Index later, Index end, Index old) {
+        for (; later + (PANELS_IN_STEP - 1) * WIDTH < end; later += PANELS_IN_STEP * WIDTH) {
+            eliminate<PANELS_IN_STEP>(later, old);
+        }
+        for (; later < end; later += WIDTH) {
+            eliminate<1>(later, old);
         }
     }
 

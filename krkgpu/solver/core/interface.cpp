@@ -10,7 +10,9 @@
 #include "duplicates.h"
 #include "export.h"
 #include "points.h"
+#include "product.h"
 #include "scoring.h"
+#include "selection.h"
 #include "source.h"
 #include "span.h"
 #include "team.h"
@@ -59,6 +61,19 @@ KRKGPU_EXPORT Workspace* krkgpu_workspace_create(std::byte* memory, Index bytes,
 
 KRKGPU_EXPORT Status krkgpu_advance(Workspace* workspace, Task* task, Index turns) {
     return workspace->advance(*task, turns);
+}
+
+KRKGPU_EXPORT void krkgpu_add_product(Workspace* workspace, const Product* product) {
+    add_product(workspace->points(), *product, workspace->team());
+}
+
+KRKGPU_EXPORT void krkgpu_find_extremes(Workspace* workspace, const Subset* rows, Extremes* found) {
+    *found = find_extremes(*rows, workspace->team());
+}
+
+KRKGPU_EXPORT Index krkgpu_select_near(Workspace* workspace, const Subset* rows,
+                                       const Selection* selection) {
+    return select_near(*rows, *selection, workspace->team());
 }
 
 KRKGPU_EXPORT void krkgpu_cancel(Workspace* workspace) {

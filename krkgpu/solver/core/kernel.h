@@ -31,6 +31,8 @@ struct Kernel {
     }
 };
 
+constexpr double LOG2_E = 1.4426950408889634;
+
 // Adding this rounds a small number to a whole one, k, and leaves 2^k's exponent in the last bits.
 template <class T>
 constexpr T ROUNDER =
@@ -80,7 +82,6 @@ constexpr std::array<double, 12> EXP_SERIES = {
 // Return exp(x) within one unit in the last place, or 0 where x is not above the floor.
 template <Index N>
 KRKGPU_INLINE Lanes<double, N> exponential(const Lanes<double, N>& x, double floor) {
-    constexpr double LOG2_E = 1.4426950408889634;
     // ln 2 in two parts. The first has 32 significant bits, so its product with k is exact.
     constexpr double LN2_HIGH = 0x1.62e42feep-1;
     constexpr double LN2_LOW = 1.9082149292705877e-10;

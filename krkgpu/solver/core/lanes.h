@@ -63,6 +63,10 @@ struct Lanes {
         return parts[lane / PER_REGISTER][lane % PER_REGISTER];
     }
 
+    KRKGPU_INLINE void set(Index lane, T value) {
+        parts[lane / PER_REGISTER][lane % PER_REGISTER] = value;
+    }
+
     // Apply a function to the first registers of the arguments, then to the second, and so on.
     template <class Function, class... Arguments>
     KRKGPU_INLINE static Lanes map(Function function, const Arguments&... arguments) {
@@ -165,6 +169,32 @@ using Square = std::array<Doubles, WIDTH>;  // A matrix of WIDTH by WIDTH, by ro
 
 KRKGPU_INLINE Doubles load(Span<const double> array, Index start) {
     return Doubles::load(array, start);
+}
+
+// Store WIDTH doubles as T, and load them back.
+template <class T>
+KRKGPU_INLINE void store_as(Span<T> array, Index start, const Doubles& values) {
+    using Converted [[gnu::vector_size(sizeof(T) * Doubles::PER_REGISTER)]] = T;
+    KRKGPU_UNROLL
+    for (Index p = 0; p < Doubles::PARTS; ++p) {
+        const Converted part = __builtin_convertvector(values.parts[p], Converted);
+        const Span<T> target = array.part(start + p * Doubles::PER_REGISTER, Doubles::PER_REGISTER);
+        std::memcpy(target.begin(), &part, sizeof part);
+    }
+}
+
+template <class T>
+KRKGPU_INLINE Doubles load_as_doubles(Span<const T> array, Index start) {
+    using Stored [[gnu::vector_size(sizeof(T) * Doubles::PER_REGISTER)]] = T;
+    Doubles values;
+    KRKGPU_UNROLL
+    for (Index p = 0; p < Doubles::PARTS; ++p) {
+        Stored part;
+        const Index first = start + p * Doubles::PER_REGISTER;
+        std::memcpy(&part, array.part(first, Doubles::PER_REGISTER).begin(), sizeof part);
+        values.parts[p] = __builtin_convertvector(part, Doubles::Register);
+    }
+    return values;
 }
 
 // Return every other lane of a and then of b, from lane FIRST on.

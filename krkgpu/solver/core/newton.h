@@ -31,11 +31,11 @@ class Face {
 public:
     // The method factors at most `limit` rows, and these arrays hold `capacity`. A long descent
     // gives up once another thread has set `is_cancelled`.
-    Face(Arena& arena, Index most_rows, Index most_members, Index capacity, Index limit,
-         const Counter& is_cancelled)
+    Face(Arena& arena, Index most_rows, Index most_members, Index capacity, Index limit, Team& team, const Counter& is_cancelled)
         : factor_(arena, capacity),
           capacity_(capacity),
           limit_(limit),
+          team_(team),
           is_cancelled_(is_cancelled),
           rows_(arena.take<Index>(capacity)),
           places_(arena.take<Index>(capacity)),
@@ -254,15 +254,25 @@ private:
 
     Vector in_use(Vector by_slot) const { return by_slot.first(padded(size())); }
 
+    // Columns are appended as many at a time as the team can work on.
     template <class Matrix>
     void factor_from(Index start, Matrix& kernel) {
-        for (Index first = start; first < size() && is_cancelled_ == 0;
-             first += Factor::COLUMNS_AT_ONCE) {
-            for (Index c = first; c < std::min(first + Factor::COLUMNS_AT_ONCE, size()); ++c) {
+        constexpr Index COLUMNS = Factor::COLUMNS_AT_ONCE;
+        for (Index first = start, end = 0; first < size() && is_cancelled_ == 0; first = end) {
+            const Index cycles_per_part = COLUMNS * first * first / (4 * WIDTH);
+            const Index parts = team_.parts_for(cycles_per_part, /*per_thread=*/2);
+            end = std::min(first + parts * COLUMNS, size());
+            for (Index c = first; c < end; ++c) {
                 const double ridge = RIDGE * size_of_entries(kernel.diagonal()[places_[c]]);
                 factor_.set_column(c, kernel.row(places_[c]), places_, ridge);
             }
-            factor_.factor_columns(first);
+            team_.run(divide_up(end - first, COLUMNS), parts * cycles_per_part,
+                      [&](Index part, const Scratch& /*scratch*/) {
+                          factor_.eliminate_finished(first + part * COLUMNS, first);
+                      });
+            for (Index columns = first; columns < end; columns += COLUMNS) {
+                factor_.finish_columns(columns, /*eliminated=*/first);
+            }
         }
     }
 
@@ -327,6 +337,7 @@ private:
     Factor factor_;
     Index capacity_;
     Index limit_;
+    Team& team_;
     const Counter& is_cancelled_;
     Span<Index> rows_;     // For each slot its row of the chain, or HOLE.
     Span<Index> places_;   // For each slot its place in the working set.

@@ -55,34 +55,46 @@ inline bool has_costly_entries(const Points& points) {
     return points.route == Route::sparse || points.features >= MANY_FEATURES;
 }
 
+// Call function(f, values) for each feature f, with its values in WIDTH points.
+template <class Function>
+KRKGPU_INLINE void for_each_feature(const Points& points, Span<const Index> ids,
+                                    Function function) {
+    std::array<ConstVector, WIDTH> own;
+    for (Index j = 0; j < WIDTH; ++j) {
+        own[j] = points.point(ids[j]);
+    }
+    Index f = 0;
+    for (; f + WIDTH <= points.features; f += WIDTH) {
+        Square square;
+        KRKGPU_UNROLL
+        for (Index j = 0; j < WIDTH; ++j) {
+            square[j] = load(own[j], f);
+        }
+        const Square by_feature = transposed(square);
+        KRKGPU_UNROLL
+        for (Index k = 0; k < WIDTH; ++k) {
+            function(f + k, by_feature[k]);
+        }
+    }
+    for (; f < points.features; ++f) {
+        Doubles values = 0.0;
+        KRKGPU_UNROLL
+        for (Index j = 0; j < WIDTH; ++j) {
+            values.set(j, own[j][f]);
+        }
+        function(f, values);
+    }
+}
+
 // Lay out up to GROUP points feature by feature: feature f of point j goes to [GROUP * f + j].
 inline void pack_group(const Points& points, Span<const Index> ids, Vector group) {
-    const Index features = points.features;
-    const Index in_squares = features / WIDTH * WIDTH;
     for (Index first = 0; first < ids.size(); first += WIDTH) {
-        std::array<ConstVector, WIDTH> own;
-        for (Index j = 0; j < WIDTH; ++j) {
-            own[j] = points.point(ids[first + j]);
-        }
-        for (Index f = 0; f < in_squares; f += WIDTH) {
-            Square square;
-            KRKGPU_UNROLL
-            for (Index j = 0; j < WIDTH; ++j) {
-                square[j] = load(own[j], f);
-            }
-            const Square by_feature = transposed(square);
-            KRKGPU_UNROLL
-            for (Index k = 0; k < WIDTH; ++k) {
-                store(group, GROUP * (f + k) + first, by_feature[k]);
-            }
-        }
-        for (Index j = 0; j < WIDTH; ++j) {
-            for (Index f = in_squares; f < features; ++f) {
-                group[GROUP * f + first + j] = own[j][f];
-            }
-            if (points.route == Route::products) {
-                group[GROUP * features + first + j] = points.norms[ids[first + j]];
-            }
+        const Span<const Index> some = ids.part(first, WIDTH);
+        for_each_feature(points, some, [=](Index f, const Doubles& values) {
+            store(group, GROUP * f + first, values);
+        });
+        for (Index j = 0; points.route == Route::products && j < WIDTH; ++j) {
+            group[GROUP * points.features + first + j] = points.norms[some[j]];
         }
     }
 }
@@ -153,9 +165,10 @@ inline double squared_distance(ConstVector u, ConstVector v) {
 }
 
 // Write the sums over the features for ROWS points and COLUMNS columns of a packed group.
+// Meanwhile, fetch one cache line of `ahead` for each feature.
 template <Route ROUTE, Index ROWS, Index COLUMNS>
 KRKGPU_INLINE void sum_tile(const Points& points, Span<const Wanted> rows, ConstVector packed,
-                            Index out_column) {
+                            Index out_column, ConstVector ahead = {}) {
     using Sums = Lanes<double, COLUMNS>;
     std::array<ConstVector, ROWS> own;
     std::array<Sums, ROWS> sums;
@@ -166,6 +179,9 @@ KRKGPU_INLINE void sum_tile(const Points& points, Span<const Wanted> rows, Const
     }
     for (Index f = 0; f < own[0].size(); ++f) {
         const Sums others = Sums::load(packed, GROUP * f);
+        if (ROUTE == Route::products && !ahead.empty()) {
+            __builtin_prefetch(&ahead[WIDTH * f], /*for_writing=*/0, /*second_level_cache=*/2);
+        }
         KRKGPU_UNROLL
         for (Index r = 0; r < ROWS; ++r) {
             if constexpr (ROUTE == Route::differences) {
@@ -185,7 +201,7 @@ KRKGPU_INLINE void sum_tile(const Points& points, Span<const Wanted> rows, Const
 // Write those sums for any number of points, and the first `count` columns of a group.
 template <Route ROUTE>
 KRKGPU_INLINE void sum_group(const Points& points, Span<const Wanted> rows, ConstVector group,
-                             Index count, Index out_column) {
+                             Index count, Index out_column, ConstVector next_group = {}) {
     // The sums of a tile take half of the registers.
     constexpr Index TILE_COLUMNS = registers::BYTES == 64 ? GROUP : WIDTH;
     constexpr Index TILE_ROWS = registers::COUNT / 2 / Lanes<double, TILE_COLUMNS>::PARTS;
@@ -194,7 +210,9 @@ KRKGPU_INLINE void sum_group(const Points& points, Span<const Wanted> rows, Cons
         Index j = 0;
         for (; j + TILE_COLUMNS <= count; j += TILE_COLUMNS) {
             sum_tile<ROUTE, TILE_ROWS, TILE_COLUMNS>(points, rows.from(r), group.from(j),
-                                                     out_column + j);
+                                                     out_column + j, next_group);
+            const Index fetched = WIDTH * points.features;
+            next_group = next_group.size() >= 2 * fetched ? next_group.from(fetched) : ConstVector();
         }
         for (; j < count; j += WIDTH) {
             sum_tile<ROUTE, TILE_ROWS, WIDTH>(points, rows.from(r), group.from(j), out_column + j);
@@ -251,7 +269,9 @@ inline void dense_pairwise(const Points& points, Span<const Wanted> rows, const 
             sum_group<Route::differences>(points, rows, group, in_group, k);
             continue;
         }
-        sum_group<Route::products>(points, rows, group, in_group, k);
+        const bool has_next = columns.is_packed() && k + GROUP < count;
+        const ConstVector next = has_next ? columns.group(first + k + GROUP, {}) : ConstVector();
+        sum_group<Route::products>(points, rows, group, in_group, k, next);
         if (points.measure == Measure::squared_distance) {
             const Span<const Index> ids = columns.ids().part(first + k, in_group);
             const ConstVector norms = group.from(GROUP * points.features);
@@ -261,6 +281,24 @@ inline void dense_pairwise(const Points& points, Span<const Wanted> rows, const 
             }
         }
     }
+}
+
+// A fit drops entries that are negligible beside its diagonal. A new row has no diagonal, and where
+// the offset is 0 the tiniest entries decide its class. So all are kept that a double holds.
+constexpr double LEAST_EXPONENT = -708.0;
+
+// Write the kernel between some dense points and one packed group, point by point.
+inline void write_entries(const Points& points, const Kernel& kernel, Span<const Index> ids,
+                          const Columns& group, Vector entries) {
+    const Index width = group.ids().size();
+    for (Index first = 0; first < ids.size(); first += BLOCK_ROWS) {
+        WantedList wanted;
+        for (Index r = first; r < std::min(first + BLOCK_ROWS, ids.size()); ++r) {
+            wanted.add({ids[r], entries.part(width * r, width)});
+        }
+        dense_pairwise(points, wanted.span(), group, 0, width, {});
+    }
+    apply_kernel(kernel, LEAST_EXPONENT, entries, entries);
 }
 
 // Return the squared distance between two sparse points, by merging their features.

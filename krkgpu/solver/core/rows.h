@@ -25,38 +25,29 @@ namespace krkgpu {
 
 constexpr Index SHORT_CHAIN = 1024;  // Up to this many rows, the working set is the whole chain.
 
-// How far one row's coefficient has moved.
-struct Change {
-    Index row = 0;
-    double amount = 0.0;
-};
-
 using RowList = List<Index, BLOCK_ROWS>;
 
-// Return the room for packing the features of n points: for all if they have few, and else for as
-// many as stay in the processor's cache.
-inline Index packing_room(const Points& points, Index n) {
-    constexpr Index IN_CACHE = Index{1} << 16;
+// Return the room for packing the features of n points. Many features get no more than `most`.
+inline Index packing_room(const Points& points, Index n, Index most) {
     const Index needed = divide_up(n, GROUP) * points.group_length();
-    return points.features < MANY_FEATURES ? needed : std::min(needed, IN_CACHE);
+    return points.features < MANY_FEATURES ? needed : std::min(needed, most);
 }
 
 class KernelRows {
 public:
-    KernelRows(Arena& arena, const KernelSource& source, Team& team, Index most_rows)
+    KernelRows(Arena& arena, const KernelSource& source, Team& team, Index most_rows, Index most_packed)
         : source_(source),
           team_(team),
           block_rows_(source.points().features < MANY_FEATURES ? BLOCK_ROWS / 2 : BLOCK_ROWS),
           ids_(arena.take<Index>(most_rows)),
           entries_(arena.take<RowEntries>(most_rows)),
           block_(arena.take_unset<double>(block_rows_ * most_rows)),
-          columns_(points(), arena.take_unset<double>(packing_room(points(), most_rows))),
+          columns_(points(), arena.take_unset<double>(packing_room(points(), most_rows, most_packed))),
           cache_(arena, most_rows, (block_rows_ + 1) * most_rows) {}
 
     const KernelSource& source() const { return source_; }
     const Points& points() const { return source_.points(); }
     const Kernel& kernel() const { return kernel_; }
-    const Columns& columns() const { return columns_; }
     Span<const Index> ids() const { return ids_.first(n_); }
     Index size() const { return n_; }
     Index block_rows() const { return block_rows_; }
@@ -127,7 +118,9 @@ private:
         Index entries = 0;
         for (const Change& change : changes) {
             const RowEntries& row = entries_[change.row];
-            entries += row.is_sparse ? row.columns.size() : n_;
+            if (change.amount != 0.0) {  // Else the count would depend on what is stored.
+                entries += row.is_sparse ? row.columns.size() : n_;
+            }
         }
         const Index cycles = by_strips.size() * n_ * points().entry_cycles + entries;
         const Index most_columns = by_strips.empty() ? n_ : STRIP_COLUMNS;

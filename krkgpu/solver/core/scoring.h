@@ -194,11 +194,6 @@ public:
     }
 
 private:
-    // A fit drops entries that are negligible beside its diagonal. A query has no diagonal, and
-    // where the offset is 0 the tiniest entries decide its class. So all are kept that a double
-    // holds.
-    static constexpr double LEAST_EXPONENT = -708.0;
-
     bool is_sparse() const { return queries_.route == Route::sparse; }
 
     // With one block of vectors, each pair is finished before the next is begun.
@@ -240,15 +235,10 @@ private:
         const Vector entries = entries_.first(width * vectors.size());
         if (is_sparse()) {
             sparse_pairwise(vectors, count, entries);
+            apply_kernel(model_.kernel, LEAST_EXPONENT, entries, entries);
+        } else {
+            write_entries(terms_.points(), model_.kernel, vectors, columns_, entries);
         }
-        for (Index first = 0; !is_sparse() && first < vectors.size(); first += BLOCK_ROWS) {
-            WantedList wanted;
-            for (Index v = first; v < std::min(first + BLOCK_ROWS, vectors.size()); ++v) {
-                wanted.add({vectors[v], entries.part(width * v, width)});
-            }
-            dense_pairwise(terms_.points(), wanted.span(), columns_, 0, width, {});
-        }
-        apply_kernel(model_.kernel, LEAST_EXPONENT, entries, entries);
     }
 
     void sparse_pairwise(Span<const Index> vectors, Index count, Vector out) const {

@@ -19,7 +19,7 @@ namespace krkgpu {
 
 class Submatrix {
 public:
-    Submatrix(Arena& arena, KernelRows& rows, Team& team, const WorkingSet& set, Index most_members)
+    Submatrix(Arena& arena, KernelRows& rows, Team& team, const WorkingSet& set, Index most_members, Index most_packed)
         : rows_(rows),
           team_(team),
           set_(set),
@@ -28,9 +28,7 @@ public:
           row_of_(arena.take<Vector>(most_members)),
           listed_(arena.take<Index>(most_members)),
           columns_(rows.points(),
-                   arena.take_unset<double>(most_members > SHORT_CHAIN
-                                                ? packing_room(rows.points(), most_members)
-                                                : 0)) {}
+                   arena.take_unset<double>(packing_room(rows.points(), most_members > SHORT_CHAIN ? most_members : 0, most_packed))) {}
 
     // Return how many doubles it would use, of so many that are available.
     Index length_within(Index available) const {
@@ -82,6 +80,8 @@ public:
 
 private:
     static constexpr Index ROW_IN_CACHE = 2048;  // The longest that stays in the processor's cache.
+
+    static constexpr Index DOUBLES_IN_CACHE = Index{1} << 16;
 
     const Points& points() const { return rows_.points(); }
 
@@ -180,7 +180,8 @@ private:
         }
         // A row has to outlast SPARE_ROWS - 1 more such lists.
         const bool holds_all = rows_.cache().can_hold(rows_.size() * rows_.size());
-        const Index together = holds_all && !rows_.columns().is_packed() ? 20 : 8;
+        const bool is_in_cache = rows_.size() * points().features <= DOUBLES_IN_CACHE;
+        const Index together = holds_all && !is_in_cache ? 20 : 8;
         const Index buckets = together - 1;
         for (Index bucket = 0; bucket < buckets; ++bucket) {
             const Index worst = worst_missing(bucket, buckets, asked);

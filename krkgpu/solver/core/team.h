@@ -95,13 +95,12 @@ public:
     const Scratch& own_scratch() const { return own_scratch_; }
 
     // Return into how many parts to cut a job, so that the threads finish at about the same time.
-    Index parts_for(Index cycles) const {
-        constexpr Index PARTS_PER_THREAD = 4;
+    Index parts_for(Index cycles, Index per_thread = 4) const {
         const Index threads = helpers() + 1;
         if (threads == 1) {
             return 1;
         }
-        return std::clamp(cycles / LEAST_PART, Index{1}, PARTS_PER_THREAD * threads);
+        return std::clamp(cycles / LEAST_PART, Index{1}, std::min(per_thread * threads, is_claimed_.size()));
     }
 
     // The owner calls this to have do_part(part, scratch) done for every part.

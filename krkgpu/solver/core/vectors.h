@@ -12,6 +12,12 @@ namespace krkgpu {
 using Vector = Span<double>;
 using ConstVector = Span<const double>;
 
+// How far one row's coefficient has moved.
+struct Change {
+    Index row = 0;
+    double amount = 0.0;
+};
+
 constexpr Index padded(Index count) {
     return round_up(count, WIDTH);
 }
@@ -55,6 +61,13 @@ inline double weighted_dot(ConstVector u, ConstVector v, ConstVector weights) {
 inline void subtract_multiple(Vector target, double factor, ConstVector source) {
     for (Index k = 0; k < target.size(); k += WIDTH) {
         store(target, k, minus_product(load(target, k), factor, load(source, k)));
+    }
+}
+
+// Ask for a vector ahead of its use.
+inline void prefetch(ConstVector u) {
+    for (Index k = 0; k < u.size(); k += WIDTH) {
+        __builtin_prefetch(&u[k]);
     }
 }
 

@@ -1,7 +1,7 @@
 """The CPU's solver of chains, which divides the memory and the cores between the tasks."""
 
 import math
-import threading
+from collections import Counter
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,12 +9,19 @@ from krkgpu.solver.cpu.library import CoreObject, core
 from krkgpu.solver.cpu.points import Route, new_table, points_of
 from krkgpu.solver.cpu.structs import Shape, Table, padded
 from krkgpu.solver.cpu.threads import Batch, Outcome, solve_here, solve_on_threads
-from krkgpu.solver.cpu.workspace import Workspace, least_bytes
-from krkgpu.solver.memory import face_rows, least_memory
+from krkgpu.solver.cpu.workspace import CoreTask, Workspace, least_bytes
+from krkgpu.solver.memory import (
+    DEFAULT_CACHE_BYTES,
+    DEFAULT_SPARSE_CACHE_BYTES,
+    face_rows,
+    least_memory,
+    rows_held,
+)
 from krkgpu.solver.method import MANY_FEATURES
 from krkgpu.solver.source import KernelSource
 from krkgpu.solver.task import Task
 from krkgpu.support.machine import usable_cores
+from krkgpu.support.resources import Resources
 
 # Roughly the cycles of work that pay for starting one more thread.
 CYCLES_PER_THREAD = 4_000_000
@@ -23,19 +30,22 @@ _LEAST_SHARED_ROW = 8000
 # Filling a table costs about as much as so many more features would, and reading it _READ_FEATURES.
 _FILL_FEATURES = 500
 _READ_FEATURES = 24
+_GROUP = 32  # The core packs so many points together.
 _SMO_COLUMNS = 400  # A row's steps of SMO cost about as much as so many more entries would.
 # On so few rows no round takes long, so the caller's own thread still sees Ctrl-C in good time.
 _QUICK_ROUND_ROWS = 2500
 
 
-class _Allocation(NamedTuple):
+class Allocation(NamedTuple):
     """How the memory is divided. Workspaces are reused for as long as this stays the same."""
 
-    rows: int  # Of the longest chain, padded.
+    rows: int  # Of the longest chain or block, padded.
     capacity: int  # The slots of each factor.
+    limit: int
     owners: int  # The threads that solve chains.
     helping: int  # The threads that help when they have nothing else to do, owners included.
     table_capacity: int
+    most_cached: int  # The bytes of kernel rows, for all owners together.
 
 
 class CpuSolver:
@@ -46,36 +56,46 @@ class CpuSolver:
         source: KernelSource,
         tol: float,
         face_limit: int,
-        threads: int,
         memory: int,
-        cancelled: threading.Event | None = None,
+        resources: Resources,
     ) -> None:
-        self._cancelled = cancelled
         self._tol = tol
-        self._threads = threads
         self._memory = memory
+        self._resources = resources
+        self._threads = resources.jobs
         self.points = points_of(source)
         self.face_limit = face_limit
-        spare = memory / threads - least_memory(self.points.count)
+        spare = memory / self._threads - least_memory(rows_held(source.points))
         has_costly_entries = self.points.features >= MANY_FEATURES
         self.first_capacity = face_rows(spare / 2 if has_costly_entries else spare)
         self._table = Table()
         self._table_capacity = 0
         self._workspaces: list[Workspace] = []
         self._scratches: list[Any] = []
-        self._allocation: _Allocation | None = None
+        self._allocation: Allocation | None = None
 
     def solve(
         self, tasks: Sequence[Task], coefficients: bool, capacity: int
     ) -> Generator[Outcome, None, None]:
-        allocation = self._allocate(tasks, capacity)
-        batch = Batch(tasks, self._tol, coefficients)
+        return self._run(self._batch(tasks, coefficients), self._allocate(tasks, capacity))
+
+    def _batch(self, tasks: Sequence[Task], coefficients: bool) -> Batch:
+        task_counts = Counter(task.kernel for task in tasks)
+
+        def begin(task: Task) -> CoreTask:
+            shares_rows = len(task.c_values) > 1 or task_counts[task.kernel] > 1
+            return CoreTask(task, self._tol, coefficients, shares_rows)
+
+        return Batch(tasks, begin)
+
+    def _run(self, batch: Batch, allocation: Allocation) -> Generator[Outcome, None, None]:
         spaces = self._workspaces
+        cancelled = self._resources.cancelled
         self._allocation = None  # Unless all tasks end, a workspace may stop amid a round.
         if len(spaces) == 1 and not self._scratches and allocation.rows <= _QUICK_ROUND_ROWS:
-            yield from solve_here(batch, spaces[0], self._cancelled)
+            yield from solve_here(batch, spaces[0], cancelled)
         else:
-            yield from solve_on_threads(batch, spaces, self._scratches, self._cancelled)
+            yield from solve_on_threads(batch, spaces, self._scratches, cancelled)
         self._allocation = allocation
 
     def _threads_worth_starting(self, tasks: Sequence[Task]) -> int:
@@ -88,38 +108,68 @@ class CpuSolver:
             cycles += rows * columns * self.points.entry_cycles * math.sqrt(len(task.c_values))
         return max(1, min(self._threads, int(cycles // CYCLES_PER_THREAD)))
 
-    def _allocate(self, tasks: Sequence[Task], capacity: int) -> _Allocation:
-        """Divide the memory between the table, the threads that own chains, and their helpers."""
-        points = self.points
+    def _allocate(self, tasks: Sequence[Task], capacity: int) -> Allocation:
         rows = padded(max(task.chains.longest for task in tasks))
-        capacity = min(capacity, rows)
+        most_cached = self._memory
+        if len(tasks) == 1 and tasks[0].is_lone:
+            is_sparse = self.points.route == Route.SPARSE
+            most_cached = DEFAULT_SPARSE_CACHE_BYTES if is_sparse else DEFAULT_CACHE_BYTES
         threads = self._threads_worth_starting(tasks)
-        chains = sum(len(task.chains) for task in tasks)
-        least = least_bytes(points, rows, capacity)
-        owners = max(1, min(threads, chains, self._memory // least))
+        is_helped = rows * self.points.entry_cycles >= _LEAST_SHARED_ROW
+        wanted = Allocation(
+            rows=rows,
+            capacity=min(capacity, rows),
+            limit=self.face_limit,
+            owners=min(threads, sum(len(task.chains) for task in tasks)),
+            helping=threads if threads > 1 and is_helped else 0,
+            table_capacity=self.points.count if self._does_a_table_pay(tasks) else 0,
+            most_cached=self._resources.cache or most_cached,
+        )
+        return self._allocate_within_budget(wanted)
+
+    def _allocate_within_budget(self, wanted: Allocation) -> Allocation:
+        """Divide the memory between the threads that own chains, their helpers and the table."""
+        points = self.points
+        least = least_bytes(points, wanted.rows, wanted.capacity)
+        owners = max(1, min(wanted.owners, self._memory // least))
         spare = max(0, self._memory - owners * least)
 
         helping = 0
-        if threads > 1 and rows * points.entry_cycles >= _LEAST_SHARED_ROW:
-            helper_bytes = core().scratch_bytes(points, rows)
+        if wanted.helping:
+            helper_bytes = core().scratch_bytes(points, wanted.rows)
             # A helper without a core of its own would only be in the way.
-            helping = min(threads, usable_cores(), owners + spare // (2 * helper_bytes))
+            helping = min(wanted.helping, usable_cores(), owners + spare // (2 * helper_bytes))
             spare -= max(0, helping - owners) * helper_bytes
-        table_capacity = self._choose_table_capacity(tasks, spare)
-        spare -= 8 * padded(points.count) * table_capacity
+        spare = min(spare, wanted.most_cached)
 
-        allocation = _Allocation(rows, capacity, owners, helping, table_capacity)
+        # The table takes up to half of the rest. What an earlier stage has put in it still serves.
+        table_row_bytes = 8 * padded(points.count)
+        capacity = min(
+            wanted.table_capacity or self._table_capacity, spare // (2 * table_row_bytes)
+        )
+        spare -= capacity * table_row_bytes
+
+        allocation = wanted._replace(
+            owners=owners, helping=helping, table_capacity=capacity, most_cached=spare
+        )
         if allocation != self._allocation:
-            self._make_workspaces(allocation, spare_doubles=spare // (8 * owners))
+            self._make_workspaces(allocation)
         return allocation
 
-    def _make_workspaces(self, allocation: _Allocation, spare_doubles: int) -> None:
+    def _make_workspaces(self, allocation: Allocation) -> None:
         self._workspaces = []  # The old ones go first.
         points = self.points
         if allocation.table_capacity != self._table_capacity:
             self._table = new_table(points, allocation.table_capacity)
             self._table_capacity = allocation.table_capacity
-        shape = Shape(allocation.rows, allocation.capacity, self.face_limit, spare_doubles)
+        doubles = allocation.most_cached // (8 * allocation.owners)
+        # Wide points are quicker packed, once for the chain and once for the working set.
+        packed = 0
+        if points.features >= MANY_FEATURES and points.route != Route.SPARSE:
+            packed = 0 if allocation.table_capacity == points.count else doubles // 3
+            packed = min(packed, (allocation.rows + _GROUP) * (points.features + 1))
+        doubles -= packed + packed // 2
+        shape = Shape(allocation.rows, allocation.capacity, allocation.limit, doubles, packed)
         self._workspaces = [Workspace(points, self._table, shape) for _ in range(allocation.owners)]
         self._scratches = [
             core().scratch_of(space) for space in self._workspaces[: allocation.helping]
@@ -128,16 +178,6 @@ class CpuSolver:
             self._scratches.append(
                 CoreObject(core().scratch_bytes, core().scratch_create, points, allocation.rows)
             )
-
-    def _choose_table_capacity(self, tasks: Sequence[Task], spare: int) -> int:
-        """Return for how many points to keep pairwise values, in up to half of the spare bytes."""
-        points = self.points
-        affordable = spare // (2 * 8 * padded(points.count))
-        if self._does_a_table_pay(tasks):
-            return int(min(points.count, affordable))
-        if self._table_capacity <= affordable:
-            return self._table_capacity  # What an earlier stage has put in the table still serves.
-        return 0
 
     def _does_a_table_pay(self, tasks: Sequence[Task]) -> bool:
         """Return whether the same pairwise values will be needed often enough."""

@@ -1,13 +1,18 @@
 """The processor's cores as the solver's device."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from krkgpu.solver.cpu.chains import CpuSolver
+from krkgpu.solver.cpu.large import LargeSolver
 from krkgpu.solver.cpu.scoring import PairSums, Scorer
 from krkgpu.solver.cpu.structs import Points
 from krkgpu.solver.device import Device, HeldOutScorer, Scoring
 from krkgpu.solver.folds import FoldChains
-from krkgpu.solver.memory import face_limit
+from krkgpu.solver.large.engine import KernelProduct
+from krkgpu.solver.large.products import Geometry
+from krkgpu.solver.memory import face_limit, rows_held
 from krkgpu.solver.source import KernelSource
 from krkgpu.solver.task import ChainSolver, Solution
 from krkgpu.support.arrays import Floats
@@ -27,12 +32,23 @@ class Cpu(Device):
         return self.resources.host_budget()
 
     def chain_solver(self, source: KernelSource, tol: float, share: float) -> ChainSolver:
-        resources = self.resources
+        return CpuSolver(source, tol, *self._limit_and_memory(source, share), self.resources)
+
+    def large_solver(
+        self,
+        source: KernelSource,
+        tol: float,
+        share: float,
+        product: Callable[[Geometry], KernelProduct] | None = None,
+    ) -> ChainSolver:
+        limit, memory = self._limit_and_memory(source, share)
+        return LargeSolver(source, tol, limit, memory, self.resources, product)
+
+    def _limit_and_memory(self, source: KernelSource, share: float) -> tuple[int, int]:
+        """Return the limit of a face, and the bytes that the solver may take."""
         memory = self.budget()
-        limit = face_limit(source.points.shape[0], int(share * (resources.face_memory or memory)))
-        return CpuSolver(
-            source, tol, limit, resources.jobs, int(share * memory), resources.cancelled
-        )
+        whole = int(share * (self.resources.face_memory or memory))
+        return face_limit(rows_held(source.points), whole), int(share * memory)
 
     def scoring(self, svm: Svm) -> Scoring:
         scorer = Scorer(svm, self.resources.jobs)

@@ -10,7 +10,20 @@ from typing import Any
 import numpy as np
 
 from krkgpu.solver.cpu import build
-from krkgpu.solver.cpu.structs import Answers, Copies, Model, Points, Shape, Table, Task, address_of
+from krkgpu.solver.cpu.structs import (
+    Answers,
+    Copies,
+    Extremes,
+    Model,
+    Points,
+    Product,
+    Selection,
+    Shape,
+    Subset,
+    Table,
+    Task,
+    address_of,
+)
 from krkgpu.support.errors import BackendUnavailableError, require_choice
 
 VARIABLE = "KRKGPU_INSTRUCTIONS"  # It can force a lower instruction set.
@@ -24,6 +37,9 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "workspace_bytes": (c_int64, _WORKSPACE),
     "workspace_create": (c_void_p, [*_MEMORY, *_WORKSPACE]),
     "advance": (c_int64, [c_void_p, POINTER(Task), c_int64]),
+    "add_product": (None, [c_void_p, POINTER(Product)]),
+    "find_extremes": (None, [c_void_p, POINTER(Subset), POINTER(Extremes)]),
+    "select_near": (c_int64, [c_void_p, POINTER(Subset), POINTER(Selection)]),
     "cancel": (None, [c_void_p]),
     "scratch_bytes": (c_int64, [POINTER(Points), c_int64]),
     "scratch_create": (c_void_p, [*_MEMORY, POINTER(Points), c_int64]),

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from krkgpu.solver.cpu.bulk_scoring import bulk_scores, is_bulk
 from krkgpu.solver.cpu.chains import CYCLES_PER_THREAD
 from krkgpu.solver.cpu.library import CoreObject, core
 from krkgpu.solver.cpu.points import kernel_struct, points_of, queries_of
@@ -102,12 +103,16 @@ class Scorer:
         self._threads = threads
 
     def scores(self, x: Rows) -> Floats:
+        if is_bulk(self._svm, x):
+            return bulk_scores(self._svm, x, self._threads).reshape(*self._svm.offsets.shape, -1)
         sums = self._pair_sums()
         blocks = [sums.scores(*block, self._threads) for block in self._queries(x, sums.points)]
         scores = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
         return scores.reshape(*self._svm.offsets.shape, x.shape[0])
 
     def decisions(self, x: Rows) -> Decisions:
+        if self._svm.classes == 2:
+            return Decisions.of(self.scores(x))
         sums = self._pair_sums()
         blocks = [sums.decisions(*block, self._threads) for block in self._queries(x, sums.points)]
         decisions = blocks[0] if len(blocks) == 1 else Decisions.joined(blocks)

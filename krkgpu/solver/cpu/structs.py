@@ -44,7 +44,11 @@ class Struct(ctypes.Structure):
     """It takes NumPy arrays for its spans, and keeps them alive. Other fields are 0 or empty."""
 
     def __init__(self, **fields: Any) -> None:
-        self.given = fields
+        self._given: list[dict[str, Any]] = []
+        self.assign(**fields)
+
+    def assign(self, **fields: Any) -> None:
+        self._given.append(fields)
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 span = getattr(self, name)
@@ -94,6 +98,9 @@ class Task(Struct):
         ("tol", c_double),
         ("epsilon", c_double),
         ("shares_rows", c_int64),
+        ("is_block", c_int64),
+        ("newton_credit", c_double),
+        ("violation", c_double),
         ("c_values", FloatSpan),
         ("starts", IntSpan),
         ("rows", IntSpan),
@@ -102,6 +109,8 @@ class Task(Struct):
         ("weights", FloatSpan),
         ("totals", FloatSpan),
         ("start", FloatSpan),
+        ("centre", FloatSpan),
+        ("tile_room", FloatSpan),
         ("held_out", IntSpan),
         ("scores", FloatSpan),
         ("coefficients", FloatSpan),
@@ -119,6 +128,7 @@ class Shape(ctypes.Structure):
         ("capacity", c_int64),
         ("limit", c_int64),
         ("spare", c_int64),
+        ("most_packed", c_int64),
     )
 
 
@@ -153,4 +163,43 @@ class Copies(Struct):
         ("c_values", FloatSpan),
         ("merged", FloatSpan),
         ("shares", FloatSpan),
+    )
+
+
+class Product(Struct):
+    _fields_ = (
+        ("kernel", Kernel),
+        ("precision", c_int64),
+        ("centre", FloatSpan),
+        ("targets", IntSpan),
+        ("vectors", IntSpan),
+        ("weights", FloatSpan),
+        ("sums", FloatSpan),
+        ("errors", FloatSpan),
+        ("room", FloatSpan),
+        ("packed", FloatSpan),
+    )
+
+
+class Subset(Struct):
+    _fields_ = (
+        ("beta", FloatSpan),
+        ("residuals", FloatSpan),
+        ("lo", FloatSpan),
+        ("hi", FloatSpan),
+        ("epsilon", c_double),
+    )
+
+
+class Extremes(ctypes.Structure):
+    _fields_ = (("top", c_double), ("bottom", c_double), ("free", c_int64))
+
+
+class Selection(Struct):
+    _fields_ = (
+        ("keeps_free", c_int64),
+        ("least_rising", c_double),
+        ("most_falling", c_double),
+        ("spread", c_double),
+        ("places", IntSpan),
     )

@@ -8,14 +8,14 @@ once. All threads end with the call, so a fork inherits none, and two calls shar
 import queue
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Generator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from krkgpu.solver.cpu.library import core
-from krkgpu.solver.cpu.workspace import CoreTask, Status, Workspace
+from krkgpu.solver.cpu.workspace import Status, Workspace
 from krkgpu.solver.task import Solution, Task
 from krkgpu.svm.kernel import Kernel
 
@@ -25,30 +25,33 @@ _CANCEL_SECONDS = 0.05  # Between two looks at the cancel flag, while waiting fo
 Outcome = tuple[int, Solution | None]  # The index of a task, and None if a face has outgrown.
 
 
-class Batch:
-    """The tasks of one call."""
+class Work(Protocol):
+    """A task that has been begun. Several threads may advance it, each with its own workspace."""
 
-    def __init__(self, tasks: Sequence[Task], tol: float, coefficients: bool) -> None:
-        self.tasks = tasks
-        self._tol = tol
-        self._coefficients = coefficients
-        self._task_counts = Counter(task.kernel for task in tasks)
+    @property
+    def chains_left(self) -> int: ...
 
-    def begin(self, index: int) -> CoreTask:
-        task = self.tasks[index]
-        shares_rows = len(task.c_values) > 1 or self._task_counts[task.kernel] > 1
-        return CoreTask(task, self._tol, self._coefficients, shares_rows)
+    def advance(self, space: Workspace) -> int: ...
+
+    def solution(self) -> Solution: ...
+
+
+class Batch(NamedTuple):
+    """The tasks of one call, and the way to begin one."""
+
+    tasks: Sequence[Task]
+    begin: Callable[[Task], Work]
 
 
 def solve_here(
     batch: Batch, space: Workspace, cancelled: threading.Event | None
 ) -> Generator[Outcome, None, None]:
     """Solve small tasks in the caller's thread."""
-    for index in range(len(batch.tasks)):
-        task = batch.begin(index)
-        while (status := space.advance(task)) == Status.WORKING:
+    for index, task in enumerate(batch.tasks):
+        work = batch.begin(task)
+        while (status := work.advance(space)) == Status.WORKING:
             _raise_if_set(cancelled)
-        yield index, task.solution() if status == Status.FINISHED else None
+        yield index, work.solution() if status == Status.FINISHED else None
 
 
 def solve_on_threads(
@@ -94,16 +97,16 @@ def _raise_if_set(cancelled: threading.Event | None) -> None:
 
 @dataclass
 class Attempt:
-    """A task that has been begun."""
+    """The threads' work on one task."""
 
     index: int
-    task: CoreTask
+    work: Work
     workers: int = 1
     outgrown: bool = False
 
     @property
     def chains_left(self) -> int:
-        return 0 if self.outgrown else self.task.chains_left
+        return 0 if self.outgrown else self.work.chains_left
 
 
 class Schedule:
@@ -135,12 +138,12 @@ class Schedule:
         """Stop all threads soon. The workspaces cannot be used again."""
         self._cancelled = True
         for space in self._spaces:
-            core().cancel(space)
+            space.cancel()
 
     def _solve_tasks(self, space: Workspace, from_top: bool) -> None:
         """Work until no task or chain is left to begin."""
         while attempt := self._take(space, from_top):
-            while (status := space.advance(attempt.task)) == Status.WORKING:
+            while (status := attempt.work.advance(space)) == Status.WORKING:
                 if self._cancelled:
                     return
             with self._lock:
@@ -149,7 +152,7 @@ class Schedule:
                 attempt.workers -= 1
                 is_last = attempt.workers == 0
             if is_last:
-                solution = None if attempt.outgrown else attempt.task.solution()
+                solution = None if attempt.outgrown else attempt.work.solution()
                 self.finished.put((attempt.index, solution))
 
     def _help_others(self, scratch: Any) -> None:
@@ -197,4 +200,4 @@ class Schedule:
         index = left[kernel].pop(0)
         if not left[kernel]:
             del left[kernel]
-        return Attempt(index, self._batch.begin(index))
+        return Attempt(index, self._batch.begin(self._batch.tasks[index]))

@@ -1,5 +1,6 @@
 """One thread's workspace in the core, and a task as the core takes it."""
 
+from concurrent.futures import CancelledError
 from enum import IntEnum
 from typing import Any
 
@@ -63,6 +64,10 @@ class CoreTask:
         """The chains that no thread has begun."""
         return int(self._chains - self.struct.next_chain)
 
+    def advance(self, space: "Workspace") -> int:
+        """Do a bounded amount of work, and return the Status."""
+        return int(core().advance(space, self.struct, space.turns))
+
     def solution(self) -> Solution:
         results = self._results
         found = Solution(
@@ -83,11 +88,17 @@ class Workspace(CoreObject):
         super().__init__(core().workspace_bytes, core().workspace_create, points, table, shape)
         self.kernel: Kernel | None = None  # That of the rows which it holds.
         self.helpers = 0
-        self._turns = 1 + _ROW_ROUNDS_PER_CALL // shape.most_rows
+        self._is_cancelled = False
+        self.turns = 1 + _ROW_ROUNDS_PER_CALL // shape.most_rows
 
-    def advance(self, task: CoreTask) -> int:
-        """Do a bounded amount of work, and return the Status."""
-        return int(core().advance(self, task.struct, self._turns))
+    def cancel(self) -> None:
+        """Stop the thread that uses it soon. It cannot be used again."""
+        self._is_cancelled = True
+        core().cancel(self)
+
+    def raise_if_cancelled(self) -> None:
+        if self._is_cancelled:
+            raise CancelledError
 
 
 def least_bytes(points: Points, rows: int, capacity: int) -> int:

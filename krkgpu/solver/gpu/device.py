@@ -1,11 +1,14 @@
 """A GPU as the solver's device."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from krkgpu.solver.cpu.device import Cpu
 from krkgpu.solver.device import Device, Scoring
 from krkgpu.solver.gpu.card import Card
 from krkgpu.solver.gpu.launches import GpuSolver
+from krkgpu.solver.gpu.product import GpuProduct
 from krkgpu.solver.memory import require_memory
 from krkgpu.solver.source import KernelSource
 from krkgpu.solver.task import ChainSolver
@@ -32,7 +35,17 @@ class Gpu(Device):
     def budget(self) -> int:
         return self._memory.budget()
 
+    def large_solver(self, source: KernelSource, tol: float, share: float) -> ChainSolver:
+        """Return the solver of large fits. The GPU makes its products, and the CPU all else."""
+        memory = self.budget()
+        x = source.points
+        require_memory(0, memory, self.resources.memory_name, data_bytes=2 * x.nbytes)
+        host = replace(self.resources, memory=None, face_memory=None)
+        product = partial(GpuProduct, self.xp, int(share * memory))
+        return Cpu(host).large_solver(source, tol, share, product)
+
     def chain_solver(self, source: KernelSource, tol: float, share: float) -> ChainSolver:
+        """Return the CUDA solver, which gives each chain one block of the GPU."""
         x = source.points
         memory = self.budget()
         data_bytes = 12 * x.nnz if is_sparse(x) else x.nbytes
