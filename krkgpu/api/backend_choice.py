@@ -11,6 +11,7 @@ from krkgpu.backends import registry
 from krkgpu.backends.base import Backend
 from krkgpu.backends.cuda import current_card
 from krkgpu.backends.registry import REFEREE, SLOW_FLOAT64, listing
+from krkgpu.solver.memory import LARGE_ALONE, LARGE_IN_A_SEARCH
 from krkgpu.support.errors import BackendUnavailableError, log
 from krkgpu.support.resources import Resources
 
@@ -35,9 +36,11 @@ def backend_name(asked: str | None, rows: int, fits: int = 1) -> str:
     """Return the backend for an estimator's `backend` argument. None stands for the CPU."""
     if asked != AUTO:
         return asked or REFEREE
-    if is_worth_a_card(rows, fits) and _has_a_usable_card():
-        return _ON_A_CARD
-    return REFEREE
+    if not (is_worth_a_card(rows, fits) and _has_a_usable_card()):
+        return REFEREE
+    # Only a large fit does most of its work in float32.
+    is_large = rows > (LARGE_ALONE if fits == 1 else LARGE_IN_A_SEARCH)
+    return _ON_A_CARD if is_large or not _is_slow_in_float64(current_card()) else REFEREE
 
 
 def create_backend(name: str, resources: Resources) -> Backend:
@@ -73,9 +76,13 @@ def _passes_the_self_test(card: int) -> bool:
             f"--device {card}` says why"
         )
         return False
-    if rate := create_backend(_ON_A_CARD, Resources(jobs=1)).environment().get(SLOW_FLOAT64):
-        log.warning(
-            f"this card runs float64 at {rate}, so backend={REFEREE!r} may be faster than "
-            f"{_ON_A_CARD}; `krkgpu doctor` times both"
-        )
     return True
+
+
+@cache
+def _is_slow_in_float64(card: int) -> bool:
+    """Most consumer cards are, so much that a few cores would beat them."""
+    rate = registry.create(_ON_A_CARD, Resources(1, device=card)).environment().get(SLOW_FLOAT64)
+    if rate:
+        log.info("%s is passed over: this card runs float64 at %s", _ON_A_CARD, rate)
+    return bool(rate)

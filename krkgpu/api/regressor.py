@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from krkgpu.api.threads import thread_count
+from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import require
 from krkgpu.support.sparse import dense
@@ -60,7 +62,7 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
         svm = self._svm(self.support_vectors_, self.dual_coef_, self.intercept_)
-        return np.asarray(svm.scores(X)[0])
+        return np.asarray(Scorer(svm, thread_count()).scores(X)[0])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -195,7 +195,8 @@ def _solve(estimator: Any, given: Validated, overrides: Overrides) -> None:
     rows = training_rows(estimator, given)
     resources = resources_for(_threads_for(len(rows.y) ** 2))
     if estimator.verbose:
-        resources = replace(resources, report=at_most_every(_PROGRESS_SECONDS, _print_progress))
+        report = at_most_every(_PROGRESS_SECONDS, _print_progress, first_at_once=True)
+        resources = replace(resources, report=report)
     as_libsvm = overrides.as_libsvm or not _is_ours(estimator)
     gamma = sklearn_private.gamma_of(estimator)
     class_weights = getattr(estimator, "class_weight_", None)

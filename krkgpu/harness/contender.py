@@ -162,7 +162,11 @@ class Contender:
         if refit.svm and refit.certificate:
             run.support_vectors = len(refit.svm.codes)
             run.certificate, run.max_kkt_violation = Certification.of(
-                refit.certificate, search.certificates, run.stages, self._context.settings.tol
+                refit.certificate,
+                refit.sampled,
+                search.certificates,
+                run.stages,
+                self._context.settings.tol,
             )
         if listing(run.backend).refereed:
             run.cross_check = worker.call(

@@ -1,6 +1,7 @@
 """Refitting at one cell, scoring the test rows with that fit, and checking it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,18 @@ import numpy as np
 from krkgpu.backends.base import Backend
 from krkgpu.harness import clock
 from krkgpu.harness.results import Check
+from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError
 from krkgpu.support.sparse import Rows
-from krkgpu.svm.certificate import Certificate, audit_refit, score_error
+from krkgpu.svm.certificate import (
+    Certificate,
+    Sample,
+    Screen,
+    audit_refit,
+    is_worth_sampling,
+    score_error,
+)
 from krkgpu.svm.free_offsets import is_notably_free
 from krkgpu.svm.metrics import AnyEvaluation, Curves
 from krkgpu.svm.model import Svm
@@ -65,6 +74,7 @@ class EvaluatedRefit:
     predictions: Any
     seconds: dict[str, float]
     certificate: Certificate | None = None
+    sampled: Sample | None = None  # If the certificate has checked only some rows.
     score_check: Check | None = None
     has_free_offset: bool = False  # One on which many rows' classes depend.
     scores: Any = None  # Of the test rows, as `Decisions` holds them, for two classes.
@@ -75,9 +85,12 @@ class EvaluatedRefit:
 
 
 def refit_and_evaluate(
-    backend: Backend, problem: Problem, cell: Cell, test: TestRows, check: bool
+    backend: Backend, problem: Problem, cell: Cell, test: TestRows, check: bool, every_row: bool
 ) -> EvaluatedRefit:
-    """Time a refit and its evaluation. With `check`, go on untimed to check it."""
+    """Time a refit and its evaluation. With `check`, go on untimed to check it.
+
+    Of a large fit only a sample is certified, unless `every_row` is.
+    """
     xp = backend.xp
     predict = problem.formulation.predict
     weights = None if test.weights is None else xp.asarray(test.weights)
@@ -104,12 +117,24 @@ def refit_and_evaluate(
         handed_back=handed_back,
     )
     if check and refit.svm:
-        return _with_checks(result, problem, refit, test, decisions)
+        screen = None
+        if not every_row and is_worth_sampling(problem, refit.svm):
+            screen = partial(_quick_scores, backend.resources.jobs)
+        return _with_checks(result, problem, refit, test, decisions, screen)
     return result
 
 
+def _quick_scores(threads: int, svm: Svm, x: Rows) -> Floats:
+    return Scorer(svm, threads).scores(x)
+
+
 def _with_checks(
-    result: EvaluatedRefit, problem: Problem, refit: Refit, test: TestRows, decisions: Decisions
+    result: EvaluatedRefit,
+    problem: Problem,
+    refit: Refit,
+    test: TestRows,
+    decisions: Decisions,
+    screen: Screen | None,
 ) -> EvaluatedRefit:
     """Add the certificate, the check of the scores, and whether the offset is free."""
     assert refit.svm
@@ -118,7 +143,7 @@ def _with_checks(
     has_one_pair = problem.classes == 2
     scores = to_host(decisions.scores[:, ::step] if has_one_pair else refit.score(sample))
     error, allowed = score_error(refit.svm, sample, scores)
-    audit = audit_refit(problem, result.cell.c, refit)
+    audit = audit_refit(problem, result.cell.c, refit, screen=screen)
     down = refit.svm.offsets - audit.lowest_offsets[0]
     up = audit.highest_offsets[0] - refit.svm.offsets
     is_free = is_notably_free(scores, down, up, problem.tol)
@@ -126,6 +151,7 @@ def _with_checks(
         result,
         scores=to_host(decisions.scores) if has_one_pair else None,
         certificate=audit.certificates[0],
+        sampled=audit.sampled,
         score_check=Check.at_most("scores", error, allowed),
         has_free_offset=is_free and not problem.formulation.is_regression,
     )

@@ -18,7 +18,7 @@ from krkgpu.support.limits import could_be_dense
 from krkgpu.support.sparse import Rows, dense, is_sparse, row_blocks
 from krkgpu.support.stored import Measured, load_json, save_json
 from krkgpu.svm.calibration import ProbabilityFigures
-from krkgpu.svm.certificate import Certificate
+from krkgpu.svm.certificate import Certificate, Sample
 from krkgpu.svm.kernel import RBF
 from krkgpu.svm.metrics import AnyEvaluation, Curves
 from krkgpu.svm.regression_metrics import Predictions
@@ -105,11 +105,13 @@ class Certification:
     inexact_fits: int  # Those that miss the tolerance, the bounds or the zero sum.
     # With --certify: for each stage, each cell's largest violation over the folds.
     violations: dict[str, list[list[Measured]]] = field(default_factory=dict)
+    sampled: Sample | None = None  # If only some rows of the refit were checked.
 
     @classmethod
     def of(
         cls,
         refit: Certificate,
+        sampled: Sample | None,
         by_stage: dict[str, list[list[Certificate]]],
         stages: list[Stage],
         tol: float,
@@ -129,6 +131,7 @@ class Certification:
             max_infeasibility=max(each.infeasibility for each in certificates),
             inexact_fits=sum(not each.meets(tol) for each in certificates),
             violations=violations,
+            sampled=sampled,
         )
         return certification, float(np.max([each.violation for each in certificates]))
 

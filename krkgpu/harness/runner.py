@@ -42,7 +42,7 @@ from krkgpu.harness.store import (
 )
 from krkgpu.harness.timed_search import SearchContext
 from krkgpu.models.saved_model import MODEL_FILE, TEST_ROWS_FILE, Model, save_model, save_test_rows
-from krkgpu.solver.memory import require_memory
+from krkgpu.solver.memory import LARGE_IN_A_SEARCH, require_memory
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.machine import describe_machine
 from krkgpu.support.resources import Resources
@@ -151,7 +151,8 @@ class Benchmark:
         if self.settings.coef0 < 0 and any(listing(name).ours for name in named):
             raise InputError(NOT_CONVEX)
         if self.execution.memory and any(listing(name).ours for name in named or DEFAULT_ORDER):
-            require_memory(self.settings.train_sizes[-1], self.execution.memory, "--memory")
+            rows = min(self.settings.train_sizes[-1], LARGE_IN_A_SEARCH)
+            require_memory(rows, self.execution.memory, "--memory")
 
     def _run_split(self, context: SearchContext, split: Split, observer: Observer) -> Outcome:
         """Have the backends take turns, so that a slow spell of the machine hits all alike."""

@@ -25,8 +25,8 @@ from krkgpu.harness.results import Check
 from krkgpu.harness.settings import REGRESSION_SCORINGS, Execution
 from krkgpu.harness.worker import report_progress
 from krkgpu.support.arrays import to_host
-from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe
-from krkgpu.support.resources import Resources
+from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe, log
+from krkgpu.support.resources import Resources, at_most_every
 from krkgpu.svm.certificate import Certificate, certify_fits
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Fits, Problem
@@ -34,6 +34,7 @@ from krkgpu.svm.search import CellResult, Point, Stage, Tally, cell_at
 from krkgpu.svm.votes import Decisions
 
 _REHEARSED_ROWS = 256
+_PROGRESS_SECONDS = 10.0
 
 
 class Progress(NamedTuple):
@@ -86,9 +87,14 @@ class TimedBackend:
             execution.jobs, execution.memory, execution.device, memory_name="--memory"
         )
         self._name = name
+        self._certifies_all = execution.certify
         if execution.scheduler:
             self._backend = OnCluster(resources, name, execution.scheduler)
         else:
+            if listing(name).ours:
+                show = partial(log.info, "%s, in a large fit: %s.", name)
+                report = at_most_every(_PROGRESS_SECONDS, show, first_at_once=False)
+                resources = replace(resources, report=report)
             self._backend = registry.create(name, resources)
         self.begin_turn()
 
@@ -182,7 +188,9 @@ class TimedBackend:
 
     def refit(self, cell: Cell, check: bool) -> EvaluatedRefit:
         self.prepare(cell.kernel)
-        return refit_and_evaluate(self.backend, self._problem, cell, self._test, check)
+        return refit_and_evaluate(
+            self.backend, self._problem, cell, self._test, check, self._certifies_all
+        )
 
     def held_out_decisions(self, stage: Stage, kernel: Kernel) -> Decisions:
         """Predict each training row by the winner's fit that holds it out.

@@ -20,9 +20,11 @@ from krkgpu.data.encoding.scaling import (
     Scaling,
     SparseEncoding,
 )
+from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import replacing
+from krkgpu.support.machine import usable_cores
 from krkgpu.support.sparse import Rows, compressed, is_sparse, row_blocks, stored_values
 from krkgpu.support.stored import from_json, require_known_format, to_json
 from krkgpu.svm.calibration import Calibration
@@ -55,12 +57,13 @@ class Model:
 
     def decisions(self, x: Rows, diagnostics: Diagnostics) -> Decisions:
         """Predict rows of the schema's columns, a block at a time."""
+        scorer = Scorer(self.svm, usable_cores())
         diagnostics.count(self.encoding.count_unseen(x), "value", UNSEEN_CATEGORY)
         warn_of_far_values(x, self.schema, diagnostics)
         width = 1 if is_sparse(self.svm.vectors) else self.encoding.count
         blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))
         return self.formulation.predict(
-            Decisions.joined(self.svm.decisions(block) for block in blocks)
+            Decisions.joined(scorer.decisions(block) for block in blocks)
         )
 
 

@@ -12,7 +12,7 @@ from krkgpu.report.figures import ABSENT, run_table, whole
 from krkgpu.report.render import Table
 from krkgpu.support.arrays import Ints
 from krkgpu.support.text import counted
-from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN
+from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN, Sample
 
 _MEANINGS = {
     "every cell": "the largest difference in the count of any cell",
@@ -63,9 +63,16 @@ def checks_line(results: Results) -> str:
         parts.append(f"{sum(checks)} of {counted(len(checks), 'check')} that the answers agree")
     if fits:
         parts.append(f"the certificate of optimality, on {counted(fits, 'fit')} of ours")
+        samples = [each.sampled for each in ours if each and each.sampled]
+        if samples:
+            parts[-1] += f" ({_sample_text(samples[0])} of a large fit; --certify checks all)"
     if not parts:
         return "One library ran, with none to check it."
     return f"Passed: {'; and '.join(parts)}."
+
+
+def _sample_text(sample: Sample) -> str:
+    return f"{whole(sample.checked)} of the {whole(sample.rows)} rows"
 
 
 def failed_tables(results: Results) -> list[Table]:
@@ -106,6 +113,13 @@ def certificate_table(results: Results) -> Table:
         "An inexact one has stopped further from the optimum than it was asked to. Only our own "
         "backends are failed on this: other libraries round the kernel to float32."
     ]
+    for run in results.finished():
+        if run.certificate and run.certificate.sampled:
+            notes.append(
+                f"The refit of {run.backend} is large, so {_sample_text(run.certificate.sampled)} "
+                "were checked: those nearest the margin, and a sample of the rest. --certify "
+                "checks them all."
+            )
     headers = ["Fits checked", "Inexact", "Largest KKT violation", "Infeasibility", "Result"]
     rows = ((run, _certificate_values(run)) for run in results.finished())
     return run_table(results, "Certificate", headers, rows, notes)

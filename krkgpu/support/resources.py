@@ -30,10 +30,10 @@ class FitProgress(NamedTuple):
 
 
 def at_most_every(
-    seconds: float, report: Callable[[FitProgress], None]
+    seconds: float, report: Callable[[FitProgress], None], first_at_once: bool
 ) -> Callable[[FitProgress], None]:
-    """Return a function that passes on the first report, and then one every so many seconds."""
-    due = -math.inf
+    """Return a function that passes on one report every so many seconds."""
+    due = -math.inf if first_at_once else time.monotonic() + seconds
 
     def report_if_due(progress: FitProgress) -> None:
         nonlocal due

@@ -12,18 +12,27 @@ coefficients are feasible and its offset b satisfies
 Its *certificate* says by how much it misses each of these. "Optimality and the stopping rule" in
 docs/solver.md derives them. Which backends fail a run by missing it is decided in
 harness/verdict.py.
+
+On a large fit, the bounds and the sum are checked for every row, and the gradient for a sample.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.support.arrays import Floats
-from krkgpu.support.sparse import Narrowing, Rows, is_sparse, row_blocks, squared_norms
+from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import (
+    Narrowing,
+    Rows,
+    is_sparse,
+    row_blocks,
+    squared_norms,
+    stored_values,
+)
 from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm
@@ -39,6 +48,19 @@ INFEASIBILITY_LIMIT = 1e-9
 _ROUNDINGS = 8
 _PRODUCT_ERROR = 1e-12
 _BLOCK_ENTRIES = 2**16
+_LEAST_BLOCK_ROWS = 4
+# A fit is sampled if it has more rows than the first of these, and its whole check would take more
+# multiplications than the second. An entry's exponential counts as _EXP_TERMS.
+_MOST_UNSAMPLED_ROWS = 6000
+_MOST_UNSAMPLED_TERMS = 2 * 10**9
+_EXP_TERMS = 20
+# Each pair checks this share of its rows, and at least so many, as do all pairs together.
+_SAMPLED_SHARE = 0.01
+_LEAST_SAMPLED_OF_A_PAIR = 20
+_LEAST_SAMPLED = 600
+
+# A quick way to the scores of one decision function. It only chooses which rows are checked.
+Screen = Callable[[Svm, Rows], Floats]
 
 
 @dataclass(frozen=True)
@@ -55,12 +77,21 @@ class Certificate:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """How many rows of a large fit were checked. A row counts once in each of its pairs."""
+
+    checked: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class Audit:
     """What the check found for some fits of one kernel. The arrays are fits by pairs."""
 
     certificates: list[Certificate]
     lowest_offsets: Floats  # The range in which each offset is optimal.
     highest_offsets: Floats
+    sampled: Sample | None = None  # None if every row was checked.
 
 
 def audit(
@@ -71,11 +102,13 @@ def audit(
     offsets: Floats,
     cache_type: Any = np.float64,
     bound_margin: float = 0.0,
+    screen: Screen | None = None,
 ) -> Audit:
     """Check several fits, along the first axis of the arrays, with the kernel in `cache_type`.
 
     A limit is the largest size that a row's coefficient may have, 0 for one that did not train.
     A coefficient within `bound_margin` times its limit of a bound, or of zero, counts as there.
+    With a `screen`, there must be one fit, and only a sample of its rows is checked for optimality.
     """
     rounding = 4 * float(np.finfo(coefficients.dtype).eps)  # Of a bound of C, in that type.
     epsilon = problem.formulation.epsilon
@@ -83,19 +116,30 @@ def audit(
     infeasibilities = np.zeros(offsets.shape)
     lowest_offsets = offsets.astype(np.float64)
     highest_offsets = offsets.astype(np.float64)
+    checked_rows = all_rows = 0
     subproblems = problem.formulation.subproblems(problem.y)
     for pair, (rows, coefficient_rows, terms) in enumerate(subproblems):
-        x = problem.x[rows]
+        x = problem.x if len(rows) == len(problem.y) else problem.x[rows]
         beta = coefficients[:, coefficient_rows, rows].astype(np.float64)
         lo = np.where(terms.sides <= 0, -limits[:, rows], 0.0)
         hi = np.where(terms.sides >= 0, limits[:, rows], 0.0)
-        residuals = terms.targets - _kernel_times(kernel, beta, x, x, cache_type)
         near = bound_margin * limits[:, rows]
-        # The slope of the objective as a coefficient rises, and as it falls. They differ at 0.
-        rising = residuals - np.where(beta >= -near, epsilon, -epsilon)
-        falling = residuals - np.where(beta > near, epsilon, -epsilon)
-        top = rising.max(axis=1, where=beta < hi * (1 - rounding) - near, initial=-np.inf)
-        bottom = falling.min(axis=1, where=beta > lo * (1 - rounding) + near, initial=np.inf)
+        # The slope of the objective as a coefficient rises, and as it falls, but for K beta. The
+        # two differ at 0, and one is infinite where the coefficient cannot go that way.
+        rising = terms.targets - np.where(beta >= -near, epsilon, -epsilon)
+        falling = terms.targets - np.where(beta > near, epsilon, -epsilon)
+        rising[~(beta < hi * (1 - rounding) - near)] = -np.inf
+        falling[~(beta > lo * (1 - rounding) + near)] = np.inf
+        checked: Any = slice(None)
+        if screen:
+            count = _sample_size(len(rows), pairs=offsets.shape[1])
+            sums = _screened_sums(screen, kernel, x, beta[0])
+            checked = _sample(rising[0] - sums, falling[0] - sums, count)
+            checked_rows += len(checked)
+            all_rows += len(rows)
+        sums = _kernel_times(kernel, beta, x, x[checked], cache_type)
+        top = (rising[:, checked] - sums).max(axis=1, initial=-np.inf)
+        bottom = (falling[:, checked] - sums).min(axis=1, initial=np.inf)
 
         offset = offsets[:, pair]
         violation = _violation(top, bottom, offset)
@@ -106,7 +150,38 @@ def audit(
         highest_offsets[:, pair] = np.where(has_range, np.maximum(top, bottom), offset)
     worst = zip(violations.max(axis=1).tolist(), infeasibilities.max(axis=1).tolist(), strict=True)
     certificates = [Certificate(violation, infeasibility) for violation, infeasibility in worst]
-    return Audit(certificates, lowest_offsets, highest_offsets)
+    sampled = Sample(checked_rows, all_rows) if screen else None
+    return Audit(certificates, lowest_offsets, highest_offsets, sampled)
+
+
+def is_worth_sampling(problem: Problem, svm: Svm) -> bool:
+    """Return whether checking every row of a fit would cost more than the fit."""
+    rows = len(problem.y)
+    terms_of_entry = _EXP_TERMS + stored_values(problem.x).size // rows
+    terms = rows * len(svm.codes) * terms_of_entry
+    return rows > _MOST_UNSAMPLED_ROWS and terms > _MOST_UNSAMPLED_TERMS
+
+
+def _sample_size(rows: int, pairs: int) -> int:
+    wanted = max(int(_SAMPLED_SHARE * rows), _LEAST_SAMPLED // pairs, _LEAST_SAMPLED_OF_A_PAIR)
+    return min(wanted, rows)
+
+
+def _screened_sums(screen: Screen, kernel: Kernel, x: Rows, beta: Floats) -> Floats:
+    """Return roughly K beta. The offset of 1 is there because a model's is seldom 0."""
+    support = np.flatnonzero(beta)
+    codes = np.zeros(len(support), np.int64)
+    return screen(Svm(kernel, x[support], codes, beta[None, support], np.ones(1)), x)[0] - 1.0
+
+
+def _sample(rising: Floats, falling: Floats, count: int) -> Ints:
+    """Return so many rows. Half are those nearest the margin or furthest past it, from either side,
+    and half are drawn from the rest."""
+    quarter = count // 4
+    nearest = np.union1d(np.argsort(-rising)[:quarter], np.argsort(falling)[:quarter])
+    others = np.setdiff1d(np.arange(len(rising)), nearest)
+    drawn = np.random.RandomState(0).choice(others, count - len(nearest), replace=False)
+    return np.union1d(nearest, drawn)
 
 
 def _violation(top: Floats, bottom: Floats, offset: Floats) -> Floats:
@@ -134,7 +209,7 @@ def _kernel_times(
     vectors = vectors[support]
     weights = beta[:, support]
     count = x.shape[0]
-    step = max(1, _BLOCK_ENTRIES // max(len(support), 1))
+    step = max(_LEAST_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(support), 1))
     if is_sparse(vectors):
         step *= 32  # Enough to pay for SciPy's calls.
         narrowing = Narrowing(vectors)
@@ -164,14 +239,15 @@ def _squared_distances(vectors: Rows, rows: Rows) -> Floats:
         for part in row_blocks(len(i), rows.nnz // rows.shape[0]):
             squares[i[part], j[part]] = squared_norms(vectors[i[part]] - rows[j[part]])
         return squares
-    if rows.shape[1] > 16:  # SciPy takes a while to import, and is then much faster.
+    # SciPy takes a while to import, and is then much faster.
+    if rows.shape[1] > 16 or len(vectors) > _MOST_UNSAMPLED_ROWS:
         from scipy.spatial.distance import cdist
 
-        return cdist(vectors, rows, "sqeuclidean")
-    squares = np.zeros((len(vectors), len(rows)))
-    for own, column in zip(vectors.T, np.ascontiguousarray(rows.T), strict=True):
-        squares += (own[:, None] - column) ** 2
-    return squares
+        return cdist(rows, vectors, "sqeuclidean").T
+    squares = np.zeros((len(rows), len(vectors)))  # The vectors are usually the more.
+    for own, column in zip(vectors.T, rows.T, strict=True):
+        squares += (column[:, None] - own) ** 2
+    return squares.T
 
 
 def audit_fits(
@@ -211,6 +287,7 @@ def audit_refit(
     refit: Refit,
     cache_type: Any = np.float64,
     bound_margin: float = 0.0,
+    screen: Screen | None = None,
 ) -> Audit:
     """Check the fit on all rows."""
     svm = refit.svm
@@ -219,7 +296,14 @@ def audit_refit(
     coefficients[0][:, refit.support] = svm.coefficients
     limits = c * problem.weights(problem.whole)[None]
     return audit(
-        problem, svm.kernel, limits, coefficients, svm.offsets[None], cache_type, bound_margin
+        problem,
+        svm.kernel,
+        limits,
+        coefficients,
+        svm.offsets[None],
+        cache_type,
+        bound_margin,
+        screen,
     )
 
 

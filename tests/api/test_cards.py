@@ -33,6 +33,7 @@ def always_worth_a_card(monkeypatch):
     monkeypatch.setattr(backend_choice, "LEAST_WORK_FOR_A_CARD", 1)
     yield
     backend_choice._passes_the_self_test.cache_clear()
+    backend_choice._is_slow_in_float64.cache_clear()
 
 
 def test_small_work_does_not_even_import_cupy():
@@ -48,11 +49,13 @@ def test_small_work_does_not_even_import_cupy():
 def test_large_work_takes_the_callers_card_if_it_passes_the_self_test(
     fake_cupy, always_worth_a_card, monkeypatch, caplog
 ):
+    caplog.set_level("INFO", "krkgpu")
     monkeypatch.setenv("FAKE_GPU", "card-0-broken,consumer")
     assert searches("auto")["cells"].fit(X, Y).backend_ == "batch-cpu"
     assert "card 0 did not pass its self-test" in caplog.text
     with fake_cupy.cuda.Device(1):
-        searches("auto")["grid"].fit(X, Y)
+        assert backend_choice.backend_name("auto", rows=5000, fits=100) == "batch-cpu"
+        assert backend_choice.backend_name("auto", rows=500_000) == "batch-gpu"
     assert fake_cupy.cuda.devices_used == {1} and "float64 at 1/64" in caplog.text
 
 

@@ -38,7 +38,8 @@ struct State {
           kernel(given.kernel),
           at(arena, padded(given.rows)),
           set(arena, padded(given.rows), padded(given.rows)),
-          face(arena, padded(given.rows), padded(given.rows), given.rows, given.rows, team, is_cancelled) {
+          face(arena, padded(given.rows), padded(given.rows), given.rows, given.rows, team,
+               is_cancelled) {
         at.n = padded(given.rows);
         copy(at.y, given.y);
         copy(at.linear, given.y);

@@ -25,6 +25,10 @@ for problem in (random_problem(1300, 5), random_problem(1100, 37), unequal_class
     assert_certified(problem, fits)
     for part in fits:
         digest.update(part.coefficients.tobytes() + part.scores.tobytes())
+large = random_problem(6100, 9)
+[fit] = backend("batch-cpu", jobs=1).solve(large, cells[:1])
+assert_certified(large, [fit])
+digest.update(fit.coefficients.tobytes())
 print(instruction_set(), digest.hexdigest())
 """
 
@@ -103,11 +107,11 @@ def test_under_the_sanitizers_with_every_span_checked(tmp_path_factory):
         "LD_PRELOAD": runtime,
         "ASAN_OPTIONS": "detect_leaks=0",  # Python keeps much until it ends.
     }
-    files = ["test_cpu_threads.py", "test_cpu.py", "test_cpu_regression.py", "test_solve.py"]
-    chosen = (
-        "(table or pairs or votes or limit or every_fit or duplicates or sum or wide or sparse)"
-    )
-    command = [sys.executable, "-m", "pytest", "-q", "-k", f"{chosen} and not bits_depend"]
+    files = ["test_cpu_threads.py", "test_cpu.py", "test_solve.py", "test_large.py"]
+    chosen = ["table", "votes", "huge_jump", "duplicates", "sum_other", "sparse and points"]
+    chosen += ["scans", "bound and 9-", "other_kernels and regression", "very_wide"]
+    chosen += ["sparse and rows and same_bits"]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", " or ".join(chosen)]
     command += [f"tests/solver/{name}" for name in files]
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
     faulty = subprocess.run([sys.executable, "-c", PAST_THE_END], cwd=ROOT, env=environment)

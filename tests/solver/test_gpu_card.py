@@ -8,12 +8,17 @@ from krkgpu.support.arrays import to_host
 from krkgpu.support.errors import BackendUnavailableError
 from krkgpu.svm.metrics import evaluate
 from tests.solver.gpu_cases import NEAR, GpuCases, noisy_regression
+from tests.solver.large_cases import LargeCasesOnAGpu
 from tests.support import assert_certified, backend, fit_all, random_problem, rbf, stored
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cupy")]
 
 
 class TestOnTheCard(GpuCases):
+    pass
+
+
+class TestLargeFitsOnTheCard(LargeCasesOnAGpu):
     pass
 
 

@@ -17,6 +17,7 @@ from krkgpu.harness.settings import Execution
 from krkgpu.harness.timed_backend import TimedBackend
 from krkgpu.solver.gpu import card, launches
 from krkgpu.solver.gpu.entries import Points, RowCache
+from krkgpu.solver.gpu.product import has_full_float32
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
 from krkgpu.solver.gpu.waves import Part, plan_waves
 from krkgpu.solver.source import KernelSource, Measure
@@ -25,6 +26,7 @@ from krkgpu.support.errors import BackendError, BackendUnavailableError
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell
 from tests.solver.gpu_cases import MIXED_CELLS, GpuCases, fingerprint, noisy_regression
+from tests.solver.large_cases import LargeCasesOnAGpu
 from tests.strategies import awkward_cells, awkward_problems
 from tests.support import (
     SMALL,
@@ -47,6 +49,18 @@ def harness(fake_cupy):
 
 class TestOnTheHarness(GpuCases):
     pass
+
+
+class TestLargeFitsOnTheStandIn(LargeCasesOnAGpu):
+    pass
+
+
+def test_a_gpu_that_multiplies_in_tf32_is_noticed(fake_cupy, monkeypatch):
+    assert has_full_float32(fake_cupy)
+    monkeypatch.setattr(
+        fake_cupy.ndarray, "__matmul__", lambda a, b: a.astype(np.float16).astype(np.float32)
+    )
+    assert not has_full_float32(fake_cupy)
 
 
 @pytest.mark.parametrize("architecture", [75, 90])

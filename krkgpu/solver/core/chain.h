@@ -31,8 +31,9 @@ struct Task {
     double tol;
     double epsilon;
     Index shares_rows;  // Whether other fits will need the same kernel rows.
-    // A *block* is a part of a large fit. It has one C, and K times its start has already been taken
-    // from its targets. It inherits from the block before the SMO that has paid for Newton steps.
+    // A *block* is a part of a large fit. It has one C, and K times its start has already been
+    // taken from its targets. It inherits from the block before the SMO that has paid for Newton
+    // steps.
     Index is_block;
     double newton_credit;
     double violation;  // A block's latest, so that its progress can be shown.
@@ -60,10 +61,10 @@ struct Task {
 
 // What a workspace has room for.
 struct Shape {
-    Index most_rows;  // A multiple of WIDTH.
-    Index capacity;   // The slots of the factor.
-    Index limit;      // The most slots that the method may use.
-    Index spare;      // Doubles beyond the least, for kernel rows and the submatrix.
+    Index most_rows;    // A multiple of WIDTH.
+    Index capacity;     // The slots of the factor.
+    Index limit;        // The most slots that the method may use.
+    Index spare;        // Doubles beyond the least, for kernel rows and the submatrix.
     Index most_packed;  // Doubles for the chain's packed points, if they have many features.
 
     Index most_members() const {
@@ -89,7 +90,8 @@ public:
           at_(arena, shape.most_rows),
           set_(arena, shape.most_rows, shape.most_members()),
           submatrix_(arena, rows_, team_, set_, shape.most_members(), shape.most_packed / 2),
-          face_(arena, shape.most_rows, shape.most_members(), shape.capacity, shape.limit, team_, is_cancelled_),
+          face_(arena, shape.most_rows, shape.most_members(), shape.capacity, shape.limit, team_,
+                is_cancelled_),
           root_diagonal_(arena.take<double>(shape.most_rows)),
           changes_(arena.take<Change>(shape.most_rows)),
           store_(arena.take_unset<double>(store_length(shape))),
@@ -302,7 +304,8 @@ private:
         const Index entries = update_gradient(with_likely_rows(move.changed, members));
 
         if (!holds_face) {
-            partial_work_ += SMO_COST * static_cast<double>(members * members) + static_cast<double>(entries);
+            partial_work_ +=
+                SMO_COST * static_cast<double>(members * members) + static_cast<double>(entries);
         }
         note_progress(move);
         return has_fitted;
@@ -318,7 +321,8 @@ private:
             return changes_.first(changed);
         }
         const auto is_missing = [&](const Change& change) { return !rows_.is_stored(change.row); };
-        const Index missing = std::count_if(changes_.begin(), changes_.begin() + changed, is_missing);
+        const Index missing =
+            std::count_if(changes_.begin(), changes_.begin() + changed, is_missing);
         const Vector urgency = set_.lo.first(members);  // The members have been stored.
         for (Index p = 0, k = 0; p < members; ++p) {
             const bool has_changed = k < changed && changes_[k].row == set_.members[p];

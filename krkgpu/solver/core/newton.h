@@ -31,7 +31,8 @@ class Face {
 public:
     // The method factors at most `limit` rows, and these arrays hold `capacity`. A long descent
     // gives up once another thread has set `is_cancelled`.
-    Face(Arena& arena, Index most_rows, Index most_members, Index capacity, Index limit, Team& team, const Counter& is_cancelled)
+    Face(Arena& arena, Index most_rows, Index most_members, Index capacity, Index limit, Team& team,
+         const Counter& is_cancelled)
         : factor_(arena, capacity),
           capacity_(capacity),
           limit_(limit),

@@ -212,7 +212,8 @@ KRKGPU_INLINE void sum_group(const Points& points, Span<const Wanted> rows, Cons
             sum_tile<ROUTE, TILE_ROWS, TILE_COLUMNS>(points, rows.from(r), group.from(j),
                                                      out_column + j, next_group);
             const Index fetched = WIDTH * points.features;
-            next_group = next_group.size() >= 2 * fetched ? next_group.from(fetched) : ConstVector();
+            next_group =
+                next_group.size() >= 2 * fetched ? next_group.from(fetched) : ConstVector();
         }
         for (; j < count; j += WIDTH) {
             sum_tile<ROUTE, TILE_ROWS, WIDTH>(points, rows.from(r), group.from(j), out_column + j);

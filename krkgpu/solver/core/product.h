@@ -46,7 +46,8 @@ struct Product {
 // Return memory for doubles as memory for T. Nothing reads it as doubles until it is written again.
 template <class T>
 Span<T> viewed_as(Vector memory) {
-    return {reinterpret_cast<T*>(memory.begin()), memory.size() * Index{sizeof(double) / sizeof(T)}};
+    return {reinterpret_cast<T*>(memory.begin()),
+            memory.size() * Index{sizeof(double) / sizeof(T)}};
 }
 
 // The terms of one sign that are summed in the tile's own type, before that is added in float64.
@@ -58,13 +59,17 @@ struct PowerSeries;
 
 template <>
 struct PowerSeries<float> {
-    static constexpr std::array<float, 6> COEFFICIENTS = {0.0013390863F, 0.009676032F, 0.05550357F, 0.24022107F, 0.6931472F, 1.0000001F};
+    static constexpr std::array<float, 6> COEFFICIENTS = {0.0013390863F, 0.009676032F, 0.05550357F,
+                                                          0.24022107F,   0.6931472F,   1.0000001F};
     static constexpr double RELATIVE_ERROR = 1.7e-7;
 };
 
 template <>
 struct PowerSeries<double> {
-    static constexpr std::array<double, 9> COEFFICIENTS = {1.325497460306718e-06, 1.531007807039615e-05, 0.00015403457039410448, 0.0013333450573018062, 0.009618129157656703, 0.055504109412010456, 0.24022650695821055, 0.6931471805459343, 0.9999999999999997};
+    static constexpr std::array<double, 9> COEFFICIENTS = {
+        1.325497460306718e-06, 1.531007807039615e-05, 0.00015403457039410448,
+        0.0013333450573018062, 0.009618129157656703,  0.055504109412010456,
+        0.24022650695821055,   0.6931471805459343,    0.9999999999999997};
     static constexpr double RELATIVE_ERROR = 1.2e-12;
 };
 
@@ -121,8 +126,8 @@ public:
           values_(viewed_as<T>(product.room)) {
         const auto is_positive = [](double weight) { return weight > 0.0; };
         const ConstVector weights = product.weights;
-        positives_ = std::partition_point(weights.begin(), weights.end(), is_positive) -
-                     weights.begin();
+        positives_ =
+            std::partition_point(weights.begin(), weights.end(), is_positive) - weights.begin();
     }
 
     Index count() const {
@@ -259,17 +264,20 @@ private:
         for (Index k = 0; k < RUN; k += ROWS) {
             std::array<Span<const T>, ROWS> vectors;
             std::array<Row, ROWS> tile;
-            KRKGPU_UNROLL for (Index r = 0; r < ROWS; ++r) {
+            KRKGPU_UNROLL
+            for (Index r = 0; r < ROWS; ++r) {
                 vectors[r] = runs.vector(run, k + r);
                 tile[r] = Row::load(packed, SIZE * features_) + runs.shift(vectors[r]);
             }
             for (Index f = 0; f < features_; ++f) {
                 const Row targets = Row::load(packed, SIZE * f);
-                KRKGPU_UNROLL for (Index r = 0; r < ROWS; ++r) {
+                KRKGPU_UNROLL
+                for (Index r = 0; r < ROWS; ++r) {
                     tile[r] = plus_product(tile[r], targets, vectors[r][f]);
                 }
             }
-            KRKGPU_UNROLL for (Index r = 0; r < ROWS; ++r) {
+            KRKGPU_UNROLL
+            for (Index r = 0; r < ROWS; ++r) {
                 if constexpr (IS_RBF) {
                     tile[r] = two_to_the(tile[r]);
                 } else {
@@ -397,7 +405,8 @@ public:
     void begin(const Kernel& kernel, ConstVector centre, Span<const Index> ids, Vector room) {
         const Index length = points_.group_length();
         const Index for_vectors = padded((MOST_VECTORS / 2 + RUN) * (points_.features + 2));
-        product_ = {kernel, Precision::float32, centre, ids, {}, {}, {}, {}, room.first(for_vectors), {}};
+        product_ = {kernel, Precision::float32,      centre, ids, {}, {}, {},
+                    {},     room.first(for_vectors), {}};
         const Index groups = divide_up(ids.size(), TARGETS_IN_GROUP<float>);
         if (for_vectors + groups * length > room.size()) {
             return;

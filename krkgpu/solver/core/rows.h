@@ -35,14 +35,16 @@ inline Index packing_room(const Points& points, Index n, Index most) {
 
 class KernelRows {
 public:
-    KernelRows(Arena& arena, const KernelSource& source, Team& team, Index most_rows, Index most_packed)
+    KernelRows(Arena& arena, const KernelSource& source, Team& team, Index most_rows,
+               Index most_packed)
         : source_(source),
           team_(team),
-          block_rows_(source.points().features < MANY_FEATURES ? BLOCK_ROWS / 2 : BLOCK_ROWS),
+          block_rows_(rows_in_block(source.points())),
           ids_(arena.take<Index>(most_rows)),
           entries_(arena.take<RowEntries>(most_rows)),
           block_(arena.take_unset<double>(block_rows_ * most_rows)),
-          columns_(points(), arena.take_unset<double>(packing_room(points(), most_rows, most_packed))),
+          columns_(points(),
+                   arena.take_unset<double>(packing_room(points(), most_rows, most_packed))),
           cache_(arena, most_rows, (block_rows_ + 1) * most_rows) {}
 
     const KernelSource& source() const { return source_; }
@@ -50,7 +52,6 @@ public:
     const Kernel& kernel() const { return kernel_; }
     Span<const Index> ids() const { return ids_.first(n_); }
     Index size() const { return n_; }
-    Index block_rows() const { return block_rows_; }
     bool is_short() const { return n_ <= SHORT_CHAIN; }
     RowCache& cache() { return cache_; }
     bool is_stored(Index i) const { return cache_.has(i); }

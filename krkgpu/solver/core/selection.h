@@ -102,7 +102,8 @@ inline Index select_near(const Subset& rows, const Selection& selection, Team& t
         const double falling = rows.falling(i);
         const double shift = tie_breaker(i, selection.spread);
         return (selection.keeps_free != 0 && rising == falling) ||
-               rising + shift >= selection.least_rising || falling - shift <= selection.most_falling;
+               rising + shift >= selection.least_rising ||
+               falling - shift <= selection.most_falling;
     };
     std::array<Index, SLICES + 1> near_before{};
     for_each_slice(rows, team, [&](Index slice, Index first, Index end) {

@@ -19,7 +19,8 @@ namespace krkgpu {
 
 class Submatrix {
 public:
-    Submatrix(Arena& arena, KernelRows& rows, Team& team, const WorkingSet& set, Index most_members, Index most_packed)
+    Submatrix(Arena& arena, KernelRows& rows, Team& team, const WorkingSet& set, Index most_members,
+              Index most_packed)
         : rows_(rows),
           team_(team),
           set_(set),
@@ -27,8 +28,9 @@ public:
           diagonal_(arena.take<double>(most_members)),
           row_of_(arena.take<Vector>(most_members)),
           listed_(arena.take<Index>(most_members)),
-          columns_(rows.points(),
-                   arena.take_unset<double>(packing_room(rows.points(), most_members > SHORT_CHAIN ? most_members : 0, most_packed))) {}
+          columns_(rows.points(), arena.take_unset<double>(packing_room(
+                                      rows.points(), most_members > SHORT_CHAIN ? most_members : 0,
+                                      most_packed))) {}
 
     // Return how many doubles it would use, of so many that are available.
     Index length_within(Index available) const {

@@ -27,10 +27,17 @@ using Counter = std::atomic<Index>;
 
 constexpr Index STRIP_COLUMNS = 1024;  // The most columns of a block that are worked on at once.
 
+// Rows of few features gain nothing from a full block.
+inline Index rows_in_block(const Points& points) {
+    return points.features < MANY_FEATURES ? BLOCK_ROWS / 2 : BLOCK_ROWS;
+}
+
 // What one thread needs to do its part of a job on chains of up to n rows.
 struct Scratch {
     Scratch(Arena& arena, const Points& points, Index n)
-        : strip(arena.take_unset<double>(BLOCK_ROWS * std::min(STRIP_COLUMNS, round_up(n, GROUP)))),
+        : strip(arena.take_unset<double>(
+              std::max(BLOCK_ROWS * GROUP,
+                       rows_in_block(points) * std::min(STRIP_COLUMNS, round_up(n, GROUP))))),
           pairwise(arena.take_unset<double>(pairwise_scratch_length(points))),
           near(arena.take_unset<std::uint32_t>(n)) {}
 
@@ -100,7 +107,8 @@ public:
         if (threads == 1) {
             return 1;
         }
-        return std::clamp(cycles / LEAST_PART, Index{1}, std::min(per_thread * threads, is_claimed_.size()));
+        return std::clamp(cycles / LEAST_PART, Index{1},
+                          std::min(per_thread * threads, is_claimed_.size()));
     }
 
     // The owner calls this to have do_part(part, scratch) done for every part.

@@ -30,6 +30,7 @@ _LEAST_SHARED_ROW = 8000
 # Filling a table costs about as much as so many more features would, and reading it _READ_FEATURES.
 _FILL_FEATURES = 500
 _READ_FEATURES = 24
+_TASK_BYTES_PER_ROW = 128  # Roughly what the arrays of the tasks and their results take.
 _GROUP = 32  # The core packs so many points together.
 _SMO_COLUMNS = 400  # A row's steps of SMO cost about as much as so many more entries would.
 # On so few rows no round takes long, so the caller's own thread still sees Ctrl-C in good time.
@@ -132,7 +133,7 @@ class CpuSolver:
         points = self.points
         least = least_bytes(points, wanted.rows, wanted.capacity)
         owners = max(1, min(wanted.owners, self._memory // least))
-        spare = max(0, self._memory - owners * least)
+        spare = max(0, self._memory - owners * least - _TASK_BYTES_PER_ROW * wanted.rows)
 
         helping = 0
         if wanted.helping:

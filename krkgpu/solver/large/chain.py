@@ -182,6 +182,8 @@ class LargeChain:
             slopes = rows.slopes()
             violation = slopes.top - slopes.bottom
             if violation + 2 * self._drift < self._tol:
+                count = len(self._training)
+                self._report(FitProgress(count, count, violation, self._tol))
                 return
             if not violation < least_violation / 2:
                 slow_solves += 1

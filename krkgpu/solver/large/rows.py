@@ -58,9 +58,9 @@ class Subset:
         return len(self.ids)
 
     def take(self, places: Ints) -> "Subset":
-        arrays = (self.ids, self.beta, self.residuals, self.lo, self.hi)
-        ids, beta, residuals, lo, hi = (array.take(places) for array in arrays)
-        return Subset(ids, beta, residuals, lo, hi, self.epsilon)
+        arrays = (self.beta, self.residuals, self.lo, self.hi)
+        beta, residuals, lo, hi = (array.take(places) for array in arrays)
+        return Subset(self.ids.take(places), beta, residuals, lo, hi, self.epsilon)
 
     def put(self, places: Ints, part: "Subset") -> None:
         self.beta[places] = part.beta
