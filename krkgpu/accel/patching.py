@@ -64,7 +64,9 @@ def is_patched() -> bool:
 
 def _patch_module(module: Any) -> None:
     for class_name, names in _TARGETS[module.__name__].items():
-        kind = getattr(module, class_name)
+        kind = getattr(module, class_name, None)
+        if kind is None:
+            continue
         for name in names:
             if hasattr(kind, name) and (kind, name) not in _replaced:
                 _replaced[kind, name] = vars(kind).get(name, _INHERITED)

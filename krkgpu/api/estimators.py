@@ -20,6 +20,13 @@ class _Accelerated:
         super().__init__(**arguments)
         self.backend = backend
 
+    def __getattr__(self, name: str) -> Any:
+        """With a scikit-learn that we do not know, no code of ours takes part in a fit."""
+        if name == "accelerated_" and "support_" in vars(self):
+            return False
+        inherited = getattr(super(), "__getattr__", self.__getattribute__)
+        return inherited(name)
+
     def to_sklearn(self) -> Any:
         """Return a copy of scikit-learn's own class, which is stored and served without krkgpu."""
         stock = as_stock(self)

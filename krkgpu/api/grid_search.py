@@ -211,6 +211,10 @@ class _Accelerated:
         """Run the search, as scikit-learn's class does."""
         if self.backend != AUTO:
             listing(self.backend)
+        if not sklearn_private.can_run_searches():
+            self._stock.fit(self, X, y, **params)
+            self.accelerated_ = np.zeros(len(vars(self)["cv_results_"]["params"]), bool)
+            return self
         if sklearn_private.runs_like(self, self._stock):
             obstacles = run_search(self, self._candidates, X, y, params, is_patched=False)
         else:
@@ -274,7 +278,7 @@ class RandomizedSearchCV(_Accelerated, model_selection.RandomizedSearchCV):
 def fit_patched(cv: Any, class_name: str, stock_fit: Any, X: Any, y: Any, params: Any) -> Any:
     """Fit one of scikit-learn's own searches on our loop, without a word in the log."""
     ours: Any = {"GridSearchCV": GridSearchCV, "RandomizedSearchCV": RandomizedSearchCV}[class_name]
-    if not sklearn_private.runs_like(cv, ours._stock):
+    if not (sklearn_private.can_run_searches() and sklearn_private.runs_like(cv, ours._stock)):
         return stock_fit(cv, X, y, **params)
     obstacles = run_search(cv, ours._candidates, X, y, params, is_patched=True)
     cv.accelerated_ = np.array([obstacle is None for obstacle in obstacles], bool)

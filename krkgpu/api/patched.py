@@ -13,5 +13,5 @@ def call(
     estimator: Any, class_name: str, name: str, stock: Callable[..., Any], *given: Any, **named: Any
 ) -> Any:
     """Call our version of a method, or the stock one while the patch is suspended."""
-    method = stock if is_patch_suspended() else _METHODS[class_name][name]
+    method = stock if is_patch_suspended() else _METHODS[class_name].get(name, stock)
     return method(estimator, *given, **named)

@@ -2,25 +2,26 @@
 
 Our estimators replace only the methods that call LIBSVM. So the installed version still checks the
 arguments and the rows, gives its warnings, and derives its public attributes.
+
+Nothing private is fetched on import. The names are checked once, on first use, and a feature whose
+names have changed is left to scikit-learn.
 """
 
 import copy
 import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.metrics._scorer import _MultimetricScorer
-from sklearn.model_selection import GridSearchCV, _validation
-from sklearn.svm import _base
-from sklearn.utils import _safe_indexing
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params, _num_samples
+from sklearn.model_selection import GridSearchCV
 
-from krkgpu.backends.stock import stock_class
+from krkgpu.backends.stock import stock_class, without_our_patch
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import by_density, dense, is_sparse
 from krkgpu.svm.kernel import Kernel
@@ -30,8 +31,93 @@ from krkgpu.svm.platt import Sigmoid
 StockSVC: Any = stock_class("SVC")
 StockSVR: Any = stock_class("SVR")
 F = TypeVar("F", bound=Callable[..., Any])
-split_rows = _safe_split
-score_with = _validation._score
+
+# What our loop for searches calls, with the arguments that it passes by name.
+_VALIDATION = "sklearn.model_selection._validation"
+_SEARCH = "sklearn.model_selection:GridSearchCV"
+_FIT_AND_SCORE_ARGUMENTS = (
+    *("scorer", "train", "test", "verbose", "parameters", "fit_params", "score_params"),
+    *("return_train_score", "return_n_test_samples", "return_times", "error_score"),
+    *("split_progress", "candidate_progress"),
+)
+SEARCH_NAMES: dict[str, tuple[str, ...]] = {
+    "sklearn.utils.metaestimators:_safe_split": (),
+    "sklearn.utils:_safe_indexing": (),
+    "sklearn.utils.validation:_check_method_params": ("params", "indices"),
+    "sklearn.utils.validation:_num_samples": (),
+    f"{_VALIDATION}:_score": (),
+    f"{_VALIDATION}:_fit_and_score": _FIT_AND_SCORE_ARGUMENTS,
+    f"{_VALIDATION}:_warn_or_raise_about_fit_failures": (),
+    f"{_VALIDATION}:_insert_error_scores": (),
+    f"{_SEARCH}._validate_params": (),
+    f"{_SEARCH}._get_scorers": (),
+    f"{_SEARCH}._get_routed_params_for_fit": (),
+    f"{_SEARCH}._run_search": (),
+    f"{_SEARCH}._format_results": (),
+    f"{_SEARCH}._select_best_index": (),
+    f"{_SEARCH}._check_refit_for_multimetric": (),
+    "sklearn.svm._classes:SVC._validate_for_predict": (),
+    "sklearn.svm._classes:SVC._validate_targets": (),
+}
+_PATH_OF = {path.rpartition(":")[2]: path for path in SEARCH_NAMES}
+# What our solver replaces in an estimator, and what it reads and writes there.
+FIT_NAMES: dict[str, tuple[str, ...]] = {
+    "sklearn.svm._classes:SVC._dense_fit": ("random_seed",),
+    "sklearn.svm._classes:SVC._sparse_fit": ("random_seed",),
+}
+FITTED_NAMES = ("_gamma", "_n_support", "_num_iter", "_dual_coef_", "_intercept_")
+
+
+@cache
+def _private(name: str) -> Any:
+    """Return one of the functions in SEARCH_NAMES."""
+    return pkgutil.resolve_name(_PATH_OF[name])
+
+
+def _first_changed(names: dict[str, tuple[str, ...]]) -> str | None:
+    """Return a name that is gone, or that no longer takes the arguments which we pass."""
+    for path, arguments in names.items():
+        try:
+            inspect.signature(pkgutil.resolve_name(path)).bind_partial(**dict.fromkeys(arguments))
+        except (ImportError, AttributeError, TypeError):
+            return path.rpartition(":")[2]
+    return None
+
+
+def _first_changed_attribute() -> str | None:
+    with without_our_patch():
+        fitted = StockSVC(random_state=0).fit([[0.0], [0.0], [1.0], [1.0]], [0, 0, 1, 1])
+    return next((name for name in FITTED_NAMES if not hasattr(fitted, name)), None)
+
+
+def _say_changed(name: str, feature: str) -> None:
+    """Print it, since a patched script does not show our log."""
+    print(
+        f"krkgpu: scikit-learn {sklearn.__version__} has changed {name}, so its own code runs "
+        f"{feature}; a newer krkgpu may know this version.",
+        file=sys.stderr,
+    )
+
+
+@cache
+def can_replace_libsvm() -> bool:
+    """Return whether our solver can fit scikit-learn's estimators. If not, say so once."""
+    changed = _first_changed(FIT_NAMES) or _first_changed_attribute()
+    if changed:
+        _say_changed(changed, "every fit")
+    return not changed
+
+
+@cache
+def can_run_searches() -> bool:
+    """Return whether our loop can run scikit-learn's searches. If not, say so once."""
+    if not can_replace_libsvm():
+        return False
+    changed = _first_changed(SEARCH_NAMES)
+    if changed:
+        _say_changed(changed, "the searches")
+    return not changed
+
 
 # The estimators.
 
@@ -56,25 +142,35 @@ def libsvm_methods(
     """
 
     def fitting(stock: Callable[..., None]) -> Callable[..., None]:
-        def method(self: Any, X: Any, y: Any, weights: Any, *rest: Any, random_seed: int) -> None:
-            if not fit(self, Validated(X, y, weights, random_seed)):
-                stock(self, X, y, weights, *rest, random_seed=random_seed)
+        def method(self: Any, *given: Any, **named: Any) -> None:
+            if can_replace_libsvm():
+                X, y, weights = given[:3]
+                if fit(self, Validated(X, y, weights, named["random_seed"])):
+                    return
+            stock(self, *given, **named)
 
         return method
 
     def answering(stock: Callable[..., Any], ours: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-        def method(self: Any, X: Any) -> Any:
-            answer = ours(self, X)
-            return stock(self, X) if answer is None else answer
+        def method(self: Any, X: Any, *given: Any, **named: Any) -> Any:
+            answer = None if given or named else ours(self, X)
+            return stock(self, X, *given, **named) if answer is None else answer
 
         return method
 
     methods = {}
     for form in ("_dense_", "_sparse_"):
-        methods[f"{form}fit"] = fitting(getattr(_base.BaseSVC, f"{form}fit"))
+        if stock := _inherited(f"{form}fit"):
+            methods[f"{form}fit"] = fitting(stock)
         for name, ours in answers.items():
-            methods[form + name] = answering(getattr(_base.BaseSVC, form + name), ours)
+            if stock := _inherited(form + name):
+                methods[form + name] = answering(stock, ours)
     return methods
+
+
+def _inherited(name: str) -> Any:
+    """Return the method that SVC inherits, which no patch has touched, or None if it is gone."""
+    return getattr(super(StockSVC, StockSVC), name, None)
 
 
 def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rounds: Ints) -> None:
@@ -105,7 +201,9 @@ def _sign_in(estimator: Any) -> float:
 
 def _as_sparse(matrix: Any) -> Any:
     """Return a SciPy sparse matrix, or a sparse array where a newer version's setting asks."""
-    return getattr(_base, "_align_api_if_sparse", sparse.csr_matrix)(matrix)
+    return getattr(sys.modules.get("sklearn.svm._base"), "_align_api_if_sparse", sparse.csr_matrix)(
+        matrix
+    )
 
 
 def _every_value(matrix: Floats) -> Any:
@@ -253,16 +351,24 @@ class Routed(NamedTuple):
 
 
 def routed(search: Any, X: Any, params: dict[str, Any]) -> Routed:
-    found = search._get_routed_params_for_fit(_check_method_params(X, params=params))
+    found = search._get_routed_params_for_fit(_private("_check_method_params")(X, params=params))
     return Routed(dict(found.estimator.fit), dict(found.splitter.split), dict(found.scorer.score))
 
 
+def split_rows(estimator: Any, X: Any, y: Any, rows: Any, train: Any) -> Any:
+    return _private("_safe_split")(estimator, X, y, rows, train)
+
+
+def score_with(*arguments: Any) -> Any:
+    return _private("_score")(*arguments)
+
+
 def params_for_rows(X: Any, params: dict[str, Any], rows: Any) -> dict[str, Any]:
-    return dict(_check_method_params(X, params=params, indices=rows)) if params else {}
+    return dict(_private("_check_method_params")(X, params=params, indices=rows)) if params else {}
 
 
 def copy_of_rows(X: Any) -> Any:
-    return _safe_indexing(X, np.arange(_num_samples(X)))
+    return _private("_safe_indexing")(X, np.arange(_private("_num_samples")(X)))
 
 
 def runs_like(search: Any, stock: type[Any]) -> bool:
@@ -290,7 +396,7 @@ def checked_scorer(search: Any) -> Any:
 
 def shown_scorer(scorer: Any) -> Any:
     """Return a search's `scorer_`."""
-    return scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+    return getattr(scorer, "_scorers", scorer)
 
 
 def best_index(search: Any, results: dict[str, Any], metric: str) -> Any:
@@ -303,13 +409,13 @@ def check_refit(search: Any, scores: dict[str, float]) -> None:
 
 def fit_and_score(estimator: Any, X: Any, y: Any, **arguments: Any) -> Outcome:
     options = {"return_times": True, "return_n_test_samples": True}
-    return dict(_validation._fit_and_score(estimator, X, y, **arguments, **options))
+    return dict(_private("_fit_and_score")(estimator, X, y, **arguments, **options))
 
 
 def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
     """Warn or raise as scikit-learn does, and give failed fits a score for every metric."""
-    _validation._warn_or_raise_about_fit_failures(outcomes, error_score)
-    _validation._insert_error_scores(outcomes, error_score)
+    _private("_warn_or_raise_about_fit_failures")(outcomes, error_score)
+    _private("_insert_error_scores")(outcomes, error_score)
 
 
 def cv_results(candidates: list[dict[str, Any]], outcomes: list[Outcome]) -> dict[str, Any]:
