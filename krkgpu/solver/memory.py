@@ -2,16 +2,17 @@
 
 import math
 
-from krkgpu.solver.method import WORKING_SET
+from krkgpu.solver.method import VERY_MANY_FEATURES, WORKING_SET
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import Rows, is_sparse
 
 # A chain of more rows is large. A search makes more use of a stored kernel row than one fit does.
 LARGE_ALONE = 6000
+LARGE_ALONE_IF_VERY_WIDE = 16_000
 LARGE_IN_A_SEARCH = 24_000
 # The kernel cache of a lone fit or a large search, unless the user sets it. scikit-learn has this.
 DEFAULT_CACHE_BYTES = 200 * 2**20
-DEFAULT_SPARSE_CACHE_BYTES = 800 * 10**6  # Sparse rows have no tiles to fall back on.
+_COSTLY_CACHE_BYTES = 800 * 10**6  # The same for sparse or very wide rows.
 
 # What one chain needs beside a large factor: bytes for each row, and regardless of the rows.
 _BYTES_PER_ROW = 1352
@@ -36,6 +37,15 @@ def face_limit(n: int, budget: int) -> int:
     thread's share.
     """
     return min(max(n, WORKING_SET), face_rows(budget - least_memory(n)))
+
+
+def is_very_wide(x: Rows) -> bool:
+    return bool(x.shape[1] >= VERY_MANY_FEATURES)
+
+
+def default_cache_bytes(x: Rows) -> int:
+    """Entries that cost far more than reading them get a larger cache."""
+    return _COSTLY_CACHE_BYTES if is_sparse(x) or is_very_wide(x) else DEFAULT_CACHE_BYTES
 
 
 def rows_held(x: Rows) -> int:

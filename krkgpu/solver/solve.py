@@ -16,7 +16,14 @@ from krkgpu.solver.cpu.device import Cpu
 from krkgpu.solver.device import Device
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.solver.folds import FoldChains
-from krkgpu.solver.memory import LARGE_ALONE, LARGE_IN_A_SEARCH, require_memory, rows_held
+from krkgpu.solver.memory import (
+    LARGE_ALONE,
+    LARGE_ALONE_IF_VERY_WIDE,
+    LARGE_IN_A_SEARCH,
+    is_very_wide,
+    require_memory,
+    rows_held,
+)
 from krkgpu.solver.scaling import ScaledKernel, scaled_kernel
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import ChainSolver, Solution, Task, solve_all
@@ -109,7 +116,9 @@ class Solver:
         """Choose the method. That changes the arithmetic, so it depends on neither the memory nor
         the threads, and in a search not on the cells either."""
         is_lone = work.fold == WHOLE and len(work.c_values) == 1
-        most_rows = LARGE_ALONE if is_lone else LARGE_IN_A_SEARCH
+        most_rows = LARGE_IN_A_SEARCH
+        if is_lone:
+            most_rows = LARGE_ALONE_IF_VERY_WIDE if is_very_wide(self._points) else LARGE_ALONE
         is_large = self._rows_of_largest_pair > most_rows and not is_sparse(self._points)
         return self.chain_solver(Measure.of(work.kernel), is_large)
 

@@ -18,6 +18,7 @@ POLY = Kernel(0.2, "poly", 3, 1.0)
 
 def large_from(monkeypatch, rows):
     monkeypatch.setattr("krkgpu.solver.solve.LARGE_ALONE", rows)
+    monkeypatch.setattr("krkgpu.solver.solve.LARGE_ALONE_IF_VERY_WIDE", rows)
     monkeypatch.setattr("krkgpu.solver.solve.LARGE_IN_A_SEARCH", rows)
 
 

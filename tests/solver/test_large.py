@@ -6,6 +6,7 @@ The size from which a fit is large is lowered, so that the tests are quick.
 import re
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,10 +194,11 @@ def test_the_sampled_certificate_finds_one_wrong_row():
 
 
 def test_the_report_says_how_many_rows_were_certified(cli, no_plots):
-    np.savetxt("xor.csv", np.column_stack(generated("xor", 12_100, 12)), "%.5f", ",")
+    np.savetxt("xor.csv", np.column_stack(generated("xor", 12_100, 8)), "%.5f", ",")
     run = ["run", "xor.csv", "--train-size", 12_000, "--C", 1, "--gamma", 0.1, "--folds", 2]
     outcome = cli(*run, "--backend", "batch-cpu", "--out", "out")
-    assert outcome.status == 0 and "600 of the 12,000 rows" in outcome.words
+    assert outcome.status == 0
+    assert "600 of the 12,000 rows" in Path("out/report.md").read_text("utf-8")
     assert stored("out")["runs"][0]["certificate"]["sampled"] == {"checked": 600, "rows": 12_000}
     assert cli(*run, "--backend", "batch-cpu", "--certify", "--out", "all").status == 0
     assert stored("all")["runs"][0]["certificate"]["sampled"] is None

@@ -36,7 +36,8 @@ struct Task {
     // steps.
     Index is_block;
     double newton_credit;
-    double violation;  // A block's latest, so that its progress can be shown.
+    Span<const Index> new_rows;  // It keeps the factor too, if it has these for `Face::renumber`.
+    double violation;            // A block's latest, so that its progress can be shown.
     ConstVector c_values;
     Span<const Index> starts;
     Span<const Index> rows;
@@ -152,9 +153,14 @@ private:
         }
         task_ = &task;
         step_ = 0;
-        is_wide_ = false;
-        face_.clear();
-        const Vector cache = store_.first(std::min(most_cached_, store_.size()));
+        is_wide_ = task.newton_credit > 0.0;
+        if (task.new_rows.empty()) {
+            face_.clear();
+        } else {
+            face_.renumber(task.new_rows);
+        }
+        const Index before_factor = store_.size() - Factor::length_for(face_.size());
+        const Vector cache = store_.first(std::min(most_cached_, before_factor));
         rows_.begin(task.kernel, of_chain(task.rows), task.shares_rows != 0, cache);
         if (is_rough()) {
             rough_update_.begin(task.kernel, task.centre, rows_.ids(), task.tile_room);
@@ -242,7 +248,7 @@ private:
         rounds_ = 0;
         idle_rounds_ = 0;
         least_violation_ = FAR;
-        if (!is_wide_) {
+        if (!is_wide_ || task_->is_block != 0) {
             partial_work_ = task_->newton_credit;
         }
     }

@@ -65,6 +65,20 @@ public:
         factor_.clear();
     }
 
+    // Keep the factor for a chain with the same kernel, in which row i has become new_row[i]. The
+    // rows that have become -1 are dropped.
+    void renumber(Span<const Index> new_row) {
+        drop_rows([&](Index i) { return new_row[i] < 0; });
+        const Span<Index> rows = rows_.first(size());
+        for (const Index i : rows) {
+            has_slot_[i] = false;
+        }
+        for (Index& i : rows) {
+            i = new_row[i];
+            has_slot_[i] = true;
+        }
+    }
+
     // Go to the optimum over the free rows, dropping each one that reaches a bound on the way.
     //
     // A descent that drops several at once may end lower than it began. It is then tried again with
@@ -98,23 +112,7 @@ public:
 
     // Take out the rows that are no longer free members of the working set.
     void drop_bounded_rows(const WorkingSet& set) {
-        const auto is_stale = [&](Index i) {
-            return i != HOLE && (set.place_of(i) < 0 || !set.is_free(set.place_of(i)));
-        };
-        if (5 * std::count_if(rows_.begin(), rows_.begin() + size(), is_stale) > size()) {
-            clear();  // Starting again is cheaper.
-        }
-        SlotList stale;
-        for (Index r = 0; r < size(); ++r) {
-            if (is_stale(rows_[r])) {
-                stale.add(r);
-            }
-            if (stale.full() || (r == size() - 1 && !stale.empty())) {
-                drop(stale);
-                stale.clear();
-            }
-        }
-        close_holes();
+        drop_rows([&](Index i) { return set.place_of(i) < 0 || !set.is_free(set.place_of(i)); });
     }
 
     // Give a slot to each free member that has none, as far as the limit allows. Return false if
@@ -254,6 +252,25 @@ private:
     static constexpr Index FREE_ROWS_PER_DROP = 32;
 
     Vector in_use(Vector by_slot) const { return by_slot.first(padded(size())); }
+
+    template <class Predicate>
+    void drop_rows(Predicate must_go) {
+        const auto is_stale = [&](Index i) { return i != HOLE && must_go(i); };
+        if (5 * std::count_if(rows_.begin(), rows_.begin() + size(), is_stale) > size()) {
+            clear();  // Starting again is cheaper.
+        }
+        SlotList stale;
+        for (Index r = 0; r < size(); ++r) {
+            if (is_stale(rows_[r])) {
+                stale.add(r);
+            }
+            if (stale.full() || (r == size() - 1 && !stale.empty())) {
+                drop(stale);
+                stale.clear();
+            }
+        }
+        close_holes();
+    }
 
     // Columns are appended as many at a time as the team can work on.
     template <class Matrix>

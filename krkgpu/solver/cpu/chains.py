@@ -11,8 +11,7 @@ from krkgpu.solver.cpu.structs import Shape, Table, padded
 from krkgpu.solver.cpu.threads import Batch, Outcome, solve_here, solve_on_threads
 from krkgpu.solver.cpu.workspace import CoreTask, Workspace, least_bytes
 from krkgpu.solver.memory import (
-    DEFAULT_CACHE_BYTES,
-    DEFAULT_SPARSE_CACHE_BYTES,
+    default_cache_bytes,
     face_rows,
     least_memory,
     rows_held,
@@ -66,6 +65,7 @@ class CpuSolver:
         self._threads = resources.jobs
         self.points = points_of(source)
         self.face_limit = face_limit
+        self._default_cache = default_cache_bytes(source.points)
         spare = memory / self._threads - least_memory(rows_held(source.points))
         has_costly_entries = self.points.features >= MANY_FEATURES
         self.first_capacity = face_rows(spare / 2 if has_costly_entries else spare)
@@ -113,8 +113,7 @@ class CpuSolver:
         rows = padded(max(task.chains.longest for task in tasks))
         most_cached = self._memory
         if len(tasks) == 1 and tasks[0].is_lone:
-            is_sparse = self.points.route == Route.SPARSE
-            most_cached = DEFAULT_SPARSE_CACHE_BYTES if is_sparse else DEFAULT_CACHE_BYTES
+            most_cached = self._default_cache
         threads = self._threads_worth_starting(tasks)
         is_helped = rows * self.points.entry_cycles >= _LEAST_SHARED_ROW
         wanted = Allocation(

@@ -14,11 +14,12 @@ from krkgpu.solver.large.rows import Subset
 from krkgpu.solver.method import VERY_MANY_FEATURES
 from krkgpu.solver.task import Chains, Task
 from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.sparse import locate
 from krkgpu.svm.kernel import Kernel
 
 MOST_BLOCK_ROWS = 60_000
 # A block of very wide points keeps its kernel rows, if it has no more than these.
-_CACHED_ROWS = 6000
+_CACHED_ROWS = 12_000
 _MOST_PACKED_DOUBLES = 2**23
 _SAMPLED_ROWS = 2048
 # These set tied rows apart, as `tie_breaker` in core/selection.h does.
@@ -91,6 +92,7 @@ class CoreEngine:
         self._space = space
         self._tile_room = np.empty(tile_room_length(points.features))
         self._newton_credit = 0.0
+        self._last_block: Ints | None = None  # Its points.
 
     def survey(self, rows: Subset) -> Survey:
         found = Extremes()
@@ -133,6 +135,9 @@ class CoreEngine:
         task = Task(self._kernel, np.ones(1), chains, start=rows.beta)
         block = CoreTask(task, tol, coefficients=True, shares_rows=True)
         block.struct.assign(is_block=True, newton_credit=self._newton_credit)
+        if self._last_block is not None:
+            block.struct.assign(new_rows=_places_among(rows.ids, self._last_block))
+        self._last_block = rows.ids
         is_worth_caching = self._features >= VERY_MANY_FEATURES and len(rows) <= _CACHED_ROWS
         if is_rough and not is_worth_caching:
             block.struct.assign(centre=self._centre, tile_room=self._tile_room)
@@ -159,6 +164,13 @@ def _subset_struct(rows: Subset) -> structs.Subset:
     return structs.Subset(
         beta=rows.beta, residuals=rows.residuals, lo=rows.lo, hi=rows.hi, epsilon=rows.epsilon
     )
+
+
+def _places_among(ids: Ints, wanted: Ints) -> Ints:
+    """Return the place of each wanted point among the ids, or -1."""
+    order = np.argsort(ids, kind="stable")
+    places, is_there = locate(ids[order], wanted)
+    return np.where(is_there, np.append(order, -1)[places], -1)
 
 
 def _largest_at(rank: int, values: Floats) -> float:

@@ -15,7 +15,6 @@ from krkgpu.solver.cpu.workspace import Status, Workspace
 from krkgpu.solver.large.chain import Fit, LargeChain
 from krkgpu.solver.large.engine import KernelProduct
 from krkgpu.solver.large.products import Geometry, Products
-from krkgpu.solver.memory import DEFAULT_CACHE_BYTES
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import Solution, Task
 from krkgpu.support.resources import FitProgress, Resources
@@ -126,6 +125,6 @@ class LargeSolver(CpuSolver):
             owners=1 if self._setting.product else min(self._threads, chains),
             helping=self._threads if self._threads > 1 else 0,
             table_capacity=0,
-            most_cached=self._resources.cache or DEFAULT_CACHE_BYTES,
+            most_cached=self._resources.cache or self._default_cache,
         )
         return self._allocate_within_budget(wanted)

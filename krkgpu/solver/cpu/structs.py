@@ -100,6 +100,7 @@ class Task(Struct):
         ("shares_rows", c_int64),
         ("is_block", c_int64),
         ("newton_credit", c_double),
+        ("new_rows", IntSpan),
         ("violation", c_double),
         ("c_values", FloatSpan),
         ("starts", IntSpan),

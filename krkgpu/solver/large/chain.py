@@ -24,7 +24,7 @@ _GROWTH = 1.5  # Of the rows, from one stage of a first fit to the next.
 # These are in units of the targets' spread, which is about 1 for classes.
 _STAGE_TOL = 0.5
 _LAST_STAGE_TOL = 0.2
-_ACTIVE_DISTANCE = 0.4  # Rows further than this from wanting to move are set aside.
+_ACTIVE_DISTANCE = 0.35  # Rows further than this from wanting to move are set aside.
 _REFINED_DISTANCE = 0.2  # The same, once all rows have been taken in.
 _LIKELY_MOVE = 0.03  # A row this much further than its error is still likely to need float64.
 _ROUGH_SHARE = 0.85  # Of the tolerance, which leaves room for the error of a rough solve.

@@ -13,13 +13,13 @@ from krkgpu.solver.large.products import Products
 from krkgpu.solver.large.rows import Subset
 
 _BLOCK_ROWS = 1400
-_SHRINKAGE = 4  # Each depth has so many times fewer rows than the one above.
-_ROWS_PER_FREE_ROW = 1.3  # The near rows hold all the free ones, and leave room for others.
+_SHRINKAGE = 6  # Each depth has so many times fewer rows than the one above.
+_ROWS_PER_FREE_ROW = 1.4  # The near rows hold all the free ones, and leave room for others.
 _MOST_NEAR_SHARE = 0.7  # A further depth with more of the rows than this would not pay.
 # The near rows are solved to a share of the present violation. Early on, precision would be undone.
-_EARLY_VIOLATION = 0.3
+_EARLY_VIOLATION = 0.1
 _EARLY_SHARE = 0.3
-_LATE_SHARE = 0.03
+_LATE_SHARE = 0.06
 _LEAST_INNER_SHARE = 0.8  # Of the tolerance.
 
 
