@@ -19,46 +19,12 @@
 #include "source.h"
 #include "span.h"
 #include "submatrix.h"
+#include "task.h"
 #include "team.h"
 #include "vectors.h"
 #include "working_set.h"
 
 namespace krkgpu {
-
-// Some chains of one kernel, and their results. The arrays are those of solver/task.py.
-struct Task {
-    Kernel kernel;
-    double tol;
-    double epsilon;
-    Index shares_rows;  // Whether other fits will need the same kernel rows.
-    // A *block* is a part of a large fit. It has one C, and K times its start has already been
-    // taken from its targets. It inherits from the block before the SMO that has paid for Newton
-    // steps.
-    Index is_block;
-    double newton_credit;
-    Span<const Index> new_rows;  // It keeps the factor too, if it has these for `Face::renumber`.
-    double violation;            // A block's latest, so that its progress can be shown.
-    ConstVector c_values;
-    Span<const Index> starts;
-    Span<const Index> rows;
-    ConstVector targets;
-    ConstVector sides;
-    ConstVector weights;
-    ConstVector totals;  // If empty, they are 0.
-    ConstVector start;   // May be empty.
-    ConstVector centre;  // These two are for a RoughUpdate. If they are empty, g is kept exactly.
-    Vector tile_room;
-    Span<const Index> held_out;
-    Vector scores;
-    Vector coefficients;  // Empty if they are not wanted.
-    Vector offsets;
-    Vector slack;
-    Span<Index> rounds;
-    Span<Counter> stalled;  // For each C, how many fits have not converged.
-    Counter next_chain;     // Each thread that works on the task takes its chains from here.
-
-    Index chains() const { return starts.size() - 1; }
-};
 
 // What a workspace has room for.
 struct Shape {
@@ -277,6 +243,7 @@ private:
         return cost_of_factoring(slots) < partial_work_ * (is_factored ? GROWTH_ON_CREDIT : 1.0);
     }
 
+    // Return the most free rows to factor together in this round.
     Index face_limit() const {
         const bool is_paid_for = found_.free <= face_.limit() && is_worth_factoring(found_.free);
         return task_->is_block == 0 || is_paid_for ? face_.limit()
@@ -308,7 +275,6 @@ private:
         const Index members = set_.size;
         const Move move = store_members(set_, at_, middle, changes_);
         const Index entries = update_gradient(with_likely_rows(move.changed, members));
-
         if (!holds_face) {
             partial_work_ +=
                 SMO_COST * static_cast<double>(members * members) + static_cast<double>(entries);

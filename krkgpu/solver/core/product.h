@@ -12,6 +12,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "kernel.h"
 #include "lanes.h"
@@ -43,11 +44,13 @@ struct Product {
     Vector packed;  // The targets as `pack_targets` has left them. If empty, they are packed anew.
 };
 
+template <class T>
+constexpr Index IN_A_DOUBLE = std::is_same_v<T, float> ? 2 : 1;
+
 // Return memory for doubles as memory for T. Nothing reads it as doubles until it is written again.
 template <class T>
 Span<T> viewed_as(Vector memory) {
-    return {reinterpret_cast<T*>(memory.begin()),
-            memory.size() * Index{sizeof(double) / sizeof(T)}};
+    return {reinterpret_cast<T*>(memory.begin()), memory.size() * IN_A_DOUBLE<T>};
 }
 
 // The terms of one sign that are summed in the tile's own type, before that is added in float64.
@@ -191,7 +194,7 @@ private:
 
 // Targets go in groups of as many as fill four of the widest registers.
 template <class T>
-constexpr Index TARGETS_IN_GROUP = GROUP * Index{sizeof(double) / sizeof(T)};
+constexpr Index TARGETS_IN_GROUP = GROUP * IN_A_DOUBLE<T>;
 
 // Lay out group `number` of the targets in the memory of a packed group of doubles: feature by
 // feature, and then their shifts. A last group is filled up with copies of the last target.

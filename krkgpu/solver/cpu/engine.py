@@ -174,7 +174,7 @@ def _places_among(ids: Ints, wanted: Ints) -> Ints:
 
 
 def _largest_at(rank: int, values: Floats) -> float:
-    """Return the value with so many above it. If fewer are finite, return one below all of those."""
+    """Return the value with so many above it. If fewer are finite, return one below them all."""
     if np.isfinite(values).sum() <= rank:
         return float(np.finfo(np.float64).min)
     return float(-np.partition(-values, rank)[rank])
