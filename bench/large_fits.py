@@ -106,7 +106,7 @@ def fit_here(options: argparse.Namespace) -> None:
     model = kind(C=case.c, gamma=case.gamma, **settings)
     print("{}", flush=True)
     with parallel_config(n_jobs=options.threads):
-        print(json.dumps({"fit": seconds_of(model.fit, x, y)}), flush=True)
+        print(json.dumps({"fit": round(seconds_of(model.fit, x, y), 2)}), flush=True)
         found: dict[str, Any] = {"vectors": len(model.support_)}
         if options.predict and options.here == "krkgpu":
             found["predict"] = seconds_of(model.predict, np.resize(x, (PREDICTED_ROWS, x.shape[1])))

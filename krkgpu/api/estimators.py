@@ -5,7 +5,7 @@ from typing import Any
 from krkgpu.api import sklearn_private
 from krkgpu.api.sklearn_private import (
     LateSigmoids,
-    QuickTargets,
+    QuickChecks,
     StockSVC,
     StockSVR,
     with_backend_argument,
@@ -33,7 +33,7 @@ class _Accelerated:
         return sklearn_private.copy_with_own_routing(stock)
 
 
-class SVC(_Accelerated, QuickTargets, LateSigmoids, StockSVC):
+class SVC(_Accelerated, QuickChecks, LateSigmoids, StockSVC):
     """`sklearn.svm.SVC`, fitted and scored by krkgpu's solver.
 
     The arguments and attributes are scikit-learn's, and these:

@@ -241,8 +241,8 @@ def sigmoids_of(estimator: Any) -> tuple[Floats, Floats]:
     return -estimator._probA, estimator._probB
 
 
-class QuickTargets:
-    """Spares an SVC the checks that whole numbers cannot fail. They outlast a small fit."""
+class QuickChecks:
+    """Spares an SVC the checks that plain arrays cannot fail. They outlast a small fit."""
 
     class_weight: Any
 
@@ -255,6 +255,23 @@ class QuickTargets:
                 self.class_weight_ = np.ones(len(classes))
                 return classes.searchsorted(y).astype(np.float64)
         return super()._validate_targets(y)  # type: ignore[misc]
+
+    def _validate_for_predict(self: Any, X: Any) -> Any:
+        fitted = vars(self)
+        is_plain = (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.flags.c_contiguous
+            and X.size > 0
+            and X.shape[1:] == (fitted.get("n_features_in_"),)
+            and fitted.get("accelerated_")
+            and "feature_names_in_" not in fitted
+            and self.kernel != "precomputed"
+            and type(self.support_vectors_) is np.ndarray
+            and self._n_support.sum() == len(self.support_vectors_)
+            and np.isfinite(X).all()
+        )
+        return X if is_plain else super()._validate_for_predict(X)  # type: ignore[misc]
 
 
 class LateSigmoids:

@@ -174,3 +174,13 @@ def failed_checks(estimator):
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator_passes_wherever_it_does_for_svc():
     assert failed_checks(krkgpu.SVC()) <= failed_checks(svm.SVC())
+
+
+def test_the_quick_checks_refuse_what_scikit_learn_refuses():
+    x = np.random.RandomState(0).normal(size=(20, 2))
+    model = krkgpu.SVC().fit(x, np.arange(20) % 2)
+    for rows, message in ((x * np.nan, "NaN"), (x[:, :1].copy(), "features"), (x[:0], "0 sample")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(rows)
+    with pytest.raises(ValueError, match="greater than one"):
+        krkgpu.SVC().fit(x, np.zeros(20, int))

@@ -212,3 +212,10 @@ def test_a_large_search_gives_the_scores_of_the_other_method(monkeypatch):
     assert_certified(problem, fits)
     for part in fits:
         assert part.scores == pytest.approx(expected[part.fold], abs=0.02)
+
+
+def test_one_row_is_scored_as_many_are():
+    random = np.random.RandomState(0)
+    vectors, x = random.normal(size=(1500, 40)), random.normal(size=(20, 40))
+    svm = Svm(Kernel(0.02), vectors, np.arange(1500) % 3, random.normal(size=(2, 1500)), np.ones(3))
+    assert Scorer(svm, 1).scores(x[:1]) == pytest.approx(Scorer(svm, 1).scores(x)[:, :1], abs=1e-12)

@@ -236,8 +236,21 @@ private:
         if (is_sparse()) {
             sparse_pairwise(vectors, count, entries);
             apply_kernel(model_.kernel, LEAST_EXPONENT, entries, entries);
+        } else if (count == 1 && queries_.route == Route::differences &&
+                   has_costly_entries(queries_)) {
+            distances_of_lone_query(vectors, entries);
+            apply_kernel(model_.kernel, LEAST_EXPONENT, entries, entries);
         } else {
             write_entries(terms_.points(), model_.kernel, vectors, columns_, entries);
+        }
+    }
+
+    // One wide query would leave most lanes idle, so the lanes run along its features instead.
+    void distances_of_lone_query(Span<const Index> vectors, Vector out) const {
+        const ConstVector query = queries_.point(columns_.ids()[0]);
+        for (Index v = 0; v < vectors.size(); ++v) {
+            store(out, WIDTH * v,
+                  Doubles(squared_distance(terms_.points().point(vectors[v]), query)));
         }
     }
 

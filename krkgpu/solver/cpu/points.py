@@ -28,14 +28,17 @@ def kernel_struct(kernel: Kernel) -> structs.Kernel:
     return structs.Kernel(Measure.of(kernel), kernel.gamma, kernel.degree, kernel.coef0)
 
 
-def points_of(source: KernelSource) -> Points:
-    """Lay out a source for the core. Dense rows of float64 are not copied."""
+def points_of(source: KernelSource, is_read_once: bool = False) -> Points:
+    """Lay out a source for the core. Dense rows of float64 are not copied.
+
+    Points that are read only once are not worth computing their norms for.
+    """
     x, measure = source
     if is_sparse(x):
         return _sparse_points(x, measure, by_feature=_compressed(x.tocsc()))
     x = as_floats(x)
     is_by_products = measure == Measure.DOT_PRODUCT or (
-        x.shape[1] >= MANY_FEATURES and not _is_far_from_origin(x)
+        x.shape[1] >= MANY_FEATURES and not is_read_once and not _is_far_from_origin(x)
     )
     return _dense_points(x, measure, Route.PRODUCTS if is_by_products else Route.DIFFERENCES)
 

@@ -19,6 +19,8 @@ from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions
 
 _STRIP = 32  # The core scores so many queries at a time.
+_FEW_QUERIES = 8
+_LARGE_MODEL_VALUES = 50_000
 _CYCLES_PER_CALL = 100_000_000  # Between two of them Ctrl-C is noticed.
 
 
@@ -105,7 +107,7 @@ class Scorer:
     def scores(self, x: Rows) -> Floats:
         if is_bulk(self._svm, x):
             return bulk_scores(self._svm, x, self._threads).reshape(*self._svm.offsets.shape, -1)
-        sums = self._pair_sums()
+        sums = self._pair_sums(x.shape[0])
         blocks = [sums.scores(*block, self._threads) for block in self._queries(x, sums.points)]
         scores = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
         return scores.reshape(*self._svm.offsets.shape, x.shape[0])
@@ -113,7 +115,7 @@ class Scorer:
     def decisions(self, x: Rows) -> Decisions:
         if self._svm.classes == 2:
             return Decisions.of(self.scores(x))
-        sums = self._pair_sums()
+        sums = self._pair_sums(x.shape[0])
         blocks = [sums.decisions(*block, self._threads) for block in self._queries(x, sums.points)]
         decisions = blocks[0] if len(blocks) == 1 else Decisions.joined(blocks)
         return decisions if self._svm.offsets.ndim > 1 else decisions.of_fit(0)
@@ -121,10 +123,11 @@ class Scorer:
     def __getstate__(self) -> dict[str, object]:
         return {"_svm": self._svm, "_threads": self._threads}
 
-    def _pair_sums(self) -> PairSums:
+    def _pair_sums(self, queries: int) -> PairSums:
         if self._sums:
             return self._sums
         svm = self._svm
+        is_read_once = queries <= _FEW_QUERIES and svm.vectors.size > _LARGE_MODEL_VALUES
         vectors = svm.vectors
         if is_sparse(vectors):
             self._narrowing = Narrowing(vectors)
@@ -133,9 +136,11 @@ class Scorer:
         offsets = np.ascontiguousarray(svm.offsets, np.float64).reshape(-1, len(layout.starts) - 1)
         by_pairs = layout.by_pairs(svm.coefficients.reshape(len(offsets), svm.classes - 1, -1))
         coefficients = np.ascontiguousarray(by_pairs, np.float64)
-        points = points_of(KernelSource(vectors, Measure.of(svm.kernel)))
-        self._sums = PairSums(svm.kernel, points, layout, coefficients, offsets)
-        return self._sums
+        points = points_of(KernelSource(vectors, Measure.of(svm.kernel)), is_read_once)
+        sums = PairSums(svm.kernel, points, layout, coefficients, offsets)
+        if not is_read_once:
+            self._sums = sums
+        return sums
 
     def _queries(self, x: Rows, points: Points) -> Iterator[tuple[Points, Ints]]:
         """Yield the rows as points, with their ids. That may copy them, so they go in blocks."""
