@@ -98,7 +98,8 @@ public:
 private:
     // In the time of reading one entry of a kernel row: Newton steps on f rows take
     // f^3 / FACTOR_RATE, and a round of SMO on m rows takes SMO_COST m^2.
-    static constexpr double FACTOR_RATE = 8.0;
+    static constexpr double FACTOR_RATE = 6.0;
+    static constexpr double BLOCK_FACTOR_RATE = 8.0;  // A block inherits most of its factor.
     static constexpr double SMO_COST = 12.0;
     // The rows of each part of a block's face, until factoring it whole has been paid for.
     static constexpr Index BLOCK_PART = 3000;
@@ -231,9 +232,9 @@ private:
         start_fit(scale, /*keeps_bounded=*/scale == ratio);
     }
 
-    static double cost_of_factoring(Index slots) {
+    double cost_of_factoring(Index slots) const {
         const auto f = static_cast<double>(slots);
-        return f * f * f / FACTOR_RATE;
+        return f * f * f / (task_->is_block != 0 ? BLOCK_FACTOR_RATE : FACTOR_RATE);
     }
 
     // A large face is left to SMO until that has cost as much as Newton steps would, and again if

@@ -246,12 +246,21 @@ inline void products_to_distances(const Points& points, Index id, const Points& 
     }
 }
 
-// Write one point's squared distances to packed columns. SMO asks for such rows one at a time.
-inline void distances_of_one(const Points& points, Wanted row, ConstVector groups, Index count) {
+// With few features a tile would cost more to set up than to compute. So each point goes by itself
+// through so many packed columns, which stay in the first cache.
+inline void distances_point_by_point(const Points& points, Span<const Wanted> rows,
+                                     ConstVector groups, Index count) {
+    constexpr Index COLUMNS_AT_ONCE = 4 * GROUP;
     const Index length = points.group_length();
-    for (Index k = 0; k < count; k += GROUP) {
-        const ConstVector group = groups.part(k / GROUP * length, length);
-        sum_group<Route::differences>(points, {&row, 1}, group, std::min(GROUP, count - k), k);
+    for (Index first = 0; first < count; first += COLUMNS_AT_ONCE) {
+        const Index end = std::min(first + COLUMNS_AT_ONCE, count);
+        for (const Wanted row : rows) {
+            for (Index k = first; k < end; k += GROUP) {
+                const ConstVector group = groups.part(k / GROUP * length, length);
+                sum_group<Route::differences>(points, {&row, 1}, group, std::min(GROUP, end - k),
+                                              k);
+            }
+        }
     }
 }
 
@@ -259,8 +268,9 @@ inline void distances_of_one(const Points& points, Wanted row, ConstVector group
 // of a group. The scratch holds one group.
 inline void dense_pairwise(const Points& points, Span<const Wanted> rows, const Columns& columns,
                            Index first, Index count, Vector scratch) {
-    if (rows.size() == 1 && points.route == Route::differences && columns.is_packed()) {
-        distances_of_one(points, rows[0], columns.packed_from(first), count);
+    const bool has_short_sums = rows.size() == 1 || (points.features <= WIDTH && count > GROUP);
+    if (has_short_sums && points.route == Route::differences && columns.is_packed()) {
+        distances_point_by_point(points, rows, columns.packed_from(first), count);
         return;
     }
     for (Index k = 0; k < count && !rows.empty(); k += GROUP) {

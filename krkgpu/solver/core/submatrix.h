@@ -83,7 +83,7 @@ public:
 private:
     static constexpr Index ROW_IN_CACHE = 2048;  // The longest that stays in the processor's cache.
 
-    static constexpr Index DOUBLES_IN_CACHE = Index{1} << 16;
+    static constexpr Index DOUBLES_IN_CACHE = Index{1} << 15;
 
     const Points& points() const { return rows_.points(); }
 
@@ -176,14 +176,15 @@ private:
     RowList likely_rows(Index asked) const {
         RowList missing;
         missing.add(asked);
-        if (points().route == Route::sparse || !has_costly_entries(points()) ||
-            rows_.source().has_table()) {
+        const bool is_in_cache = rows_.size() * points().features <= DOUBLES_IN_CACHE;
+        const KernelSource& source = rows_.source();
+        const bool is_cheap = source.has_table() ? source.is_in_table(ids_[asked]) : is_in_cache;
+        if (is_cheap || points().route == Route::sparse) {
             return missing;
         }
         // A row has to outlast SPARE_ROWS - 1 more such lists.
         const bool holds_all = rows_.cache().can_hold(rows_.size() * rows_.size());
-        const bool is_in_cache = rows_.size() * points().features <= DOUBLES_IN_CACHE;
-        const Index together = holds_all && !is_in_cache ? 20 : 8;
+        const Index together = holds_all ? 20 : 8;
         const Index buckets = together - 1;
         for (Index bucket = 0; bucket < buckets; ++bucket) {
             const Index worst = worst_missing(bucket, buckets, asked);

@@ -29,6 +29,7 @@ _LEAST_SHARED_ROW = 8000
 # Filling a table costs about as much as so many more features would, and reading it _READ_FEATURES.
 _FILL_FEATURES = 500
 _READ_FEATURES = 24
+_SMALL_TABLE_POINTS = 3000  # So small a table mostly stays in the processor's cache.
 _TASK_BYTES_PER_ROW = 128  # Roughly what the arrays of the tasks and their results take.
 _GROUP = 32  # The core packs so many points together.
 _SMO_COLUMNS = 400  # A row's steps of SMO cost about as much as so many more entries would.
@@ -183,8 +184,10 @@ class CpuSolver:
         """Return whether the same pairwise values will be needed often enough."""
         points = self.points
         uses = len({task.kernel for task in tasks})
-        if uses == 1 or points.route == Route.SPARSE:
-            return uses > 1
+        if uses == 1 or points.features < MANY_FEATURES:
+            return False
+        if points.route == Route.SPARSE or points.count <= _SMALL_TABLE_POINTS:
+            return True
         if len(tasks[0].chains) > 1:  # Pairs of classes share no kernel rows, even between folds.
             uses = 2 * len(tasks)
         return bool(uses * (points.features - _READ_FEATURES) > _FILL_FEATURES)
