@@ -31,7 +31,7 @@ _LEAST_TIE_SPREAD = 1e-300
 _ROOM_DOUBLES = 2**17  # For the vectors of one call, which then stay in the processor's cache.
 _LEAST_VECTORS = 480  # Of one call, so that laying out its targets costs little beside it.
 _PADDING_VECTORS = 48  # The core fills up its runs of either sign with at most so many.
-_CYCLES_PER_CALL = 4 * 10**9  # Between two of them Ctrl-C is noticed.
+_CYCLES_PER_CALL = 10**9  # Between two of them Ctrl-C is noticed.
 
 
 class CoreProduct:
