@@ -28,7 +28,6 @@ public:
 
     const Points& points() const { return points_; }
     bool has_table() const { return !table_.values.empty(); }
-    bool is_in_table(Index id) const { return has_table() && table_.row_of[id] >= 0; }
 
     // Write the pairwise values of some points in `count` columns from `first` on.
     void pairwise(Span<const Wanted> rows, const Columns& columns, Index first, Index count,

@@ -177,9 +177,7 @@ private:
         RowList missing;
         missing.add(asked);
         const bool is_in_cache = rows_.size() * points().features <= DOUBLES_IN_CACHE;
-        const KernelSource& source = rows_.source();
-        const bool is_cheap = source.has_table() ? source.is_in_table(ids_[asked]) : is_in_cache;
-        if (is_cheap || points().route == Route::sparse) {
+        if (is_in_cache || points().route == Route::sparse || rows_.source().has_table()) {
             return missing;
         }
         // A row has to outlast SPARE_ROWS - 1 more such lists.
