@@ -115,7 +115,7 @@ def test_the_exponential_is_right_to_the_last_place(steps):
     x = np.concatenate([np.geomspace(1e-18, 36.99, 40_004), [0.0, 37.01, 1e9, 1e300]])
     out = x.copy()
     call(steps.exponentials, out, len(out), -37.0)
-    assert np.abs(out[:-3] / np.exp(-x[:-3]) - 1).max() <= 3.4e-16 and not out[-3:].any()
+    assert np.abs(out[:-3] / np.exp(-x[:-3]) - 1).max() <= 2.3e-16 and not out[-3:].any()
 
 
 def test_the_survey(steps):
