@@ -5,11 +5,12 @@ EXTRAS ?=
 ARGS ?=
 
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 comma := ,
 # Installing compiles the C++, with a compiler of its own where the machine has none.
 PACKAGE := pyproject.toml $(wildcard krkgpu/solver/core/*) krkgpu/solver/method.py
 
-.PHONY: bench quick suite dev test lint microbench gpu-check gpu-cost clean
+.PHONY: bench quick suite dev test test-all test-oldest lint microbench gpu-check gpu-cost clean
 
 bench: $(VENV)/.has-base-$(EXTRAS)
 	$(BIN)/python -m krkgpu bench $(ARGS)
@@ -23,12 +24,21 @@ suite: $(VENV)/.has-base-$(EXTRAS)
 dev: $(VENV)/.has-test-$(EXTRAS) $(VENV)/.has-lint-$(EXTRAS)
 
 test: $(VENV)/.has-test-$(EXTRAS)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.has-test-$(EXTRAS)
+	$(PYTEST) $(ARGS)
+
+# The estimators on the oldest scikit-learn that pyproject.toml allows, which hides the newer one.
+test-oldest: $(VENV)/.has-test-$(EXTRAS)
+	$(pip_install) --no-deps --upgrade --target $(VENV)/oldest "scikit-learn==1.6.*"
+	PYTHONPATH=$(abspath $(VENV)/oldest) $(PYTEST) -m "not slow" tests/estimators $(ARGS)
 
 lint: $(VENV)/.has-lint-$(EXTRAS)
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/python -m bench.lint_cpp
 
 microbench: $(VENV)/.has-test-$(EXTRAS)

@@ -26,6 +26,8 @@ dependencies:
   - psutil
   - filelock
   - msgspec
+  - jinja2
+  - wrapt
   - pytest
   - hypothesis
   - make

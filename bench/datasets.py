@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from krkgpu.data.generated import generated, text_like
-from krkgpu.models.export import rows_text
+from krkgpu.tables.export import rows_text
+from krkgpu.tables.generated.synthetic import generated, text_like
 
 if __name__ == "__main__":
     name, rows, features, path = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4])

@@ -1,4 +1,4 @@
-"""`make gpu-check`: everything that needs a card, from a bare checkout, into one folder.
+"""`make gpu-check`: everything that needs a GPU, from a bare checkout, into one folder.
 
 Further arguments go to `krkgpu bench`.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 KRKGPU = [sys.executable, "-m", "krkgpu"]
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
-SMALL_TEST = "tests/solver/test_gpu_card.py::test_small_enough_for_the_sanitizer"
+SMALL_TEST = "tests/solver/test_gpu_real.py::test_small_enough_for_the_sanitizer"
 
 
 def files_with_gpu_tests() -> list[str]:
@@ -52,7 +52,7 @@ def main() -> int:
     passed = {}
     for name, command in plan(folder, sanitizer, sys.argv[1:]).items():
         passed[name] = run_step(folder, name, command)
-        if name == "first-run" and not passed[name]:  # Without a card, the tests would only skip.
+        if name == "first-run" and not passed[name]:  # Without a GPU, the tests would only skip.
             print((folder / "first-run.txt").read_text("utf-8", "replace"))
             break
 

@@ -1,4 +1,4 @@
-"""`make gpu-cost`: what the CUDA solver's critical path holds, counted with no card.
+"""`make gpu-cost`: what the CUDA solver's critical path holds, counted with no GPU.
 
 These are counts from the CPU harness and from the compiler. They are not times.
 """
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tabulate import tabulate
 
-from krkgpu.solver.gpu.card import Card, shared_bytes_of_block
+from krkgpu.solver.gpu.compiled import CompiledGpu, shared_bytes_of_block
 from krkgpu.solver.gpu.entries import Points, kernel_table, patches
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
 from krkgpu.solver.gpu.state import PATCH, PATCH_BYTES, THREADS
@@ -84,12 +84,12 @@ def fill_cost(problem: Problem, kernels: list[Kernel]) -> Cost:
     import cupy
 
     os.environ["FAKE_GPU"] = "watch"
-    card = Card(cupy)
-    Points(card, KernelSource(problem.x[:PATCH], Measure.SQUARED_DISTANCE)).matrices(
-        card.send(kernel_table(kernels), np.float64)
+    gpu = CompiledGpu(cupy)
+    Points(gpu, KernelSource(problem.x[:PATCH], Measure.SQUARED_DISTANCE)).matrices(
+        gpu.send(kernel_table(kernels), np.float64)
     )
     patch = cupy._raw.launches[-1]
-    in_turn = math.ceil(patches(len(problem.y)) ** 2 / card.resident_blocks(THREADS))
+    in_turn = math.ceil(patches(len(problem.y)) ** 2 / gpu.resident_blocks(THREADS))
     return Cost(in_turn * patch.barriers, in_turn * patch.exchanges, in_turn * patch.reads)
 
 
@@ -142,7 +142,7 @@ def reported(text: str, what: str) -> int:
 
 
 def kernel_resources(architecture: int, report: str) -> Iterator[dict[str, Any]]:
-    """Blocks have the threads and the dynamic shared memory that they get on a full card."""
+    """Blocks have the threads and the dynamic shared memory that they get on a full GPU."""
     shared_kib, most_threads = ARCHITECTURES[architecture]
     parts = report.split("Compiling entry function '")[1:]
     by_kernel = {part.partition("'")[0]: part for part in parts}

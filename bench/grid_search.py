@@ -18,6 +18,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from krkgpu.estimators.search.fold_batch import FoldBatch
 from sklearn import datasets, model_selection
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
@@ -26,11 +27,10 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 import krkgpu
-from krkgpu.api.fold_batch import FoldBatch
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
 from krkgpu.support.sparse import dense
 from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 
 GRID = {"svc__C": [0.1, 1, 10, 100], "svc__gamma": [0.001, 0.01, 0.1, 1]}
 _MOST_REGRET = 0.01

@@ -75,7 +75,7 @@ def has_data(folder: Path, name: str) -> bool:
 
 def is_certified(model: Any, x: Any, y: Any) -> bool:
     """Check every row, which can take much longer than the fit."""
-    from krkgpu.api.sklearn_private import model_of
+    from krkgpu.estimators.sklearn_private import model_of
     from krkgpu.svm.certificate import audit_refit
     from krkgpu.svm.formulation import Regression
     from krkgpu.svm.problem import Refit, make_problem

@@ -2,7 +2,7 @@
 
 liquidSVM is under the AGPL and is no dependency of krkgpu; docs/performance.md says how to build
 it in an environment of its own, which is why this imports nothing of ours. It solves the SVM
-without an offset and draws its own folds, so only the time and the test accuracy compare.
+without an intercept and draws its own folds, so only the time and the test accuracy compare.
 """
 
 import os

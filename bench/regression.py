@@ -22,9 +22,9 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 import krkgpu
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
 from krkgpu.support.machine import usable_cores
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 
 _MOST_ROWS, _FEW_ROWS, _TURNS = 1500, 250, 3
 _WRONG = [f"tests.plugins:Svr{fault}" for fault in ("WrongC", "HalfGamma", "TwiceEpsilon")]

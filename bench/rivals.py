@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_limits
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import Backend
-from krkgpu.backends.intelex import Intelex
-from krkgpu.harness.split import make_split
-from krkgpu.harness.workloads import standard_workloads
+from krkgpu.backends.libraries.intelex import Intelex
+from krkgpu.benchmarking.splits.split import make_split
+from krkgpu.benchmarking.suites.workloads import standard_workloads
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.resources import Resources
 from krkgpu.svm.kernel import Kernel

@@ -25,13 +25,13 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 import krkgpu
-from krkgpu.api.sklearn_private import model_of
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
+from krkgpu.estimators.sklearn_private import model_of
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.sparse import dense
 from krkgpu.svm.certificate import audit_refit
 from krkgpu.svm.problem import Refit, make_problem
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 
 TOL = 1e-3
 _LARGE_TURNS, _SMALL_TURNS = 3, 21

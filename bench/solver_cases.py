@@ -13,16 +13,16 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from krkgpu.backends import registry
-from krkgpu.data.generated import generated
-from krkgpu.data.splitting import held_out_masks
-from krkgpu.harness.parity import EVERY_CELL
-from krkgpu.harness.settings import Settings
+from krkgpu.benchmarking.checks.parity import EVERY_CELL
+from krkgpu.benchmarking.settings import Settings
 from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_refit
 from krkgpu.svm.defaults import COARSE_LOG2_C
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Problem, make_problem
 from krkgpu.svm.search import Tally
+from krkgpu.tables.generated.synthetic import generated
+from krkgpu.tables.splitting import held_out_masks
 
 _PLENTY = 4 * 10**9
 # A data set with its rows and features, log2 C, log2 gamma, and a small budget in MB.

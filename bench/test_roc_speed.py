@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from krkgpu.svm.roc import roc
+from krkgpu.svm.metrics.roc import roc
 
 pytestmark = pytest.mark.benchmark(group="ROC")
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from krkgpu.backends import registry
-from krkgpu.data.loading import krk_dataset
-from krkgpu.harness.parity import prediction_check, search_checks
-from krkgpu.harness.settings import Settings
-from krkgpu.harness.split import make_split
+from krkgpu.benchmarking.checks.parity import prediction_check, search_checks
+from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.splits.split import make_split
 from krkgpu.support.arrays import to_host
 from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_refit, certify_fits
 from krkgpu.svm.votes import vote
+from krkgpu.tables.loading import krk_dataset
 from tests.support import RBF_KERNEL, counts, rbf
 
 CELL = rbf(32.0, 0.125)

@@ -1,7 +1,7 @@
 """How often parity is right, on small drawn problems: python -m bench.verdict_trial [PROBLEMS]
 
 Each candidate is set against scikit-learn by the product's own checks, in one process. "Counts
-alone" is the verdict without the closer look and without the check of the scores.
+alone" is the verdict without the second solve and without the check of the scores.
 """
 
 import sys
@@ -15,25 +15,25 @@ from sklearn.svm import SVC
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from krkgpu.data.encoding.scaling import fit_scaling
-from krkgpu.data.generated import generated
-from krkgpu.data.splitting import held_out_masks
-from krkgpu.harness.closer_look import Finding
-from krkgpu.harness.evaluation import EvaluatedRefit, TestRows
-from krkgpu.harness.head_to_head import compare_backends
-from krkgpu.harness.parity import (
+from krkgpu.benchmarking.checks.parity import (
     Place,
     curve_checks,
     prediction_check,
     search_checks,
 )
-from krkgpu.harness.results import Run
-from krkgpu.harness.settings import Execution, Settings
-from krkgpu.harness.timed_backend import TimedBackend
+from krkgpu.benchmarking.harness.head_to_head import compare_backends
+from krkgpu.benchmarking.results import Run
+from krkgpu.benchmarking.settings import Execution, Settings
+from krkgpu.benchmarking.timing.refit import EvaluatedRefit, TestRows
+from krkgpu.benchmarking.timing.timed_backend import TimedBackend
 from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SCORINGS
+from krkgpu.svm.judge import Finding
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import BALANCED, Cell, Problem, make_problem
 from krkgpu.svm.search import Grid, Tally, cell_at, fill_stage
+from krkgpu.tables.encoding.scaling import fit_scaling
+from krkgpu.tables.generated.synthetic import generated
+from krkgpu.tables.splitting import held_out_masks
 
 _KERNEL = Kernel(1.0)
 _TEST_ROWS = 200
@@ -45,7 +45,7 @@ FAULTS = (
     "C 20% too low",
     "tolerance of 0.1",
     "a quarter of the rows dropped",
-    "offset moved by 0.5",
+    "intercept moved by 0.5",
     "all scores 0",
 )
 # The generators of rows, each with its number of features.
@@ -72,13 +72,13 @@ class Faulty(SVC):
             rows = np.sort(np.concatenate([own[: len(own) - len(own) // 4] for own in by_class]))
         super().fit(x[rows], y[rows])
         self.support_ = rows[self.support_].astype(np.int32)
-        if self.fault == "offset moved by 0.5":
+        if self.fault == "intercept moved by 0.5":
             self.intercept_ = self.intercept_ + 0.5
         return self
 
     def decision_function(self, x: Any) -> Any:
         scores = super().decision_function(x)
-        if self.fault == "offset moved by 0.5":
+        if self.fault == "intercept moved by 0.5":
             return scores + 0.5
         if self.fault == "all scores 0":
             return np.zeros_like(scores)
@@ -174,7 +174,7 @@ def verdicts(name: str, drawn: Drawn, baseline: Candidate) -> Verdicts:
         prediction_check(ours.predictions, theirs.predictions),
         *curve_checks(ours.evaluated.figures, theirs.evaluated.figures),
     ]
-    blamed = {fault.backend for fault in compare_backends(candidate, baseline, _KERNEL).wrong}
+    blamed = {fault.backend for fault in compare_backends(candidate, baseline, _KERNEL).faults}
     blamed |= {each.run.backend for each in (candidate, baseline) if not each.scores_follow()}
     return Verdicts(not all(check.passed for check in checks), blamed)
 

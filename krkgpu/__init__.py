@@ -6,17 +6,19 @@ The public interface is the command line and the names in `__all__`. Submodules 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from krkgpu.storage import old_modules
 from krkgpu.support.errors import BackendError, InputError
 from krkgpu.support.version import __version__
 
 if TYPE_CHECKING:
-    from krkgpu.accel.patching import patch_sklearn, unpatch_sklearn
-    from krkgpu.api.benchmarking import benchmark
-    from krkgpu.api.estimators import SVC, SVR
-    from krkgpu.api.functions import equal_error_rate, load_krk, roc_auc, roc_curve
-    from krkgpu.api.grid_search import GridSearchCV, RandomizedSearchCV
-    from krkgpu.api.pipeline import load
-    from krkgpu.api.search_cv import SVCSearchCV
+    from krkgpu.benchmarking.function import benchmark
+    from krkgpu.estimators.accel.patching import patch_sklearn, unpatch_sklearn
+    from krkgpu.estimators.saved import SavedColumns, SavedSVC, SavedSVR, load
+    from krkgpu.estimators.search.classes import GridSearchCV, RandomizedSearchCV
+    from krkgpu.estimators.search.svc_search import SVCSearchCV
+    from krkgpu.estimators.svm import SVC, SVR
+    from krkgpu.svm.metrics.curves import equal_error_rate, roc_auc, roc_curve
+    from krkgpu.tables.generated.krk import load_krk
 
 __all__ = [
     "SVC",
@@ -26,6 +28,9 @@ __all__ = [
     "InputError",
     "RandomizedSearchCV",
     "SVCSearchCV",
+    "SavedColumns",
+    "SavedSVC",
+    "SavedSVR",
     "__version__",
     "benchmark",
     "equal_error_rate",
@@ -39,15 +44,18 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _NAMES_BY_MODULE = {
-    "accel.patching": ("patch_sklearn", "unpatch_sklearn"),
-    "api.benchmarking": ("benchmark",),
-    "api.estimators": ("SVC", "SVR"),
-    "api.functions": ("equal_error_rate", "load_krk", "roc_auc", "roc_curve"),
-    "api.grid_search": ("GridSearchCV", "RandomizedSearchCV"),
-    "api.pipeline": ("load",),
-    "api.search_cv": ("SVCSearchCV",),
+    "benchmarking.function": ("benchmark",),
+    "estimators.accel.patching": ("patch_sklearn", "unpatch_sklearn"),
+    "estimators.saved": ("SavedColumns", "SavedSVC", "SavedSVR", "load"),
+    "estimators.search.classes": ("GridSearchCV", "RandomizedSearchCV"),
+    "estimators.search.svc_search": ("SVCSearchCV",),
+    "estimators.svm": ("SVC", "SVR"),
+    "svm.metrics.curves": ("equal_error_rate", "roc_auc", "roc_curve"),
+    "tables.generated.krk": ("load_krk",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+old_modules.provide()
 
 
 def __getattr__(name: str) -> Any:

@@ -65,7 +65,7 @@ def cli():
 def idle_machine():
     """Tests that run in parallel disturb one another, which must not change what they print."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("krkgpu.harness.load.cpu_pools", dict)
+        patch.setattr("krkgpu.benchmarking.timing.load.cpu_pools", dict)
         yield
 
 
@@ -77,7 +77,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing takes longer than a small search."""
-    monkeypatch.setattr("krkgpu.report.publish.draw_pictures", lambda results: [])
+    monkeypatch.setattr("krkgpu.benchmarking.report.publish.draw_pictures", lambda results: [])
 
 
 @pytest.fixture(scope="session")
@@ -92,7 +92,7 @@ def benchmark_folder(cli, tmp_path_factory):
 
 @pytest.fixture
 def cupy():
-    """The real CuPy, with a real card."""
+    """The real CuPy, with a real GPU."""
     cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
     if not cupy.is_available():
         pytest.skip("there is no NVIDIA GPU")
@@ -101,9 +101,9 @@ def cupy():
 
 @pytest.fixture
 def fake_cupy(monkeypatch, tmp_path_factory):
-    """Make the stand-ins for CuPy and cuML the ones that this process and its children import."""
+    """Make the fakes of CuPy and cuML the ones that this process and its children import."""
     if sys.platform != "linux":
-        pytest.skip("the stand-in for a card needs Linux, with g++ and NVRTC")
+        pytest.skip("the fake of a GPU needs Linux, with g++ and NVRTC")
 
     def take_gpu_modules():
         names = [name for name in sys.modules if name.split(".")[0] in ("cupy", "cuml")]

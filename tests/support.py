@@ -14,18 +14,20 @@ from filelock import FileLock
 from sklearn.svm import SVC
 
 from krkgpu.backends import registry
-from krkgpu.data.loading import krk_dataset
-from krkgpu.data.splitting import held_out_masks
-from krkgpu.harness.settings import Settings
-from krkgpu.harness.split import make_split
+from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.splits.split import make_split
 from krkgpu.solver.cpu import build
 from krkgpu.solver.source import Measure
 from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import certify_fits
 from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA
 from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.metrics.scorers import Truth, scores_of
 from krkgpu.svm.problem import Cell, make_problem
 from krkgpu.svm.search import Grid, Tally, fill_stage
+from krkgpu.svm.votes import Decisions
+from krkgpu.tables.loading import krk_dataset
+from krkgpu.tables.splitting import held_out_masks
 
 ROOT = Path(__file__).resolve().parents[1]
 FAKES = ROOT / "tests" / "fakes"
@@ -171,3 +173,10 @@ def unequal_classes(rows, features=3):
     y[0] = 1
     folds = [(~held, held) for held in held_out_masks(y, 2)]
     return make_problem(x, y, 4, folds, 1e-3, "balanced")
+
+
+def score_of(name, y, scores, weights=None):
+    """Score one fit, given its pairs' scores."""
+    decisions = Decisions.of(scores[None])
+    truth = Truth(y, max(2, decisions.scores.shape[1]), weights)
+    return float(scores_of([name], truth, decisions)[0, 0])

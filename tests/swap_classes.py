@@ -17,15 +17,15 @@ else:
     sklearn.model_selection.GridSearchCV = krkgpu.GridSearchCV
     sklearn.model_selection.RandomizedSearchCV = krkgpu.RandomizedSearchCV
     sklearn.svm.SVC, sklearn.svm.SVR = krkgpu.SVC, krkgpu.SVR
-solve, batches = Solver.solve, []
+create, batches = Solver.__init__, []
 
 
-def counting(*arguments, **options):
+def counting(*arguments):
     batches.append(1)
-    return solve(*arguments, **options)
+    create(*arguments)
 
 
-Solver.solve = counting
+Solver.__init__ = counting
 
 
 def pytest_terminal_summary(terminalreporter):

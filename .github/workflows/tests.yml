@@ -5,6 +5,8 @@ on:
     branches: [main]
   pull_request:
   workflow_dispatch:
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
@@ -14,7 +16,7 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  # The linters, the microbenchmarks and every test that needs no card.
+  # The linters, the microbenchmarks and every test that needs no GPU.
   linux:
     runs-on: ubuntu-latest
     timeout-minutes: 45
@@ -42,6 +44,24 @@ jobs:
           python-version: "3.12"
       - run: python -m pip install --editable ".[test]" ziglang
       - run: python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+  # An early sign that scikit-learn has changed a private name. Its source is built here.
+  scikit-learn-nightly:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    continue-on-error: true
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/checkout@v4
+        with:
+          repository: scikit-learn/scikit-learn
+          path: .scikit-learn
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --editable ".[test]"
+      - run: python -m pip install ./.scikit-learn
+      - run: python -m pytest -n auto --dist worksteal tests/estimators
 
   # One wheel for each system and architecture. pyproject.toml has cibuildwheel's settings.
   wheels:

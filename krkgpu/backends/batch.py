@@ -9,7 +9,7 @@ from krkgpu.backends.registry import GPU_EXTRAS, REFEREE
 from krkgpu.solver.cpu.device import Cpu
 from krkgpu.solver.cpu.library import core, instruction_set
 from krkgpu.solver.device import Device
-from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.compiled import CompiledGpu
 from krkgpu.solver.gpu.device import Gpu
 from krkgpu.solver.solve import Solver, solve
 from krkgpu.support.errors import BackendUnavailableError, describe
@@ -51,7 +51,7 @@ class BatchGpu(CudaBackend, BatchBackend):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
         try:
-            self._card = Card(self.xp)
+            self._gpu = CompiledGpu(self.xp)
         except Exception as error:
             raise BackendUnavailableError(
                 f"its CUDA source does not compile here ({describe(error):.400}); to get an NVRTC "
@@ -59,4 +59,4 @@ class BatchGpu(CudaBackend, BatchBackend):
             ) from error
 
     def device(self) -> Gpu:
-        return Gpu(self._card, self.resources, self)
+        return Gpu(self._gpu, self.resources, self)

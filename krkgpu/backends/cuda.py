@@ -1,4 +1,4 @@
-"""What the GPU backends share: finding the card, naming it and waiting for it."""
+"""What the GPU backends share: finding the GPU, naming it and waiting for it."""
 
 import importlib
 import re
@@ -14,11 +14,11 @@ from krkgpu.support.errors import BackendUnavailableError, describe
 from krkgpu.support.resources import Resources
 
 DEVICE_SHARE = 0.8  # Of the free memory, which is the most that a budget can be.
-_SLOW_RATIO = 8  # Times slower than float32. Cards for computing have 2, consumer cards 32 or 64.
+_SLOW_RATIO = 8  # Times slower than float32. GPUs for computing have 2, consumer GPUs 32 or 64.
 
 
-def count_cards() -> int:
-    """Return how many cards CUDA sees. Without CuPy or a driver, say what to install."""
+def count_gpus() -> int:
+    """Return how many GPUs CUDA sees. Without CuPy or a driver, say what to install."""
     try:
         cupy = importlib.import_module("cupy")
     except Exception as error:
@@ -35,14 +35,14 @@ def count_cards() -> int:
         ) from error
 
 
-def current_card() -> int:
-    """Return the number of the card that the calling thread has chosen, which is 0 at first."""
-    count_cards()  # It explains a missing CuPy or driver.
+def current_gpu() -> int:
+    """Return the number of the GPU that the calling thread has chosen, which is 0 at first."""
+    count_gpus()  # It explains a missing CuPy or driver.
     return int(importlib.import_module("cupy").cuda.Device().id)
 
 
-def on_card(number: int | None) -> AbstractContextManager[Any]:
-    """Return a context in which the calling thread uses this card, if one is given."""
+def on_gpu(number: int | None) -> AbstractContextManager[Any]:
+    """Return a context in which the calling thread uses this GPU, if one is given."""
     if number is None:
         return nullcontext()
     device: AbstractContextManager[Any] = importlib.import_module("cupy").cuda.Device(number)
@@ -50,9 +50,9 @@ def on_card(number: int | None) -> AbstractContextManager[Any]:
 
 
 def thread_initializer() -> Callable[[], None] | None:
-    """Return a function that puts a new thread on the caller's card, unless that is card 0.
+    """Return a function that puts a new thread on the caller's GPU, unless that is GPU 0.
 
-    Every thread starts on card 0, and a program that has not imported CuPy is taken to be there.
+    Every thread starts on GPU 0, and a program that has not imported CuPy is taken to be there.
     """
     cupy = sys.modules.get("cupy")
     if cupy is None or not cupy.is_available():
@@ -62,11 +62,11 @@ def thread_initializer() -> Callable[[], None] | None:
 
 
 class CudaBackend(Backend):
-    """A backend on one card. Creating it makes that card the calling thread's current one."""
+    """A backend on one GPU. Creating it makes that GPU the calling thread's current one."""
 
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        count = count_cards()
+        count = count_gpus()
         self.xp = importlib.import_module("cupy")
         if resources.device >= count:
             raise BackendUnavailableError(
@@ -80,7 +80,7 @@ class CudaBackend(Backend):
         except Exception as error:
             raise BackendUnavailableError(
                 f"CuPy cannot compute on device {resources.device} ({describe(error)}); check "
-                "that the card has free memory and that CuPy was installed with its [ctk] extra"
+                "that the GPU has free memory and that CuPy was installed with its [ctk] extra"
             ) from error
 
     def synchronize(self) -> None:
@@ -94,7 +94,7 @@ class CudaBackend(Backend):
         self.xp.get_default_memory_pool().free_all_blocks()
 
     def usable_bytes(self) -> int:
-        """Return the most memory that may be taken from the card now."""
+        """Return the most memory that may be taken from the GPU now."""
         self.release()
         return int(DEVICE_SHARE * self.free_device_bytes())
 
@@ -105,18 +105,18 @@ class CudaBackend(Backend):
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, MemoryError):
-            return f"{describe(error)}; free the card, or use a smaller --memory or --train-size"
+            return f"{describe(error)}; free the GPU, or use a smaller --memory or --train-size"
         return describe(error)
 
     def environment(self) -> dict[str, str]:
         runtime = self.xp.cuda.runtime
-        card = runtime.getDeviceProperties(self.resources.device)
+        gpu = runtime.getDeviceProperties(self.resources.device)
         ratio = self._device.attributes["SingleToDoublePrecisionPerfRatio"]
         facts = {}
         if ratio >= _SLOW_RATIO:
             facts[SLOW_FLOAT64] = f"1/{ratio} of the float32 rate"
         return facts | {
-            "gpu": f"{card['name'].decode()}, {card['totalGlobalMem'] / 1e9:.0f} GB",
+            "gpu": f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] / 1e9:.0f} GB",
             "driver": f"{_driver_release()}for CUDA {_version(runtime.driverGetVersion())}",
             "cuda runtime": _version(runtime.runtimeGetVersion()),
             "cupy": self.xp.__version__,

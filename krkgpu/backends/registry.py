@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from krkgpu.support.resources import Resources
 
 BASELINE = "sklearn"
-REFEREE = "batch-cpu"
+OUR_CPU = "batch-cpu"
+REFEREE = OUR_CPU  # In its part as the solver by whose fits other backends' are judged.
 GPU_EXTRAS = 'pip install ".[cuda12]" or ".[cuda13]" in the krkgpu checkout'
 INTELEX_EXTRA = 'on x86-64 Linux or Windows, pip install ".[intelex]" in the krkgpu checkout'
 # Keys of a backend's `environment()`.
 SLOW_FLOAT64 = "slow float64"
-CARDS_USED = "cards used"
+GPUS_USED = "GPUs used"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Listing:
 
     @property
     def refereed(self) -> bool:
-        """Whether its winner is solved again on the REFEREE: the card may be new to this code."""
+        """Whether its winner is solved again on the REFEREE: the GPU may be new to this code."""
         return self.ours and self.gpu
 
 
@@ -41,10 +42,10 @@ class Listing:
 BACKENDS = {
     "batch-gpu": Listing("krkgpu.backends.batch:BatchGpu", ours=True, gpu=True),
     "batch-cpu": Listing("krkgpu.backends.batch:BatchCpu", ours=True),
-    "cuml": Listing("krkgpu.backends.cuml:Cuml", gpu=True),
-    "cuml-f32": Listing("krkgpu.backends.cuml:CumlFloat32", gpu=True, by_default=False),
-    "intelex": Listing("krkgpu.backends.intelex:Intelex", by_default=False),
-    "sklearn": Listing("krkgpu.backends.baseline:Sklearn"),
+    "cuml": Listing("krkgpu.backends.libraries.cuml:Cuml", gpu=True),
+    "cuml-f32": Listing("krkgpu.backends.libraries.cuml:CumlFloat32", gpu=True, by_default=False),
+    "intelex": Listing("krkgpu.backends.libraries.intelex:Intelex", by_default=False),
+    "sklearn": Listing("krkgpu.backends.libraries.baseline:Sklearn"),
 }
 DEFAULT_ORDER = tuple(name for name, each in BACKENDS.items() if each.by_default)
 
@@ -55,7 +56,7 @@ def listing(name: str) -> Listing:
         return BACKENDS[name]
     module, _, attribute = name.partition(":")
     if all(part.isidentifier() for part in (*module.split("."), attribute)):
-        return Listing("krkgpu.backends.plugin:Plugin")
+        return Listing("krkgpu.backends.libraries.plugin:Plugin")
     raise InputError(
         f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}, "
         "or name a class as package.module:Class"

@@ -1,30 +1,28 @@
-"""A small problem on which a backend warms up, and on which it can be tested.
+"""The one test of whether a backend works here, and the small problem that it is given.
 
-Run as a program, it tests the backend and the device that its two arguments name.
+`run`, `doctor`, `survey` and the estimators all call it, each in a process that can be killed.
 """
-
-import sys
 
 import numpy as np
 
 from krkgpu.backends import registry
 from krkgpu.backends.base import Backend
-from krkgpu.support.errors import BackendError
+from krkgpu.support.errors import BackendError, describe
 from krkgpu.support.resources import Resources
-from krkgpu.svm.certificate import certify_fits
 from krkgpu.svm.formulation import Regression
+from krkgpu.svm.judge import fits_of, judge
 from krkgpu.svm.kernel import Kernel
-from krkgpu.svm.model import svm_of_rows
-from krkgpu.svm.problem import Cell, Fits, Problem, make_problem
+from krkgpu.svm.problem import Cell, Problem, make_problem
+
+# A GPU that this code has never met may hang. The time covers import and compilation too.
+SELF_TEST_SECONDS = 180.0
 
 _ROWS = 400
 _TOL = 1e-3
+_LIBRARY_TOL = 5e-3  # Other libraries are judged by this, since they may solve in float32.
 # Among these cells, one has most rows at a bound, one has more free rows than a working set holds,
 # and one is ill-conditioned.
 _CELLS = [Cell(c, Kernel(gamma)) for c in (0.5, 64.0) for gamma in (2.0**-6, 0.5, 16.0)]
-# Other libraries may solve in float32. A wrong solver misses by about 1.
-_OTHERS_VIOLATION = 0.05
-_SCORE_ERROR = 1e-2
 
 
 def small_problem(regression: bool = False) -> Problem:
@@ -39,42 +37,23 @@ def small_problem(regression: bool = False) -> Problem:
 
 
 def self_test(backend: Backend, exact: bool, regression: bool = False) -> None:
-    """Raise BackendError unless the fits pass the certificate and the scores follow from them.
-
-    With `exact`, the fits must meet the tolerance itself, as our own solvers' do.
-    """
+    """Raise BackendError unless every fit is right. Our own solvers' must be `exact`."""
     problem = small_problem(regression)
     parts = backend.open(problem).cross_validate(_CELLS, coefficients=True)
-    fits = [part.on_host() for part in parts]
-    _check_certificates(problem, fits, exact)
-    _check_scores(problem, fits)
-
-
-def _check_certificates(problem: Problem, fits: list[Fits], exact: bool) -> None:
-    certificates = certify_fits(problem, fits)
+    fits = {cell: fit for part in parts for cell, fit in fits_of(problem, part)}
     for cell in _CELLS:
-        if cell not in certificates:
+        if cell not in fits:
             raise BackendError(f"the self-test got no fit at {cell}")
-        [found] = certificates[cell]
-        passes = found.meets(_TOL) if exact else found.violation <= _OTHERS_VIOLATION
-        if not passes:
-            raise BackendError(
-                f"the self-test fails the certificate at {cell} (KKT violation "
-                f"{found.violation:.2g}, infeasibility {found.infeasibility:.2g})"
-            )
+        if fault := judge(fits[cell], _TOL if exact else _LIBRARY_TOL, exact=exact).fault:
+            raise BackendError(f"the self-test fails at {cell}: {fault}")
 
 
-def _check_scores(problem: Problem, fits: list[Fits]) -> None:
-    held_out = problem.x[problem.folds[0].held_out]
-    for part in fits:
-        svms, _ = svm_of_rows(
-            part.kernel, problem.x, problem.codes, part.coefficients, part.offsets
-        )
-        if not np.abs(part.scores - svms.scores(held_out)).max() <= _SCORE_ERROR:
-            raise BackendError("the self-test's scores do not follow from its coefficients")
+class SelfTester:
+    """The object that a Worker holds, in order to test a backend in a process of its own."""
 
+    def test(self, name: str, device: int) -> None:
+        backend = registry.create(name, Resources(jobs=1, device=device))
+        self_test(backend, exact=registry.listing(name).ours)
 
-if __name__ == "__main__":
-    name, device = sys.argv[1:]
-    resources = Resources(jobs=1, device=int(device))
-    self_test(registry.create(name, resources), exact=registry.listing(name).ours)
+    def error_for_parent(self, error: Exception) -> Exception:
+        return BackendError(describe(error))

@@ -5,23 +5,26 @@ from typing import Annotated
 
 import typer
 
+from krkgpu.benchmarking.settings import Execution
+from krkgpu.benchmarking.timing import TIMED_BACKEND
 from krkgpu.cli.options import (
     Backends,
     Board,
-    Columns,
-    DataSource,
+    Data,
     Device,
-    FileForm,
+    Form,
     Machine,
     Output,
+    Reading,
     Search,
+    Source,
+    Writing,
     argument,
     expand_options,
     option,
 )
-from krkgpu.harness.settings import Execution
-from krkgpu.harness.worker import TIMED_BACKEND, launched_early
 from krkgpu.support.version import __version__
+from krkgpu.support.worker import launched_early
 
 app = typer.Typer(
     add_completion=False,
@@ -52,52 +55,54 @@ def krkgpu(
 @app.command()
 @expand_options
 def run(
-    source: DataSource,
-    output: Output,
+    source: Source,
+    output: Writing,
     search: Search,
     machine: Machine,
-    columns: Columns,
-    form: FileForm,
+    reading: Reading,
+    data: Data = None,
     backend: Annotated[
         str, option("A backend's name. Default: auto, the fastest usable one.", metavar="NAME")
     ] = "auto",
 ) -> int:
     """Search, refit and evaluate on one backend."""
     with launched_early(TIMED_BACKEND):
-        from krkgpu.cli.parsing import parse_execution, parse_reading
+        from krkgpu.cli.parsing import parse_execution, parse_reading, workload_of
         from krkgpu.cli.searching import run_benchmark
 
         execution = parse_execution(machine, "run", [] if backend == "auto" else [backend])
-        return run_benchmark(source, output, search, parse_reading(form, columns), execution)
+        workload = workload_of("", data, source, search, parse_reading(reading))
+        return run_benchmark(workload, data, Output(**output), execution)
 
 
 @app.command()
 @expand_options
 def bench(
-    source: DataSource,
-    output: Output,
+    source: Source,
+    output: Writing,
     search: Search,
     machine: Machine,
-    columns: Columns,
-    form: FileForm,
+    reading: Reading,
+    data: Data = None,
     backends: Backends = None,
 ) -> int:
     """Do the same on several backends, with parity and timing."""
     with launched_early(TIMED_BACKEND):
-        from krkgpu.cli.parsing import parse_backends, parse_execution, parse_reading
+        from krkgpu.cli.parsing import parse_backends, parse_execution, parse_reading, workload_of
         from krkgpu.cli.searching import run_benchmark
 
         execution = parse_execution(machine, "bench", parse_backends(backends))
-        return run_benchmark(source, output, search, parse_reading(form, columns), execution)
+        workload = workload_of("", data, source, search, parse_reading(reading))
+        return run_benchmark(workload, data, Output(**output), execution)
 
 
 @app.command()
 @expand_options
 def suite(
-    output: Output,
+    output: Writing,
     machine: Machine,
     file: Annotated[
-        Path | None, argument("Your own workloads. Default: the standard ones.", "[FILE.toml]")
+        Path | None, argument("Your own workloads. Default: the standard ones.", "FILE.toml")
     ] = None,
     quick: Annotated[bool, option("Shrink the workloads to minutes in all.", "--quick")] = False,
     backends: Backends = None,
@@ -114,7 +119,7 @@ def suite(
         from krkgpu.cli.searching import run_workloads
 
         execution = parse_execution(machine, "bench", parse_backends(backends))
-        return run_workloads(file, quick, retime, output, execution)
+        return run_workloads(file, quick, retime, Output(**output), execution)
 
 
 @app.command()
@@ -148,9 +153,9 @@ def compare(
 @expand_options
 def evaluate(
     folder: Folder,
-    form: FileForm,
+    form: Form,
     data: Annotated[
-        Path | None, argument("Labelled rows. Default: the saved ones.", "[DATA]")
+        Path | None, argument("Labelled rows. Default: the saved ones.", "DATA")
     ] = None,
     threshold: Threshold = None,
 ) -> None:
@@ -158,7 +163,7 @@ def evaluate(
     from krkgpu.cli.models import evaluate_model
     from krkgpu.cli.parsing import parse_reading
 
-    evaluate_model(folder, data, parse_reading(form, Columns()), threshold)
+    evaluate_model(folder, data, parse_reading(form), threshold)
 
 
 @app.command()
@@ -166,7 +171,7 @@ def evaluate(
 def predict(
     folder: Folder,
     data: Annotated[Path, argument("Rows, with or without their labels.", "DATA")],
-    form: FileForm,
+    form: Form,
     keep: Annotated[
         list[str] | None,
         option(
@@ -199,7 +204,7 @@ def predict(
     predict_rows(
         folder,
         data,
-        reading=parse_reading(form, Columns()),
+        reading=parse_reading(form),
         keep=keep or [],
         with_header=with_header,
         probability=probability,

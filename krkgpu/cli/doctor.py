@@ -5,20 +5,20 @@ from collections import defaultdict
 from pathlib import Path
 
 from krkgpu.backends.registry import BACKENDS, DEFAULT_ORDER
-from krkgpu.data.loading import load_inputs
-from krkgpu.data.options import ReadOptions
-from krkgpu.harness.marks import explain_marks, marked
-from krkgpu.harness.processes import BackendProcess, examine
-from krkgpu.harness.results import OK, Results, Run
-from krkgpu.harness.runner import Benchmark, Observer
-from krkgpu.harness.settings import Execution, Settings
-from krkgpu.harness.store import Destination
-from krkgpu.harness.verdict import is_wrong
-from krkgpu.report.render import Document, Table, as_text
-from krkgpu.report.speed import CLEAR_GAIN, cannot_be_told_apart, marked_time
+from krkgpu.benchmarking.checks.verdict import is_wrong
+from krkgpu.benchmarking.harness.folder import Destination
+from krkgpu.benchmarking.harness.runner import Benchmark, Observer
+from krkgpu.benchmarking.report.formats.render import Document, Table, as_text
+from krkgpu.benchmarking.report.sections.speed import CLEAR_GAIN, cannot_be_told_apart, marked_time
+from krkgpu.benchmarking.results import OK, Results, Run
+from krkgpu.benchmarking.settings import Execution, Settings
+from krkgpu.benchmarking.timing.marks import explain_marks, marked
+from krkgpu.benchmarking.timing.processes import BackendProcess, examine
 from krkgpu.support.machine import describe_machine
+from krkgpu.tables.loading import load_inputs
+from krkgpu.tables.options import ReadOptions
 
-# Every gamma of the default search, so that a card has as much to share out, but fewer values of C.
+# Every gamma of the default search, so that a GPU has as much to share out, but fewer values of C.
 _SEARCH = Settings(log2_c=[-1.0, 3.0, 7.0, 11.0], refine=False)
 _ROWS = 2000
 _SECONDS = 30.0

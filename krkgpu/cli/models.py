@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from krkgpu.benchmarking.report.formats.render import Document, as_text
+from krkgpu.benchmarking.report.sections.figures import kernel_in_words, parameters_of
+from krkgpu.benchmarking.report.sections.quality import quality_of
+from krkgpu.benchmarking.results import RESULTS_FILE, load_results
 from krkgpu.cli.prediction_output import PredictionOutput
-from krkgpu.data.diagnostics import Diagnostics
-from krkgpu.data.krk import USUAL_BOARD, krk_text
-from krkgpu.data.loading import labelled_blocks, labels_and_weights, notes_on
-from krkgpu.data.options import ReadOptions
-from krkgpu.harness.results import RESULTS_FILE, load_results
-from krkgpu.models.export import (
+from krkgpu.storage.model_file import TEST_ROWS_FILE, load_model, load_test_rows
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.files import require_replaceable, write_text
+from krkgpu.support.machine import usable_cores
+from krkgpu.support.text import counted, printable, wrapped
+from krkgpu.svm.votes import Decisions
+from krkgpu.tables.diagnostics import Diagnostics
+from krkgpu.tables.export import (
     LIBSVM_MODEL_FILE,
     LIBSVM_ROWS_FILE,
     libsvm_labels,
@@ -20,15 +26,10 @@ from krkgpu.models.export import (
     regression_text,
     rows_text,
 )
-from krkgpu.models.saved_model import TEST_ROWS_FILE, Model, load_model, load_test_rows
-from krkgpu.report.figures import kernel_in_words, parameters_of
-from krkgpu.report.quality import quality_of
-from krkgpu.report.render import Document, as_text
-from krkgpu.support.errors import InputError, log
-from krkgpu.support.files import require_replaceable, write_text
-from krkgpu.support.machine import usable_cores
-from krkgpu.support.text import counted, printable, wrapped
-from krkgpu.svm.votes import Decisions
+from krkgpu.tables.generated.krk import USUAL_BOARD, krk_text
+from krkgpu.tables.loading import labelled_blocks, labels_and_weights, notes_on
+from krkgpu.tables.model import Model
+from krkgpu.tables.options import ReadOptions
 
 
 def evaluate_model(

@@ -3,99 +3,88 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from krkgpu.cli.options import Columns, DataSource, FileForm, Machine, Search
-from krkgpu.data.loading import Inputs, load_inputs
-from krkgpu.data.options import ReadOptions
-from krkgpu.data.splitting import ALL, Size, count_training_rows
-from krkgpu.harness.settings import (
+from krkgpu.benchmarking.settings import (
     CLASS_WEIGHT_RULES,
     SEED,
     Execution,
     Settings,
-    chosen_epsilon,
-    default_settings,
 )
-from krkgpu.harness.workloads import Workload
+from krkgpu.benchmarking.suites.workloads import Workload
+from krkgpu.cli.options import Given
 from krkgpu.support.errors import InputError, require
 from krkgpu.support.limits import MAX_CELLS, MAX_SEEDS
-from krkgpu.support.machine import usable_cores
+from krkgpu.support.options import options_of
 from krkgpu.svm.defaults import GAMMA_RULES
 from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.search import exponents
+from krkgpu.tables.loading import Inputs, load_inputs
+from krkgpu.tables.options import ReadOptions
+from krkgpu.tables.splitting import ALL, Size, count_training_rows
 
 QUICK_TRAIN_SIZE = 1000
 _POWERS_OF_PREFIXES = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def workload_of(name: str, source: DataSource, search: Search, reading: ReadOptions) -> Workload:
+def workload_of(
+    name: str, data: Path | None, source: Given, search: Given, reading: ReadOptions
+) -> Workload:
     """Return the benchmark that the options describe. Its data is not loaded yet."""
     settings = parse_settings(search, reading.regression)
     asked_sizes = parse_sizes(search)
 
     def sizes(inputs: Inputs) -> list[Size]:
-        if not search.quick or asked_sizes != [None]:
+        if not search.get("quick") or asked_sizes != [None]:
             return asked_sizes
         usual = count_training_rows(len(inputs.data.y), None, inputs.test is not None)
         return [min(QUICK_TRAIN_SIZE, usual)]
 
-    load = partial(load_inputs, source.data, source.test, source.board, reading)
-    about = source.data.name if source.data else "KRK"
+    load = partial(load_inputs, data, source.get("test"), source.get("board"), reading)
+    about = data.name if data else "KRK"
     return Workload(name, about, load, sizes, settings, load_by_rules=load)
 
 
-def parse_settings(options: Search, regression: bool) -> Settings:
+def parse_settings(given: Given, regression: bool) -> Settings:
     """Return the settings. An option that needs no parsing goes to the setting of its name."""
-    names = [field.name for field in fields(Settings) if hasattr(options, field.name)]
-    values: dict[str, Any] = {name: getattr(options, name) for name in names}
-    defaults = default_settings(regression)
-    log2_c, log2_gamma = _grid(options, defaults)
-    refine = options.refine
-    if refine is None:
-        refine = Settings.refine and not options.quick
-    values.update(
-        seeds=_seeds(options),
-        train_sizes=[],  # They depend on the data, and are filled in once that is read.
-        refine=refine,
-        class_weight=_class_weight(options.class_weight),
-        regression=regression,
-        epsilon=chosen_epsilon(options.epsilon, regression),
-        scoring=defaults.scoring if options.scoring is None else options.scoring,
-        gamma=options.gamma if options.gamma in GAMMA_RULES else None,
-        log2_c=log2_c,
-        log2_gamma=log2_gamma,
-    )
-    return Settings(**values)
+    declared = options_of(Settings)
+    values = {
+        name: given[name]
+        for name, option in declared.items()
+        if name in given and option.typed == option.kind
+    }
+    if given.get("quick"):
+        values.setdefault("refine", False)
+    if values.get("gamma") not in GAMMA_RULES:
+        values["gamma"] = None
+    values["log2_c"], values["log2_gamma"] = _grid(given, Settings.of(regression))
+    values["seeds"] = _seeds(given)
+    values["class_weight"] = _class_weight(given.get("class_weight"))
+    return Settings.of(regression, **values)
 
 
-def parse_sizes(options: Search) -> list[Size]:
+def parse_sizes(given: Given) -> list[Size]:
     """Return counts as int and fractions as float; None stands for the default."""
-    if options.train_sizes is None:
-        return [None if options.train_size is None else _size("--train-size", options.train_size)]
-    if options.train_size is not None:
+    one, several = given.get("train_size"), given.get("train_sizes")
+    if several is None:
+        return [None if one is None else _size("--train-size", one)]
+    if one is not None:
         raise InputError("give --train-size or --train-sizes, not both")
-    return [
-        _size("--train-sizes", text) for text in parse_list("--train-sizes", options.train_sizes)
-    ]
+    return [_size("--train-sizes", text) for text in parse_list("--train-sizes", several)]
 
 
-def parse_execution(options: Machine, command: str, backends: list[str]) -> Execution:
-    values = asdict(options)
-    if options.jobs is None:
-        values["jobs"] = usable_cores()
-    if options.memory is not None:
-        values["memory"] = _bytes(options.memory)
-    return Execution(command, backends, **values)
+def parse_execution(given: Given, command: str, backends: list[str]) -> Execution:
+    if "memory" in given:
+        given = given | {"memory": _bytes(given["memory"])}
+    return Execution(command, backends, **given)
 
 
-def parse_reading(form: FileForm, columns: Columns) -> ReadOptions:
-    given = {**asdict(form), **asdict(columns)}
-    given["delimiter"] = _DELIMITER_WORDS.get(form.delimiter or "", form.delimiter)
-    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+def parse_reading(given: Given) -> ReadOptions:
+    if given.get("delimiter") in _DELIMITER_WORDS:
+        given = given | {"delimiter": _DELIMITER_WORDS[given["delimiter"]]}
+    return ReadOptions(**given)
 
 
 def parse_backends(text: str | None) -> list[str]:
@@ -138,34 +127,38 @@ def _bytes(text: str) -> int:
     return int(float(number) * base ** _POWERS_OF_PREFIXES[prefix])
 
 
-def _seeds(options: Search) -> list[int]:
-    if options.seeds is None:
-        return [SEED if options.seed is None else options.seed]
-    if options.seed is not None:
+def _seeds(given: Given) -> list[int]:
+    one, several = given.get("seed"), given.get("seeds")
+    if several is None:
+        return [SEED if one is None else one]
+    if one is not None:
         raise InputError("give --seed or --seeds, not both")
     seeds: list[int] = []
-    for item in parse_list("--seeds", options.seeds):
+    for item in parse_list("--seeds", several):
         match = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", item)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
         rule = f"up to {MAX_SEEDS:,} numbers or rising ranges, such as 0-19,42"
-        require(0 < len(span) <= MAX_SEEDS - len(seeds), "--seeds", rule, repr(options.seeds))
+        require(0 < len(span) <= MAX_SEEDS - len(seeds), "--seeds", rule, repr(several))
         seeds += span
     return list(dict.fromkeys(seeds))
 
 
-def _grid(options: Search, defaults: Settings) -> tuple[list[float], list[float]]:
+def _grid(given: Given, defaults: Settings) -> tuple[list[float], list[float]]:
     """Return the exponents of C and of gamma. A gamma that is not searched gets one, unused."""
-    is_linear = options.kernel == LINEAR
-    if is_linear and (options.gamma is not None or options.log2g is not None):
+    c, gamma = given.get("c"), given.get("gamma")
+    c_axis, gamma_axis = given.get("log2_c"), given.get("log2_gamma")
+    is_linear = given.get("kernel") == LINEAR
+    if is_linear and (gamma is not None or gamma_axis is not None):
         raise InputError("the linear kernel has no gamma; leave out --gamma and --log2g")
-    searches_gamma = not is_linear and options.gamma not in GAMMA_RULES
-    if searches_gamma and (options.c is None) != (options.gamma is None):
+    searches_gamma = not is_linear and gamma not in GAMMA_RULES
+    if searches_gamma and (c is None) != (gamma is None):
         raise InputError(
             "--C and --gamma go together; to search one of them, use --log2c and --log2g"
         )
-    gamma = options.gamma if searches_gamma else 1.0
-    log2_c = _axis_or_value("--log2c", options.log2c, defaults.log2_c, "--C", options.c)
-    log2_gamma = _axis_or_value("--log2g", options.log2g, defaults.log2_gamma, "--gamma", gamma)
+    if not searches_gamma:
+        gamma = 1.0
+    log2_c = _axis_or_value("--log2c", c_axis, defaults.log2_c, "--C", c)
+    log2_gamma = _axis_or_value("--log2g", gamma_axis, defaults.log2_gamma, "--gamma", gamma)
     return log2_c, log2_gamma
 
 

@@ -11,17 +11,18 @@ from typing import IO, Any
 
 import numpy as np
 
+from krkgpu.benchmarking.harness.folder import OUTPUTS
+from krkgpu.benchmarking.harness.journal import JOURNAL_FILE
 from krkgpu.cli.models import sparing_a_core
 from krkgpu.cli.prediction_output import PredictionOutput
-from krkgpu.data.diagnostics import Diagnostics
-from krkgpu.data.loading import Unlabelled, unlabelled_blocks
-from krkgpu.data.options import ReadOptions
-from krkgpu.harness.store import JOURNAL_FILE, OUTPUTS
-from krkgpu.models.saved_model import load_model
+from krkgpu.storage.model_file import load_model
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import replacing, require_replaceable
 from krkgpu.support.text import counted, inert, printable
 from krkgpu.svm.votes import Decisions
+from krkgpu.tables.diagnostics import Diagnostics
+from krkgpu.tables.loading import Unlabelled, unlabelled_blocks
+from krkgpu.tables.options import ReadOptions
 
 _PARQUET_ENDINGS = (".parquet", ".pq")
 _OTHER_ENDINGS = (".xlsx", ".xls", ".gz", ".zip", ".json", ".feather", ".npz", ".html", ".png")

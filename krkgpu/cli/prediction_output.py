@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.models.saved_model import Model
 from krkgpu.support.errors import InputError, require
 from krkgpu.svm.calibration import NO_PROBABILITIES
 from krkgpu.svm.votes import Decisions
+from krkgpu.tables.model import Model
 
 
 class PredictionOutput:

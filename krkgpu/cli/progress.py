@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from krkgpu.harness.results import OK, SKIPPED, Results, Run
-from krkgpu.harness.runner import Observer
-from krkgpu.harness.suite import Suite, SuiteObserver
-from krkgpu.harness.workloads import Workload
-from krkgpu.report.layout import compose, compose_short
-from krkgpu.report.next_step import Paths
-from krkgpu.report.publish import publish
-from krkgpu.report.quality import quality_of
-from krkgpu.report.render import as_text
-from krkgpu.report.speed import marked_time
-from krkgpu.report.suite import compose_suite, verdict_on
-from krkgpu.report.summary import winner_of
+from krkgpu.benchmarking.harness.runner import Observer
+from krkgpu.benchmarking.report.documents.benchmark import compose, compose_short
+from krkgpu.benchmarking.report.documents.suite import compose_suite, verdict_on
+from krkgpu.benchmarking.report.formats.render import as_text
+from krkgpu.benchmarking.report.publish import publish
+from krkgpu.benchmarking.report.sections.next_step import Paths
+from krkgpu.benchmarking.report.sections.quality import quality_of
+from krkgpu.benchmarking.report.sections.speed import marked_time
+from krkgpu.benchmarking.report.sections.summary import winner_of
+from krkgpu.benchmarking.results import OK, SKIPPED, Results, Run
+from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.suites.suite import Suite, SuiteObserver
+from krkgpu.benchmarking.suites.workloads import Workload
 from krkgpu.support.text import printable, wrapped
 
 _FIRST_LOG_LINE_SECONDS = 20.0
@@ -33,7 +34,9 @@ class Terminal(Observer):
         early_answers: bool = False,
         several_splits: bool = False,
         data: Path | None = None,
+        kernel: str = Settings.kernel,
     ) -> None:
+        self._kernel = kernel
         self._details = details
         self._several_splits = several_splits
         self._early_answers = early_answers or several_splits
@@ -91,7 +94,7 @@ class Terminal(Observer):
                 took += ", resumed"
             where = f" (seed {run.seed}, {run.train_size:,} rows)" if self._several_splits else ""
             quality = f"; {quality_of(run.test).brief()}" if run.test else ""
-            line = f"{run.backend}{where} took {took}: {winner_of(run)}{quality}."
+            line = f"{run.backend}{where} took {took}: {winner_of(run, self._kernel)}{quality}."
             print(wrapped(line), flush=True)
         else:
             print(printable(f"{run.backend} dropped out: {run.reason}"), file=sys.stderr)

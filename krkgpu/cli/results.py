@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from krkgpu.harness.compare import Comparing, compare_folders
-from krkgpu.harness.results import load_results
-from krkgpu.harness.suite import is_suite, load_suite
-from krkgpu.harness.survey import load_survey
-from krkgpu.report.comparison import compose_changes, compose_suite_changes
-from krkgpu.report.publish import REPORT_FORMATS, publish, render, render_document
-from krkgpu.report.render import Document
-from krkgpu.report.sheet import changes_csv, suite_changes_csv
-from krkgpu.report.survey import render_survey
+from krkgpu.benchmarking.compare import Comparing, compare_folders
+from krkgpu.benchmarking.report.documents.comparison import compose_changes, compose_suite_changes
+from krkgpu.benchmarking.report.documents.sheet import changes_csv, suite_changes_csv
+from krkgpu.benchmarking.report.formats.render import Document
+from krkgpu.benchmarking.report.publish import REPORT_FORMATS, publish, render, render_document
+from krkgpu.benchmarking.report.survey import render_survey
+from krkgpu.benchmarking.results import load_results
+from krkgpu.benchmarking.suites.suite import is_suite, load_suite
+from krkgpu.benchmarking.suites.survey import load_survey
 from krkgpu.support.errors import InputError, describe, require, require_choice
 from krkgpu.support.text import printable
 

@@ -5,34 +5,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from krkgpu.cli.options import DataSource, Output, Search
-from krkgpu.cli.parsing import workload_of
+from krkgpu.benchmarking.checks.verdict import failures
+from krkgpu.benchmarking.harness.folder import Destination
+from krkgpu.benchmarking.harness.runner import Benchmark
+from krkgpu.benchmarking.settings import Execution
+from krkgpu.benchmarking.suites.suite import run_suite, suite_title
+from krkgpu.benchmarking.suites.workloads import Workload, standard_workloads
+from krkgpu.cli.options import Output
 from krkgpu.cli.progress import SuiteTerminal, Terminal
 from krkgpu.cli.results import exit_status
 from krkgpu.cli.suite_file import read_suite_file
-from krkgpu.data.options import ReadOptions
-from krkgpu.harness.runner import Benchmark
-from krkgpu.harness.settings import Execution
-from krkgpu.harness.store import Destination
-from krkgpu.harness.suite import run_suite, suite_title
-from krkgpu.harness.verdict import failures
-from krkgpu.harness.workloads import standard_workloads
 from krkgpu.support.text import command_line, printable
 
 
 def run_benchmark(
-    source: DataSource, output: Output, search: Search, reading: ReadOptions, execution: Execution
+    workload: Workload, data: Path | None, output: Output, execution: Execution
 ) -> int:
-    workload = workload_of("", source, search, reading)
     rules = Destination(output.out, resume=output.resume).reading_rules()
-    inputs = workload.inputs(rules)
+    inputs = workload.inputs(rules)  # This reads the file, in tables/loading.py.
     benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
     splits = len(benchmark.settings.train_sizes) * len(benchmark.settings.seeds)
     is_race = execution.command == "bench" and len(execution.backends) != 1
-    data = source.data
     if data and not (data.is_file() or data.is_dir()):
         data = None  # A pipe cannot be read again, so the suggested commands must not name it.
-    terminal = Terminal(output.details, is_race, several_splits=splits > 1, data=data)
+    terminal = Terminal(output.details, is_race, splits > 1, data, benchmark.settings.kernel)
     with _resumable(terminal, output) as destination:
         folder, results = benchmark.run(destination, terminal)
     _print_paths(folder)

@@ -2,19 +2,23 @@
 
 import re
 import tomllib
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-import msgspec
-
-from krkgpu.cli.options import Columns, DataSource, FileForm, Machine, Search
+from krkgpu.benchmarking.settings import Execution, Settings
+from krkgpu.benchmarking.suites.workloads import Workload
+from krkgpu.cli.options import Given, OtherRows, Shorthands
 from krkgpu.cli.parsing import parse_reading, workload_of
-from krkgpu.harness.workloads import Workload
 from krkgpu.support.errors import InputError, describe
+from krkgpu.support.options import converted, options_of
+from krkgpu.tables.options import ReadOptions
 
-_GROUPS: tuple[Any, ...] = (DataSource, Search, Columns, FileForm)
-_KINDS = {name: kind for group in _GROUPS for name, kind in get_type_hints(group).items()}
+# Each key of the file, with the field that it gives and the type in which that is typed.
+_KEYS: dict[str, tuple[str, Any]] = {"name": ("name", str), "data": ("data", str)}
+for _group in (OtherRows, Shorthands, Settings, ReadOptions):
+    for _field, _option in options_of(_group).items():
+        _key = _option.flag.partition("/")[0].removeprefix("--").lower().replace("-", "_")
+        _KEYS[_key] = _field, str if _option.typed is Path else _option.typed
 _NAME = re.compile(r"\w[\w-]{0,59}")
 
 
@@ -53,48 +57,27 @@ def _as_options(table: dict[str, Any]) -> dict[str, Any]:
         if name in ("no_refine", "no_header") and isinstance(value, bool):
             name = name.removeprefix("no_")
             value = not value
-        if name in ("backends", *(field.name for field in fields(Machine))):
+        if name in ("backends", *options_of(Execution)):
             raise InputError(f"{key} is for the whole suite; give --{name} on the command line")
-        if name not in (*_KINDS, "name"):
+        if name not in _KEYS:
             raise InputError(
                 f"there is no key {key!r}; the keys are name, data and the options of bench"
             )
-        options[name] = _converted(key, value, _KINDS.get(name, str))
+        if name == "class_weight" and isinstance(value, dict):
+            value = [f"{label}={weight}" for label, weight in value.items()]
+        field, kind = _KEYS[name]
+        options[field] = converted(key, value, kind)
     return options
 
 
-def _converted(key: str, value: Any, kind: Any) -> Any:
-    """Return a value in the type of its option. A number or a list may stand for a text."""
-    items = value if isinstance(value, list) else [value]
-    if isinstance(value, dict) and key.lower().replace("-", "_") == "class_weight":
-        items = [f"{label}={weight}" for label, weight in value.items()]
-    if kind == list[str] | None:
-        return [str(item) for item in items]
-    if kind in (str, str | None, Path | None) and not isinstance(value, dict):
-        return ",".join(map(str, items))
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{key} cannot be {value!r:.60}: {error}") from error
-
-
-def _workload(given: dict[str, Any], folder: Path) -> Workload:
+def _workload(given: Given, folder: Path) -> Workload:
     for key in ("data", "test"):
         if key in given:
             given[key] = folder / Path(given[key]).expanduser()
-    source = _group_of(DataSource, given)
-    default_name = "krk"
-    if source.data:
-        default_name = re.sub(r"\W+", "-", source.data.stem).strip("-")[:60]
+    data = given.get("data")
+    default_name = re.sub(r"\W+", "-", data.stem).strip("-")[:60] if data else "krk"
     name = given.get("name", default_name)
     if not _NAME.fullmatch(name):
         raise InputError(f"the name {name!r} is that of a folder; use letters, digits, - and _")
-    reading = parse_reading(_group_of(FileForm, given), _group_of(Columns, given))
-    return workload_of(name, source, _group_of(Search, given), reading)
-
-
-def _group_of(group: Any, given: dict[str, Any]) -> Any:
-    """Return a group of options, with those of the given values that belong to it."""
-    return group(
-        **{field.name: given[field.name] for field in fields(group) if field.name in given}
-    )
+    reading = parse_reading({key: given[key] for key in options_of(ReadOptions) if key in given})
+    return workload_of(name, data, source=given, search=given, reading=reading)

@@ -1,6 +1,6 @@
 """What `survey` does: it tests every backend, races those that pass, and writes one file.
 
-Each step is a program of its own, with a deadline. So a card that crashes or hangs stops only that
+Each step is a program of its own, with a deadline. So a GPU that crashes or hangs stops only that
 step, and all that it printed is kept.
 """
 
@@ -22,8 +22,8 @@ import psutil
 
 from krkgpu.backends import registry
 from krkgpu.backends.self_test import self_test
-from krkgpu.cli.results import exit_status
-from krkgpu.harness.results import (
+from krkgpu.benchmarking.report.survey import render_survey
+from krkgpu.benchmarking.results import (
     FAILED,
     OK,
     RESULTS_FILE,
@@ -33,8 +33,8 @@ from krkgpu.harness.results import (
     Run,
     load_results,
 )
-from krkgpu.harness.survey import Step, Survey, save_survey
-from krkgpu.report.survey import render_survey
+from krkgpu.benchmarking.suites.survey import Step, Survey, save_survey
+from krkgpu.cli.results import exit_status
 from krkgpu.support.errors import BackendUnavailableError, InputError, log, require
 from krkgpu.support.machine import describe_machine, usable_cores
 from krkgpu.support.resources import Resources
@@ -98,10 +98,10 @@ def _describe_host() -> dict[str, str]:
     names = {package.name for package in metadata.distributions() if package.name}
     relevant = sorted(name for name in names if _GPU_PACKAGES.search(name))
     versions = {name: metadata.version(name) for name in relevant}
-    return {"krkgpu": __version__, **describe_machine(), **_describe_cards(), **versions}
+    return {"krkgpu": __version__, **describe_machine(), **_describe_gpus(), **versions}
 
 
-def _describe_cards() -> dict[str, str]:
+def _describe_gpus() -> dict[str, str]:
     """Ask the driver's own program, which answers even where CuPy does not."""
     query = "--query-gpu=index,name,memory.total,driver_version"
     try:
@@ -112,7 +112,7 @@ def _describe_cards() -> dict[str, str]:
         return {"nvidia-smi": " ".join(step.output.split()) or str(step.reason)}
     rows = csv.reader(step.output.splitlines(), skipinitialspace=True)
     return {
-        f"card {row[0]}": f"{row[1]}, {row[2]}, driver {row[3]}" for row in rows if len(row) == 4
+        f"GPU {row[0]}": f"{row[1]}, {row[2]}, driver {row[3]}" for row in rows if len(row) == 4
     }
 
 

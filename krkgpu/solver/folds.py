@@ -24,7 +24,7 @@ class FoldChains:
         codes = problem.formulation.codes(y)
         weights = duplicates.merge(self._weights)
         self.held_out = duplicates.place[fold.held_out]  # Among the solver's points.
-        self._unfitted_offsets = None
+        self._unfitted_intercepts = None
         if problem.classes == 2:
             self.layout = PairLayout.of(codes, 2)
             starts = self.layout.starts
@@ -36,7 +36,7 @@ class FoldChains:
             self._fitted = starts[1:] > starts[:-1]  # A pair that lacks a class has no chain.
             if not self._fitted.all():
                 starts = np.unique(starts)
-                self._unfitted_offsets = problem.unfitted_offsets(fold)
+                self._unfitted_intercepts = problem.unfitted_intercepts(fold)
         rows = self.layout.rows
         formulation = problem.formulation
         targets, sides = formulation.terms(y[rows], self.layout.signs)
@@ -46,15 +46,15 @@ class FoldChains:
 
     def by_pairs(self, by_chains: Array, for_the_rest: Array = 0) -> Array:
         """Return each C's figures for every pair, also for those that lack a class."""
-        if by_chains is None or self._unfitted_offsets is None:
+        if by_chains is None or self._unfitted_intercepts is None:
             return by_chains
         figures = np.empty((len(by_chains), len(self._fitted)), by_chains.dtype)
         figures[:] = for_the_rest
         figures[:, self._fitted] = by_chains
         return figures
 
-    def offsets(self, solution: Solution) -> Floats:
-        return np.asarray(self.by_pairs(solution.offsets, self._unfitted_offsets))
+    def intercepts(self, solution: Solution) -> Floats:
+        return np.asarray(self.by_pairs(solution.intercepts, self._unfitted_intercepts))
 
     def coefficients(self, solution: Solution, c_values: list[float], scale: float) -> Floats:
         """Return each C's coefficients for every row. The solver's are `scale` times as large."""

@@ -59,6 +59,6 @@ ROUNDING = 2.0**-53
 DRIFT_SHARE = 0.02
 # A coefficient is set to its bound when it is nearer than both of these shares, of the largest
 # coefficient and of the tolerance. Left there by rounding, it would count as free and alone
-# decide the offset.
+# decide the intercept.
 SNAP_SHARE_OF_BETA = 1e-12
 SNAP_SHARE_OF_TOL = 1e-3

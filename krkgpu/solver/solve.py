@@ -86,7 +86,7 @@ class Solver:
         """Fit one cell on all rows, and return it as a model."""
         [fit] = self.solve([cell])
         x, codes = self._problem.x, self._problem.codes
-        svm, support = svm_of_rows(cell.kernel, x, codes, fit.coefficients[0], fit.offsets[0])
+        svm, support = svm_of_rows(cell.kernel, x, codes, fit.coefficients[0], fit.intercepts[0])
         return Refit(svm, support, fit.converged[0], *self._device.scoring(svm))
 
     def cross_validate(
@@ -210,12 +210,11 @@ class Solver:
         self, work: FoldTask, solution: Solution, coefficients: bool, solver: ChainSolver
     ) -> Fits:
         fold = self._fold(work.fold)
-        details = {}
+        details = {"slack": fold.by_pairs(solution.slack)}
         if coefficients:
-            details = {
+            details |= {
                 "coefficients": self._coefficients(work, solution),
-                "offsets": fold.offsets(solution),
-                "slack": fold.by_pairs(solution.slack),
+                "intercepts": fold.intercepts(solution),
                 "rounds": fold.by_pairs(solution.rounds),
             }
         scores = None if solution.decisions else self._held_out_scores(work, solution, solver)
@@ -237,7 +236,9 @@ class Solver:
             kernel = self._scaled(work.kernel).kernel
             return scorer.scores(kernel, fold, solution, self._device.resources.jobs)
         beta = self._coefficients(work, solution)
-        svms, _ = svm_of_rows(work.kernel, problem.x, problem.codes, beta, fold.offsets(solution))
+        svms, _ = svm_of_rows(
+            work.kernel, problem.x, problem.codes, beta, fold.intercepts(solution)
+        )
         return self._device.scoring(svms).score(problem.x[problem.fold(work.fold).held_out])
 
 

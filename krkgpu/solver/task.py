@@ -60,9 +60,9 @@ class Solution:
 
     scores: Array  # Of the held-out rows.
     coefficients: Floats | None  # For the rows of all chains.
-    offsets: Floats  # By chains.
+    intercepts: Floats  # By chains.
     converged: Mask  # Whether every chain's fit has.
-    slack: Floats | None = None  # By chains: how far either way an offset would stay optimal.
+    slack: Floats | None = None  # By chains: how far either way an intercept would stay optimal.
     rounds: Ints | None = None  # By chains.
     decisions: Decisions | None = None  # Of held-out rows, if the task's `finish` has made them.
 

@@ -15,7 +15,7 @@ ArrayModule: TypeAlias = Any
 
 
 def array_module(array: Array) -> ArrayModule:
-    """Return CuPy for an array on a card, and NumPy for any other."""
+    """Return CuPy for an array on a GPU, and NumPy for any other."""
     cupy = sys.modules.get("cupy")
     return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
 

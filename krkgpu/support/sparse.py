@@ -38,6 +38,14 @@ def compressed(x: Any, shape: tuple[int, int] | None = None) -> Rows:
     return rows
 
 
+def with_small_indices(x: Any) -> Rows:
+    """Return sparse rows with indices of 32 bits if they fit, as scikit-learn's SVMs require."""
+    rows = compressed(x)
+    if max(rows.shape[1], rows.nnz) < 2**31:
+        rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    return rows
+
+
 def by_density(x: Rows) -> Rows:
     """Return the rows sparse if they are mostly zeros or too large to be dense, and else dense."""
     rows, features = x.shape

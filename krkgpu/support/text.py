@@ -15,6 +15,8 @@ _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?|[-+]")
 
 def printable(text: str) -> str:
     """Spell out line breaks and control characters, which a label or a file name may hold."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

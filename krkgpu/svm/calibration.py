@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 
 from krkgpu.support.arrays import Floats, Ints, Mask
-from krkgpu.svm.platt import Sigmoid, fit_sigmoid, logistic
+from krkgpu.svm.sigmoid import Sigmoid, fit_sigmoid, logistic
 from krkgpu.svm.votes import Decisions
 
 NO_PROBABILITIES = (
-    "this model has no probabilities, since an earlier krkgpu saved it; train it again with "
-    "`krkgpu run` to get them"
+    "this model was saved without probabilities; train it again with `krkgpu run` to get them"
 )
 _NEVER = Sigmoid(0.0, -700.0)  # For a class that has no training rows.
 _THRESHOLDS = (0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9)
@@ -75,7 +74,7 @@ class Calibration:
 
 
 def _sigmoid_at_any_scale(scores: Floats, is_positive: Mask, weights: Floats) -> Sigmoid:
-    """Fit z-scored scores, since at a small C all may lie within a millionth of the offset."""
+    """Fit z-scored scores, since at a small C all may lie within a millionth of the intercept."""
     centre, spread = float(scores.mean()), float(scores.std()) or 1.0
     slope, intercept = fit_sigmoid((scores - centre) / spread, is_positive, weights)
     return Sigmoid(slope / spread, intercept - slope * centre / spread)

@@ -5,13 +5,13 @@ It shares nothing with the solvers but the helpers for sparse rows, in support/s
 A fit has a coefficient beta for each row, which must lie between the row's bounds lo and hi, and
 the coefficients must sum to 0. The check recomputes the kernel K, and from it each row's gradient
 g = target - K beta, which a regression also shifts by epsilon. The fit is optimal when its
-coefficients are feasible and its offset b satisfies
+coefficients are feasible and its intercept b satisfies
 
     max(g[beta < hi]) <= b <= min(g[beta > lo]).
 
 Its *certificate* says by how much it misses each of these. "Optimality and the stopping rule" in
 docs/solver.md derives them. Which backends fail a run by missing it is decided in
-harness/verdict.py.
+benchmarking/checks/verdict.py.
 
 On a large fit, the bounds and the sum are checked for every row, and the gradient for a sample.
 """
@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.measured import Measured
 from krkgpu.support.sparse import (
     Narrowing,
     Rows,
@@ -33,7 +34,6 @@ from krkgpu.support.sparse import (
     squared_norms,
     stored_values,
 )
-from krkgpu.support.stored import Measured
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Fits, Problem, Refit
@@ -89,8 +89,8 @@ class Audit:
     """What the check found for some fits of one kernel. The arrays are fits by pairs."""
 
     certificates: list[Certificate]
-    lowest_offsets: Floats  # The range in which each offset is optimal.
-    highest_offsets: Floats
+    lowest_intercepts: Floats  # The range in which each intercept is optimal.
+    highest_intercepts: Floats
     sampled: Sample | None = None  # None if every row was checked.
 
 
@@ -99,7 +99,7 @@ def audit(
     kernel: Kernel,
     limits: Floats,
     coefficients: NDArray[Any],
-    offsets: Floats,
+    intercepts: Floats,
     cache_type: Any = np.float64,
     bound_margin: float = 0.0,
     screen: Screen | None = None,
@@ -112,10 +112,10 @@ def audit(
     """
     rounding = 4 * float(np.finfo(coefficients.dtype).eps)  # Of a bound of C, in that type.
     epsilon = problem.formulation.epsilon
-    violations = np.zeros(offsets.shape)
-    infeasibilities = np.zeros(offsets.shape)
-    lowest_offsets = offsets.astype(np.float64)
-    highest_offsets = offsets.astype(np.float64)
+    violations = np.zeros(intercepts.shape)
+    infeasibilities = np.zeros(intercepts.shape)
+    lowest_intercepts = intercepts.astype(np.float64)
+    highest_intercepts = intercepts.astype(np.float64)
     checked_rows = all_rows = 0
     subproblems = problem.formulation.subproblems(problem.y)
     for pair, (rows, coefficient_rows, terms) in enumerate(subproblems):
@@ -132,7 +132,7 @@ def audit(
         falling[~(beta > lo * (1 - rounding) + near)] = np.inf
         checked: Any = slice(None)
         if screen:
-            count = _sample_size(len(rows), pairs=offsets.shape[1])
+            count = _sample_size(len(rows), pairs=intercepts.shape[1])
             sums = _screened_sums(screen, kernel, x, beta[0])
             checked = _sample(rising[0] - sums, falling[0] - sums, count)
             checked_rows += len(checked)
@@ -141,17 +141,17 @@ def audit(
         top = (rising[:, checked] - sums).max(axis=1, initial=-np.inf)
         bottom = (falling[:, checked] - sums).min(axis=1, initial=np.inf)
 
-        offset = offsets[:, pair]
-        violation = _violation(top, bottom, offset)
+        intercept = intercepts[:, pair]
+        violation = _violation(top, bottom, intercept)
         violations[:, pair] = np.where(np.isfinite(beta).all(axis=1), violation, np.inf)
         infeasibilities[:, pair] = _infeasibility(beta, lo, hi)
         has_range = np.isfinite(top - bottom)
-        lowest_offsets[:, pair] = np.where(has_range, np.minimum(top, bottom), offset)
-        highest_offsets[:, pair] = np.where(has_range, np.maximum(top, bottom), offset)
+        lowest_intercepts[:, pair] = np.where(has_range, np.minimum(top, bottom), intercept)
+        highest_intercepts[:, pair] = np.where(has_range, np.maximum(top, bottom), intercept)
     worst = zip(violations.max(axis=1).tolist(), infeasibilities.max(axis=1).tolist(), strict=True)
     certificates = [Certificate(violation, infeasibility) for violation, infeasibility in worst]
     sampled = Sample(checked_rows, all_rows) if screen else None
-    return Audit(certificates, lowest_offsets, highest_offsets, sampled)
+    return Audit(certificates, lowest_intercepts, highest_intercepts, sampled)
 
 
 def is_worth_sampling(problem: Problem, svm: Svm) -> bool:
@@ -168,7 +168,7 @@ def _sample_size(rows: int, pairs: int) -> int:
 
 
 def _screened_sums(screen: Screen, kernel: Kernel, x: Rows, beta: Floats) -> Floats:
-    """Return roughly K beta. The offset of 1 is there because a model's is seldom 0."""
+    """Return roughly K beta. The intercept of 1 is there because a model's is seldom 0."""
     support = np.flatnonzero(beta)
     codes = np.zeros(len(support), np.int64)
     return screen(Svm(kernel, x[support], codes, beta[None, support], np.ones(1)), x)[0] - 1.0
@@ -184,10 +184,10 @@ def _sample(rising: Floats, falling: Floats, count: int) -> Ints:
     return np.union1d(nearest, drawn)
 
 
-def _violation(top: Floats, bottom: Floats, offset: Floats) -> Floats:
-    """Return by how much top <= offset <= bottom fails; NaN if the offset is not finite."""
-    excess = np.max([top - bottom, top - offset, offset - bottom], axis=0)
-    return np.where(np.isfinite(offset), np.maximum(excess, 0.0), np.nan)
+def _violation(top: Floats, bottom: Floats, intercept: Floats) -> Floats:
+    """Return by how much top <= intercept <= bottom fails; NaN if the intercept is not finite."""
+    excess = np.max([top - bottom, top - intercept, intercept - bottom], axis=0)
+    return np.where(np.isfinite(intercept), np.maximum(excess, 0.0), np.nan)
 
 
 def _infeasibility(beta: Floats, lo: Floats, hi: Floats) -> Floats:
@@ -260,7 +260,7 @@ def audit_fits(
         parts[0].kernel,
         np.concatenate(limits),
         np.concatenate([part.coefficients for part in parts]),
-        np.concatenate([part.offsets for part in parts]),
+        np.concatenate([part.intercepts for part in parts]),
         cache_type,
         bound_margin,
     )
@@ -300,7 +300,7 @@ def audit_refit(
         svm.kernel,
         limits,
         coefficients,
-        svm.offsets[None],
+        svm.intercepts[None],
         cache_type,
         bound_margin,
         screen,
@@ -310,7 +310,7 @@ def audit_refit(
 def score_error(svm: Svm, x: Rows, scores: NDArray[Any]) -> tuple[float, float]:
     """Return how far scores are from those of one fit's coefficients, and what rounding allows."""
     kernel = svm.kernel
-    expected = np.repeat(svm.offsets[:, None], x.shape[0], axis=1)
+    expected = np.repeat(svm.intercepts[:, None], x.shape[0], axis=1)
     for code in np.unique(svm.codes).tolist():
         own = svm.codes == code
         sums = _kernel_times(kernel, svm.coefficients[:, own].astype(float), svm.vectors[own], x)
@@ -330,5 +330,5 @@ def _allowed_error(svm: Svm, x: Rows, scores: NDArray[Any]) -> float:
         largest_entry = (kernel.gamma * norm + abs(kernel.coef0)) ** kernel.degree
         growth = kernel.degree
     rounding = max(float(np.finfo(each.dtype).eps) for each in (svm.coefficients, scores))
-    size = largest_entry * np.abs(svm.coefficients).sum(dtype=float) + np.abs(svm.offsets).max()
+    size = largest_entry * np.abs(svm.coefficients).sum(dtype=float) + np.abs(svm.intercepts).max()
     return float((_ROUNDINGS * growth * rounding + _PRODUCT_ERROR) * size)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from krkgpu.support.arrays import Array, Floats, Ints, to_host
-from krkgpu.svm.metrics import AnyEvaluation, Curves, evaluate, score_of
+from krkgpu.svm.metrics.classification import AnyEvaluation, Curves, evaluate
+from krkgpu.svm.metrics.regression import error_of, evaluate_regression, pooled_error
+from krkgpu.svm.metrics.scorers import Truth, scores_of
 from krkgpu.svm.model import Svm
-from krkgpu.svm.regression_metrics import error_of, evaluate_regression, pooled_error
 from krkgpu.svm.votes import Decisions, pairs_of
 
 
@@ -128,14 +129,14 @@ class Classification(Formulation):
     def fold_scores(
         self, scoring: str, truth: Array, decisions: Decisions, weights: Array, trained: list[int]
     ) -> list[FoldScore]:
-        found = []
-        correct_counts = to_host((decisions.predictions == truth).sum(axis=1)).tolist()
-        for k, correct in enumerate(correct_counts):
-            score = correct / len(truth)
-            if scoring != "accuracy" or weights is not None:
-                score = score_of(scoring, truth, decisions.of_fit(k), weights, trained)
-            found.append(FoldScore(correct, score, len(truth)))
-        return found
+        counts = to_host((decisions.predictions == truth).sum(axis=1)).tolist()
+        if scoring == "accuracy" and weights is None:
+            scores = [count / len(truth) for count in counts]
+        else:
+            labels = Truth(truth, self.classes, weights, trained=trained)
+            scores = scores_of([scoring], labels, decisions)[:, 0].tolist()
+        pairs = zip(counts, scores, strict=True)
+        return [FoldScore(count, score, len(truth)) for count, score in pairs]
 
     def pooled(self, scoring: str, folds: Sequence[FoldScore]) -> None:
         return None
@@ -226,4 +227,4 @@ class Regression(Formulation):
     def in_own_units(self, svm: Svm) -> Svm:
         """Return the model whose scores are the predictions themselves."""
         coefficients = self.spread * svm.coefficients.astype(np.float64)
-        return replace(svm, coefficients=coefficients, offsets=self.truth(svm.offsets))
+        return replace(svm, coefficients=coefficients, intercepts=self.truth(svm.intercepts))

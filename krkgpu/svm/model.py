@@ -21,18 +21,18 @@ _MIN_BLOCK_ROWS = 64
 
 @dataclass(frozen=True)
 class Svm:
-    """A pair's score is its offset, plus the sum over its vectors of coefficient times kernel.
+    """A pair's score is its intercept, plus the sum over its vectors of coefficient times kernel.
 
     As in LIBSVM, a vector has a coefficient against each other class, in the order of the classes.
     It is positive where the vector's own class is the second of the pair. Several fits on the same
-    vectors may be stacked along a first axis of `coefficients` and `offsets`.
+    vectors may be stacked along a first axis of `coefficients` and `intercepts`.
     """
 
     kernel: Kernel
     vectors: Rows
     codes: Ints  # The class of each vector.
     coefficients: NDArray[Any]  # Classes less one, by vectors, in the type that the solver had.
-    offsets: Floats
+    intercepts: Floats
 
     @property
     def classes(self) -> int:
@@ -41,8 +41,8 @@ class Svm:
     def scores(self, x: Rows, xp: ArrayModule = np) -> Array:
         """Return pairs by rows. Rows, dense or sparse, go in blocks, to bound the memory."""
         rows = x.shape[0]
-        scores = xp.empty((*self.offsets.shape, rows))
-        scores[...] = xp.asarray(self.offsets[..., None])
+        scores = xp.empty((*self.intercepts.shape, rows))
+        scores[...] = xp.asarray(self.intercepts[..., None])
         if len(self.codes) == 0:
             return scores
         order = np.argsort(self.codes, kind="stable")
@@ -50,7 +50,7 @@ class Svm:
         entries = self.kernel.entries_with(self.vectors[order], xp)
         weights = self.coefficients[..., order].astype(np.float64).reshape(-1, len(order))
         weights = xp.asarray(weights)
-        sums_shape = (*self.offsets.shape[:-1], self.classes - 1, -1)
+        sums_shape = (*self.intercepts.shape[:-1], self.classes - 1, -1)
         step = self._block_rows(xp)
         for first in range(0, rows, step):
             part = slice(first, first + step)
@@ -70,7 +70,7 @@ class Svm:
 
     def decisions(self, x: Rows) -> Decisions:
         """Vote on a block of rows at a time, so that the scores of all pairs are never held."""
-        blocks = row_blocks(x.shape[0], self.offsets.size)
+        blocks = row_blocks(x.shape[0], self.intercepts.size)
         return Decisions.joined(Decisions.of(self.scores(x[part])) for part in blocks)
 
     def reordered(self, order: Ints) -> "Svm":
@@ -84,9 +84,9 @@ class Svm:
 
         pairs = np.triu_indices(self.classes, 1)
         between = np.zeros((self.classes, self.classes))
-        between[pairs] = self.offsets
-        offsets = (between - between.T)[np.ix_(order, order)][pairs]
-        return Svm(self.kernel, self.vectors, codes, coefficients, offsets)
+        between[pairs] = self.intercepts
+        intercepts = (between - between.T)[np.ix_(order, order)][pairs]
+        return Svm(self.kernel, self.vectors, codes, coefficients, intercepts)
 
 
 def coefficient_row(other: Any, own: Any) -> Any:
@@ -95,9 +95,9 @@ def coefficient_row(other: Any, own: Any) -> Any:
 
 
 def svm_of_rows(
-    kernel: Kernel, x: Rows, y: Ints, coefficients: NDArray[Any], offsets: NDArray[Any]
+    kernel: Kernel, x: Rows, y: Ints, coefficients: NDArray[Any], intercepts: NDArray[Any]
 ) -> tuple[Svm, Ints]:
     """Return the model of the rows that have a coefficient other than zero, and those rows."""
     support = np.flatnonzero(coefficients.any(axis=tuple(range(coefficients.ndim - 1))))
     kept = coefficients[..., support]
-    return Svm(kernel, x[support], y[support], kept, offsets.astype(np.float64)), support
+    return Svm(kernel, x[support], y[support], kept, intercepts.astype(np.float64)), support

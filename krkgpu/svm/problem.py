@@ -78,8 +78,8 @@ class Problem:
     def trained_classes(self, fold: Fold) -> list[int]:
         return self.formulation.trained_classes(self.y[fold.train])
 
-    def unfitted_offsets(self, fold: Fold) -> Floats:
-        """Return offsets with which a class that has no training rows loses to all that have."""
+    def unfitted_intercepts(self, fold: Fold) -> Floats:
+        """Return intercepts with which a class that has no training rows loses to all that have."""
         present = np.zeros(self.classes)
         present[self.trained_classes(fold)] = 1
         first, second = pairs_of(self.classes).T
@@ -128,11 +128,11 @@ class Fits:
     scores: Array  # By pairs, by held-out rows in row order.
     converged: Sequence[bool | None]  # None where the library does not tell.
     coefficients: Array = None  # As in Svm, for every row; if asked for and exposed.
-    offsets: Array = None  # By pairs.
+    intercepts: Array = None  # By pairs.
     decisions: Decisions | None = None  # In place of the scores, where those were not asked for.
-    # By pairs, with the coefficients, where the backend tells them:
-    slack: Array = None  # how far either way each offset would stay optimal,
-    rounds: Array = None  # and the rounds that each fit took.
+    # By pairs, where the backend tells them:
+    slack: Array = None  # how far either way each intercept would stay optimal,
+    rounds: Array = None  # and, with the coefficients, the rounds that each fit took.
 
     @property
     def cells(self) -> list[Cell]:
@@ -141,7 +141,7 @@ class Fits:
     def on_host(self) -> Self:
         if isinstance(self.scores, np.ndarray) and isinstance(self.coefficients, np.ndarray):
             return self
-        arrays = {name: getattr(self, name) for name in ("scores", "coefficients", "offsets")}
+        arrays = {name: getattr(self, name) for name in ("scores", "coefficients", "intercepts")}
         moved: Any = {name: to_host(array) for name, array in arrays.items() if array is not None}
         return replace(self, **moved)
 

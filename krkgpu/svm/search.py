@@ -6,14 +6,14 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from krkgpu.support.arrays import Array, ArrayModule, array_module, to_host
 from krkgpu.support.errors import BackendError
-from krkgpu.support.stored import Measured
+from krkgpu.support.measured import Measured
 from krkgpu.svm.formulation import FoldScore
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, Fits, Problem
@@ -74,10 +74,10 @@ class Grid:
 
     def refined(self, log2_c: float, log2_gamma: float) -> "Grid":
         """Return the fine grid around one of this grid's points."""
-        return Grid("fine", _around(self.log2_c, log2_c), _around(self.log2_gamma, log2_gamma))
+        return Grid("fine", around(self.log2_c, log2_c), around(self.log2_gamma, log2_gamma))
 
 
-def _around(axis: Sequence[float], winner: float) -> list[float]:
+def around(axis: Sequence[float], winner: float) -> list[float]:
     """Return the fine values of one axis, which reach halfway to the winner's neighbours.
 
     On a side where the winner has no neighbour, they end at the winner itself.
@@ -107,10 +107,12 @@ class Stage(Grid):
     correct: list[list[int]]
     unconverged: list[list[int]]  # Folds whose fit is known not to have converged.
     score: list[list[Measured]] | None = None  # The mean over folds, where that picks the winner.
-    must_converge: bool = False  # Whether a cell with such a fold cannot win.
+    must_converge: bool = True  # Whether a cell with such a fold cannot win.
     # In a regression, the target's standard deviation. `score` is then the error of all held-out
     # rows together, in the target's units, and the least wins.
     target_spread: float | None = None
+    # Cells that would have won, but whose intercept is too free. See free_intercepts.py.
+    passed_over: list[Point] = field(default_factory=list)
 
     def by_point(self, table: Sequence[Sequence[Any]]) -> dict[Point, Any]:
         return dict(zip(self.points, itertools.chain(*table), strict=True))
@@ -135,11 +137,26 @@ class Stage(Grid):
         merits = self.merits
         stalled = self.by_point(self.unconverged)
         converged = {point: merit for point, merit in merits.items() if not stalled[point]}
-        point = break_ties(converged if self.must_converge and converged else merits)
+        if self.must_converge and converged:
+            merits = converged
+        passed_over = set(self.passed_over)
+        eligible = {point: merit for point, merit in merits.items() if point not in passed_over}
+        point = break_ties(eligible or merits)
         correct = self.by_point(self.correct)[point] if self.correct else None
         score = self.by_point(self.score)[point] if self.score else None
         log2_c, log2_gamma = point
         return Best(log2_c, log2_gamma, correct, score)
+
+    @property
+    def has_only_free_cells(self) -> bool:
+        return self.best.point in self.passed_over
+
+    def passing_over(self, is_too_free: Callable[[Point], bool]) -> "Stage":
+        """Ask about each cell that would win, until one's intercept is not too free."""
+        stage = self
+        while not stage.has_only_free_cells and is_too_free(stage.best.point):
+            stage = replace(stage, passed_over=[*stage.passed_over, stage.best.point])
+        return stage
 
 
 def two_stage_search(
@@ -198,7 +215,6 @@ def fill_stage(
     grid: Grid,
     results: Sequence[CellResult],
     scored: bool,
-    must_converge: bool = False,
     target_spread: float | None = None,
 ) -> Stage:
     """Return a grid with the tables of its results, which are in the order of its points."""
@@ -212,7 +228,6 @@ def fill_stage(
         correct=counts if results[0].correct else [],
         unconverged=[[result.unconverged for result in row] for row in rows],
         score=[[result.mean_score for result in row] for row in rows] if scored else None,
-        must_converge=must_converge,
         target_spread=target_spread,
     )
 

@@ -5,7 +5,7 @@ for the pair's second class.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -88,6 +88,18 @@ class Decisions(NamedTuple):
         predictions = np.concatenate([part.predictions for part in parts], axis=-1)
         scores = np.concatenate([part.scores for part in parts], axis=-1)
         return cls(predictions, scores)
+
+    @classmethod
+    def stacked(cls, stacks: Sequence["Decisions"]) -> Self:
+        """Join stacks of fits that have scored the same rows."""
+        predictions = np.concatenate([stack.predictions for stack in stacks])
+        return cls(predictions, np.concatenate([stack.scores for stack in stacks]))
+
+    def with_ties_broken(self) -> "Decisions":
+        """Let the classes' scores decide tied votes, as SVC's `break_ties` does."""
+        if self.scores.shape[-2] == 1:
+            return self
+        return Decisions(self.scores.argmax(axis=-2), self.scores)
 
     @property
     def own_scores(self) -> Array:

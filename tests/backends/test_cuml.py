@@ -1,4 +1,4 @@
-"""Our side of the call to cuML, against the stand-in."""
+"""Our side of the call to cuML, against the fake."""
 
 import sys
 
@@ -8,7 +8,7 @@ import pytest
 from krkgpu.backends.self_test import self_test, small_problem
 from krkgpu.support.errors import BackendError, BackendUnavailableError
 from krkgpu.svm.certificate import certify_fits
-from krkgpu.svm.metrics import evaluate
+from krkgpu.svm.metrics.classification import evaluate
 from krkgpu.svm.search import Grid
 from tests.support import (
     RBF_KERNEL,
@@ -102,7 +102,7 @@ def test_it_says_why_it_cannot_run(monkeypatch, fault, message):
 
 
 @pytest.mark.parametrize(
-    ("error", "message"), [("MemoryError", "free the card"), ("RuntimeError", "NaN")]
+    ("error", "message"), [("MemoryError", "free the GPU"), ("RuntimeError", "NaN")]
 )
 def test_a_failed_fit_names_its_cell(monkeypatch, error, message):
     monkeypatch.setenv("FAKE_GPU", f"cuml-fit-{error}")
@@ -110,6 +110,7 @@ def test_a_failed_fit_names_its_cell(monkeypatch, error, message):
         fit_all(backend("cuml"), krk_problem(300), [rbf(2.0, 1.0)])
 
 
+@pytest.mark.slow
 def test_a_benchmark_keeps_cumls_allocator_out_of_other_processes(
     cli, fake_cupy, monkeypatch, no_plots
 ):
@@ -120,8 +121,8 @@ def test_a_benchmark_keeps_cumls_allocator_out_of_other_processes(
     results = stored("out")
     assert [c["backend"] for c in results["parity"]["comparisons"]] == backends.split(",")[:4]
     cuml = results["runs"][1]
-    assert cuml["environment"]["gpu"].startswith("Fake card 1") and cuml["peak_device_bytes"] > 0
-    assert "cuml searched" in outcome.words and "on the GPU Fake card 1" in outcome.words
+    assert cuml["environment"]["gpu"].startswith("Fake GPU 1") and cuml["peak_device_bytes"] > 0
+    assert "cuml searched" in outcome.words and "on the GPU Fake GPU 1" in outcome.words
     assert "No GPU" not in outcome.words
 
 
@@ -143,7 +144,7 @@ def test_more_classes_are_fitted_pair_by_pair_and_evaluated_on_the_device(fake_c
     assert evaluate(fake_cupy.asarray(problem.y), scores) == evaluate(problem.y, scores.get())
 
 
-def test_the_cache_of_a_large_card_stays_within_an_int(fake_cupy, monkeypatch):
+def test_the_cache_of_a_large_gpu_stays_within_an_int(fake_cupy, monkeypatch):
     monkeypatch.setenv("FAKE_GPU_BYTES", str(80 * 10**9))
     cuml, problem = backend("cuml"), krk_problem(300)
     cuml.open(problem)

@@ -9,9 +9,9 @@ import pytest
 from sklearn.svm._base import BaseLibSVM
 
 import krkgpu
-from krkgpu.backends import host_library, plugin
 from krkgpu.backends.base import CallStyle
-from krkgpu.backends.trial import TrialPlan
+from krkgpu.backends.libraries import host, plugin
+from krkgpu.backends.libraries.trial import TrialPlan
 from krkgpu.support.errors import BackendError
 from krkgpu.svm.kernel import Kernel
 from tests.support import (
@@ -138,7 +138,7 @@ def test_a_class_that_objects_to_threads_is_fitted_in_processes():
         fit_all(library, problem, [rbf(13.0, 1.0)])
     other = random_problem(50, seed=1)
     assert scores_of(library, other).tolist() == scores_of(backend("sklearn"), other).tolist()
-    with pytest.raises(BackendError, match="one of its processes has ended"):
+    with pytest.raises(BackendError, match="its process ended"):
         fit_all(library, problem, [rbf(17.0, 1.0)])
 
 
@@ -154,7 +154,7 @@ def test_each_kind_of_problem_is_tried_once_and_never_by_a_fit(monkeypatch):
 
 @pytest.mark.filterwarnings("always")
 def test_a_warning_of_every_fit_is_one_line(caplog, monkeypatch):
-    monkeypatch.setattr(host_library, "_warnings_shown", set())
+    monkeypatch.setattr(host, "_warnings_shown", set())
     problem = random_problem(40)
     scores_of(prepared("Grumbling", problem), problem)
     lines = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
@@ -174,7 +174,7 @@ def test_the_version_is_the_distributions(monkeypatch):
 @pytest.mark.parametrize("name", ["sklearn", "sklearn.svm:SVC"])
 @pytest.mark.parametrize(("long_bits", "mib"), [(32, 2047), (64, 4768)])
 def test_the_cache_fits_in_a_c_long(monkeypatch, name, long_bits, mib):
-    monkeypatch.setattr(host_library, "_LONG_BITS", long_bits)
+    monkeypatch.setattr(host, "_LONG_BITS", long_bits)
     library = backend(name, jobs=2, memory=10**10)
     library.call_style = CallStyle(cache_size=True)
     library.open(random_problem(20))
@@ -185,7 +185,8 @@ def test_the_cache_fits_in_a_c_long(monkeypatch, name, long_bits, mib):
 def test_our_patch_neither_fits_nor_scores_for_a_library(monkeypatch, name):
     problem = random_problem(40)
     expected = scores_of(backend(name), problem)
-    monkeypatch.setattr("krkgpu.api.patched._METHODS", {})
+    monkeypatch.setattr("krkgpu.estimators.solving._scorer", None)
+    monkeypatch.setattr("krkgpu.estimators.solving._solve", None)
     krkgpu.patch_sklearn()
     try:
         assert scores_of(backend(name), problem).tolist() == expected.tolist()
@@ -193,6 +194,7 @@ def test_our_patch_neither_fits_nor_scores_for_a_library(monkeypatch, name):
         krkgpu.unpatch_sklearn()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [[], ["--scheduler", "local"]])
 def test_the_report_says_how_a_plug_in_was_called(cli, no_plots, monkeypatch, cluster):
     monkeypatch.setenv("MARKER", "classes")

@@ -1,11 +1,11 @@
-"""Regression on the libraries: scikit-learn, the stand-in for cuML, and plug-ins."""
+"""Regression on the libraries: scikit-learn, the fake of cuML, and plug-ins."""
 
 import sys
 
 import numpy as np
 import pytest
 
-from krkgpu.backends.dask import LOCAL, OnCluster
+from krkgpu.benchmarking.timing.cluster import LOCAL, OnCluster
 from krkgpu.support.arrays import to_host
 from krkgpu.support.errors import BackendUnavailableError
 from krkgpu.support.resources import Resources

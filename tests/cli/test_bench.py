@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from krkgpu.harness.parity import EVERY_CELL, prediction_check, search_checks
+from krkgpu.benchmarking.checks.parity import EVERY_CELL, prediction_check, search_checks
 from krkgpu.svm.search import Stage
 from tests.support import SMALL, stored
 
 
 def test_results_have_the_promised_fields(benchmark_folder):
     results = stored(benchmark_folder[0])
-    assert results["format"] == 3 and results["parity"]["passed"] is True
+    assert results["format"] == 4 and results["parity"]["passed"] is True
     ours, theirs = results["runs"]
     assert (ours["backend"], ours["status"], ours["reason"]) == ("batch-cpu", "ok", None)
     assert (ours["seed"], ours["train_size"]) == (0, 500)
     assert [np.shape(stage["correct"]) for stage in ours["stages"]] == [(3, 3), (11, 11)]
     assert ours["stages"][1]["log2_c"] == theirs["stages"][1]["log2_c"]
     assert ours["best"]["correct"] == np.max(ours["stages"][1]["correct"])
-    assert sum(ours["test"][count] for count in ("tp", "fn", "fp", "tn")) == 28_056 - 500
+    assert sum(map(sum, ours["test"]["confusion"])) == 28_056 - 500
     assert ours["test"]["majority_accuracy"] < ours["test"]["accuracy"] < ours["test"]["auc"] < 1
     assert ours["max_kkt_violation"] <= 1.1e-3
     assert ours["seconds"]["search"] == [ours["seconds"]["coarse"][0] + ours["seconds"]["fine"][0]]
@@ -40,10 +40,14 @@ def test_the_report_gives_the_answer_and_the_evidence(benchmark_folder):
 def test_evaluate_repeats_the_stored_figures(cli, benchmark_folder):
     test = stored(benchmark_folder[0])["runs"][0]["test"]
     words = cli("evaluate", benchmark_folder[0]).words
-    assert all(f"{count.upper()} {test[count]:,} " in words for count in ("tp", "fn", "fp", "tn"))
+    (tn, fp), (fn, tp) = test["confusion"]
+    assert all(
+        f"{text} " in words for text in (f"TP {tp:,}", f"FN {fn:,}", f"FP {fp:,}", f"TN {tn:,}")
+    )
     assert f"{test['auc']:.4f}" in words
 
 
+@pytest.mark.slow
 def test_wrong_and_broken_backends_are_each_caught(cli, no_plots):
     names = ["Majority", "Flipped", "Hasty", "Bare", "OutOfMemory", "Crashing", "NotANumber"]
     backends = ",".join([*(f"tests.plugins:{name}" for name in names), "sklearn"])
@@ -158,5 +162,5 @@ def test_results_are_replaced_only_with_force(cli, tmp_path, no_plots):
     assert "--force" in cli(*arguments).refusal()
     assert "needs a folder" in cli(*arguments[:-1], tmp_path / "notes.txt").refusal()
     assert cli(*arguments, "--force").status == 0
-    assert stored(tmp_path)["format"] == 3 and (tmp_path / "notes.txt").read_text() == "old"
+    assert stored(tmp_path)["format"] == 4 and (tmp_path / "notes.txt").read_text() == "old"
     assert not (tmp_path / "heatmap-fine.png").exists()

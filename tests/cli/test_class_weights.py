@@ -8,8 +8,8 @@ import pytest
 from sklearn.svm import SVC
 
 import krkgpu
+from krkgpu.benchmarking.splits.class_weights import resolved_class_weight
 from krkgpu.cli.suite_file import read_suite_file
-from krkgpu.harness.class_weights import resolved_class_weight
 from tests.support import stored
 
 pytestmark = pytest.mark.usefixtures("no_plots")

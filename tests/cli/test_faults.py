@@ -54,6 +54,7 @@ def uninterrupted(tmp_path_factory):
     return answers(folder), lines_of(folder / "log")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_in_the_middle_of_a_fit_leaves_no_worker(cli, name):
     arguments = ["run", "--backend", "tests.plugins:Endless", *SMALL]
@@ -73,6 +74,7 @@ def test_a_signal_in_the_middle_of_a_fit_leaves_no_worker(cli, name):
         assert shlex.split(err.splitlines()[-1]) == resume
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0])
 def test_killed_at_random_moments_it_resumes_to_the_same_result(
     cli, monkeypatch, uninterrupted, no_plots, seed
@@ -104,6 +106,7 @@ def test_killed_at_random_moments_it_resumes_to_the_same_result(
     assert Path("out/results.json").read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("free_bytes", [6000, 200_000])
 def test_a_full_disk_loses_nothing(cli, monkeypatch, uninterrupted, no_plots, free_bytes):
     """The disk fills in the middle of a line of the journal, or as the test rows are saved."""

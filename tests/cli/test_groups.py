@@ -9,12 +9,12 @@ import pytest
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 import krkgpu
-from krkgpu.data.loading import load_training, rows_in_memory
-from krkgpu.data.options import ReadOptions
-from krkgpu.data.splitting import drawn_groups, split_groups
-from krkgpu.harness.settings import Settings, default_settings
-from krkgpu.harness.split import make_split
-from krkgpu.harness.store import Journal
+from krkgpu.benchmarking.harness.journal import Journal
+from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.splits.split import make_split
+from krkgpu.tables.loading import load_training, rows_in_memory
+from krkgpu.tables.options import ReadOptions
+from krkgpu.tables.splitting import drawn_groups, split_groups
 from tests.support import copy_folder, stored
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -65,7 +65,7 @@ def test_whole_groups_train_until_there_are_enough_rows(kind):
     unequal_patients()
     regression = kind == "regression"
     data = load_training_rows(group="patient", regression=regression)
-    settings = default_settings(True) if regression else Settings(stratify=kind == "stratified")
+    settings = Settings.of(True) if regression else Settings(stratify=kind == "stratified")
     seen = set()
     for seed in range(3):
         split = make_split(data, None, settings, seed, 200)
@@ -100,6 +100,7 @@ def test_the_last_group_is_kept_to_test_on():
     assert not len(split_groups(groups, 60, 0)[1])
 
 
+@pytest.mark.slow
 def test_seeds_weights_resuming_and_comparing(cli, monkeypatch):
     frame = unequal_patients()
     frame.insert(1, "share", 1 + np.arange(len(frame)) % 3)
@@ -111,7 +112,7 @@ def test_seeds_weights_resuming_and_comparing(cli, monkeypatch):
     results = stored("old")
     assert results["parity"]["passed"] and {run["asked_size"] for run in results["runs"]} == {200}
     assert len({run["train_size"] for run in results["runs"]}) > 1
-    tested = sum(results["runs"][0]["test"][count] for count in ("tp", "fn", "fp", "tn"))
+    tested = sum(map(sum, results["runs"][0]["test"]["confusion"]))
     assert len(np.load("old/test_rows.npz")["y"]) == tested
     assert results["runs"][0]["train_size"] + tested == len(frame)
 

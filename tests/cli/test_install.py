@@ -45,6 +45,7 @@ def install(what, site):
     assert list((site / "krkgpu" / "solver" / "gpu").rglob("*.cu"))
 
 
+@pytest.mark.slow
 def test_from_a_git_url_on_an_ascii_console(source, tmp_path, benchmark_folder):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
@@ -85,6 +86,7 @@ def write_empty_wheel(name):
         wheel.writestr(f"{folder}/RECORD", "")
 
 
+@pytest.mark.slow
 @posix_only
 def test_the_manuals_command_adds_only_what_the_host_lacks(source):
     """The wheel is built from an sdist."""

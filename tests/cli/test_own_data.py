@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from krkgpu.data.reading import lines
+from krkgpu.tables.reading import lines
 from tests.support import shared, stored
 
 ONE_FIT = ["--C", 1, "--gamma", 0.05, "--backend", "batch-cpu"]

@@ -14,11 +14,11 @@ from sklearn.svm import SVR
 
 import krkgpu
 from krkgpu.backends.self_test import small_problem
-from krkgpu.data.generated import friedman
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
-from krkgpu.harness.closer_look import Judge, result_of
-from krkgpu.harness.store import Journal
+from krkgpu.benchmarking.checks.second_solve import SecondSolve, result_of
+from krkgpu.benchmarking.harness.journal import Journal
+from krkgpu.tables.generated.synthetic import friedman
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 from tests.support import backend, copy_folder, fit_all, rbf, shared, stored
 
 RUN = ["run", "--regression", "--backend", "batch-cpu", "--jobs", 1]
@@ -133,7 +133,7 @@ def test_the_whole_way_agrees_with_scikit_learn_and_libsvm(cli):
     assert cli(*RUN, data, *GRID, *options).status == 0
     results = stored("out")
     [run], summary = results["runs"], results["data"]
-    assert (results["format"], summary["target"], summary["classes"]) == (3, "price", [])
+    assert (results["format"], summary["target"], summary["classes"]) == (4, "price", [])
     train, test = np.split(np.random.RandomState(0).permutation(100), [80])
     x = ((X - X[train].mean(axis=0)) / X[train].std(axis=0, ddof=1))[:, :5]
     spread, best = Y[train].std(ddof=1), run["best"]
@@ -166,6 +166,7 @@ def test_the_whole_way_agrees_with_scikit_learn_and_libsvm(cli):
     )
 
 
+@pytest.mark.slow
 def test_wrong_plugins_fail_parity_and_right_ones_pass(cli):
     wrong = [f"tests.plugins:Svr{fault}" for fault in ("WrongC", "HalfGamma", "TwiceEpsilon")]
     backends = ",".join(["batch-cpu", *wrong, "sklearn"])
@@ -186,7 +187,7 @@ def test_the_cross_check_finds_an_error_that_is_off():
     problem, cell = small_problem(regression=True), rbf(2.0, 0.5)
     [fits] = fit_all(backend("sklearn"), problem, [cell])
     error = result_of(problem, "rmse", cell, {0: fits.scores[0]}).mean_score
-    judge = Judge("sklearn", backend("sklearn"), problem, "rmse")
+    judge = SecondSolve("sklearn", backend("sklearn"), problem, "rmse")
     assert judge.cross_check(cell, error, [cell], None).passed
     check = judge.cross_check(cell, error + 0.01, [cell], None)
     assert (check.passed, check.unit) == (False, "sd")

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from krkgpu.data.generated import generated
-from krkgpu.harness.results import DataSummary
-from krkgpu.harness.workloads import standard_workloads
+from krkgpu.benchmarking.results import DataSummary
+from krkgpu.benchmarking.suites.workloads import standard_workloads
+from krkgpu.tables.generated.synthetic import generated
 from tests.support import SMALL, copy_folder, stored
 
 SUITE = """
@@ -48,6 +48,7 @@ def first(cli, tmp_path_factory):
     return home, cli("suite", home / "mine.toml", *BACKENDS, "--out", home / "out")
 
 
+@pytest.mark.slow
 def test_a_failed_workload_is_shown_and_stops_no_other(cli, first):
     home, outcome = first
     assert outcome.status == 1 and "error: late-data: " in outcome.err

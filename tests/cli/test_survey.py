@@ -17,7 +17,7 @@ def only_these_backends(monkeypatch, *names):
     monkeypatch.setattr(registry, "BACKENDS", {name: registry.BACKENDS[name] for name in names})
 
 
-def test_a_card_without_a_driver_is_in_the_file_beside_the_results(cli, monkeypatch):
+def test_a_gpu_without_a_driver_is_in_the_file_beside_the_results(cli, monkeypatch):
     monkeypatch.syspath_prepend(FAKES)  # Only the survey's own processes import CuPy.
     monkeypatch.setenv("FAKE_GPU", "no-driver")
     only_these_backends(monkeypatch, "batch-gpu", "batch-cpu")

@@ -1,4 +1,4 @@
-"""What `batch-gpu` must do, on the CPU harness and on a real card alike."""
+"""What `batch-gpu` must do, on the CPU harness and on a real GPU alike."""
 
 from dataclasses import replace
 
@@ -10,15 +10,15 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import scale
 
-from krkgpu.data.generated import generated
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
 from krkgpu.solver.gpu import launches
 from krkgpu.support.arrays import to_host
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, make_problem
 from krkgpu.svm.search import Grid
+from krkgpu.tables.generated.synthetic import generated
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 from tests.strategies import awkward_cells, awkward_problems, awkward_regressions, dot_product_cells
 from tests.support import (
     COARSE,
@@ -212,7 +212,7 @@ class GpuCases:
         problem = make_problem(scale(x), scale(y), Regression(0.01), splits, 1e-3)
         assert_predicts_like_the_cpu(problem, [rbf(0.1, 0.001)])
 
-    def test_a_tube_that_holds_every_row_leaves_the_offset_free(self):
+    def test_a_tube_that_holds_every_row_leaves_the_intercept_free(self):
         problem = noisy_regression(40, epsilon=50.0)
         for part in assert_predicts_like_the_cpu(problem, [rbf(1.0, 0.5)]):
             half_range = np.ptp(problem.y[problem.folds[part.fold].train]) / 2

@@ -1,4 +1,4 @@
-"""The tests of large fits that the CPU, the stand-in for a GPU and a real GPU all have to pass."""
+"""The tests of large fits that the CPU, the fake of a GPU and a real GPU all have to pass."""
 
 from dataclasses import replace
 

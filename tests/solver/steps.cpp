@@ -80,7 +80,7 @@ KRKGPU_EXPORT void read_survey(const State* state, double* out) {
     out[0] = found.top;
     out[1] = found.bottom;
     out[2] = static_cast<double>(found.free);
-    out[3] = found.offset;
+    out[3] = found.intercept;
 }
 
 KRKGPU_EXPORT void read_scale(const State* state, double ratio, double* out) {

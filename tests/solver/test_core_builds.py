@@ -33,6 +33,7 @@ print(instruction_set(), digest.hexdigest())
 """
 
 
+@pytest.mark.slow
 def test_every_instruction_set_is_certified_and_those_that_fuse_have_the_same_bits():
     digests = {}
     for name in library.usable_instruction_sets():
@@ -92,6 +93,7 @@ fit_all(backend("batch-cpu"), random_problem(100), [rbf(1.0, 1.0)])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the sanitizers are set up for Linux")
 def test_under_the_sanitizers_with_every_span_checked(tmp_path_factory):
     needs(shutil.which("g++"), "g++")

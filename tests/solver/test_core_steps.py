@@ -184,7 +184,7 @@ def test_the_pivot_of_a_duplicate_row_keeps_to_its_floor(steps, size):
 
 
 @pytest.mark.parametrize("deficit", [0.0, 0.3])
-def test_the_direction_solves_the_system_with_the_offset(steps, deficit):
+def test_the_direction_solves_the_system_with_the_intercept(steps, deficit):
     point = random_point(steps).started()
     close(point.read("find_direction", deficit), newton_step(point.kernel, point.g, deficit))
 
@@ -256,4 +256,4 @@ def test_the_whole_solver_ends_where_the_worked_example_does():
     problem = whole_problem(triangle, [0, 1, 1], tol=1e-10)
     svm = backend("batch-cpu").open(problem).refit(rbf(2.0, np.log(2))).svm
     close(svm.coefficients, [[-2, 1, 1]])
-    close(svm.offsets, [1 / 2])
+    close(svm.intercepts, [1 / 2])

@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from krkgpu.backends import registry
-from krkgpu.data.generated import generated
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
-from krkgpu.data.splitting import split_rows
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import audit_fits
-from krkgpu.svm.metrics import evaluate
+from krkgpu.svm.metrics.classification import evaluate
 from krkgpu.svm.search import cell_at
+from krkgpu.tables.generated.synthetic import generated
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
+from krkgpu.tables.splitting import split_rows
 from tests.strategies import awkward_cells, awkward_problems
 from tests.support import (
     COARSE,
@@ -73,6 +73,7 @@ def test_faces_past_the_limit_converge_too(problem, cells, limit):
     assert_certified(problem, fit_with_face_limit(backend("batch-cpu"), problem, cells, limit))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [4 * 10**9, 6 * 10**7, 10**7])
 @pytest.mark.parametrize(
     ("name", "rows", "features", "c"), [("noise", 4000, 10, 512.0), ("xor", 3000, 8, 128.0)]
@@ -85,6 +86,7 @@ def test_large_faces_converge_in_every_budget(name, rows, features, c, memory):
     assert ((beta > 0) & (beta < c)).sum() > 1024
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [6, 50])
 def test_bits_depend_on_the_limit_of_a_face_but_not_on_memory_or_threads(features):
     """Little memory leaves rows unstored, and restarts chains that outgrow their capacity."""
@@ -177,6 +179,7 @@ def reference_data(name):
     return krk() if name == "krk" else load_training(shared(f"data/{name}.csv"), ReadOptions())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["krk", "phoneme", "mammography"])
 def test_full_size_references(name):
     reference = json.loads(shared(f"reference/{name}-seed0.json").read_bytes())

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from krkgpu.backends import registry
-from krkgpu.data.generated import text_like
 from krkgpu.solver.cpu import library
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.resources import Resources
@@ -22,6 +21,7 @@ from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell
 from krkgpu.svm.votes import Decisions
+from krkgpu.tables.generated.synthetic import text_like
 from tests.support import backend, fit_all, posix_only, random_problem, rbf, unequal_classes
 
 
@@ -168,8 +168,8 @@ def test_compiled_scores_and_votes_are_those_of_numpy_also_for_sparse_rows(
     vectors, x = with_zeros(41, features), with_zeros(rows, features)
     x[0] = vectors[0]
     coefficients = with_zeros(*stack, classes - 1, 41)
-    offsets = random.normal(size=(*stack, classes * (classes - 1) // 2))
-    svm = Svm(kernel, as_vectors(vectors), np.arange(41) % classes, coefficients, offsets)
+    intercepts = random.normal(size=(*stack, classes * (classes - 1) // 2))
+    svm = Svm(kernel, as_vectors(vectors), np.arange(41) % classes, coefficients, intercepts)
     scorer, expected = Scorer(svm, threads=2), svm.scores(x)
     assert scorer.scores(as_rows(x)) == pytest.approx(expected, rel=1e-10, abs=1e-10)
     decisions = scorer.decisions(as_rows(x))

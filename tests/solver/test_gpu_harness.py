@@ -11,11 +11,13 @@ from hypothesis import given, settings
 
 from bench import gpu_cost
 from krkgpu import SVCSearchCV
+from krkgpu.benchmarking.settings import Execution
+from krkgpu.benchmarking.timing import clock, processes
+from krkgpu.benchmarking.timing import refit as evaluation
+from krkgpu.benchmarking.timing.timed_backend import TimedBackend
 from krkgpu.cli import doctor
-from krkgpu.harness import clock, evaluation, processes
-from krkgpu.harness.settings import Execution
-from krkgpu.harness.timed_backend import TimedBackend
-from krkgpu.solver.gpu import card, launches
+from krkgpu.solver.gpu import compiled as gpu
+from krkgpu.solver.gpu import launches
 from krkgpu.solver.gpu.entries import Points, RowCache
 from krkgpu.solver.gpu.product import has_full_float32
 from krkgpu.solver.gpu.source import OPTIONS, cuda_source
@@ -63,6 +65,7 @@ def test_a_gpu_that_multiplies_in_tf32_is_noticed(fake_cupy, monkeypatch):
     assert not has_full_float32(fake_cupy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [75, 90])
 def test_the_source_compiles_with_nvrtc(architecture):
     needs(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"), "NVRTC")
@@ -80,7 +83,7 @@ def test_the_source_compiles_with_nvrtc(architecture):
     assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
 
 
-def test_a_block_asks_for_no_more_shared_memory_than_an_old_card_allows(fake_cupy, monkeypatch):
+def test_a_block_asks_for_no_more_shared_memory_than_an_old_gpu_allows(fake_cupy, monkeypatch):
     monkeypatch.setenv("FAKE_GPU", "pascal")
     problem = random_problem(200)
     assert_certified(problem, fit_all(backend("batch-gpu"), problem, [rbf(64.0, 2.0)]))
@@ -152,6 +155,7 @@ def test_there_is_no_race(monkeypatch, name):
     assert_certified(problem, fit_all(backend("batch-gpu", memory=memory), problem, cells))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
@@ -164,7 +168,7 @@ def test_there_is_no_race(monkeypatch, name):
 def test_the_harness_catches(monkeypatch, right, wrong, message):
     assert right in cuda_source()
     monkeypatch.setenv("FAKE_GPU", "watch,unoptimised")
-    monkeypatch.setattr(card, "cuda_source", lambda: cuda_source().replace(right, wrong))
+    monkeypatch.setattr(gpu, "cuda_source", lambda: cuda_source().replace(right, wrong))
     with pytest.raises(RuntimeError, match=message):
         fit_all(backend("batch-gpu"), random_problem(200), [rbf(8.0, 2.0)])
 
@@ -183,7 +187,7 @@ def test_the_pairs_of_many_classes_share_an_sm(fake_cupy):
     assert 64 in {each.threads for each in fake_cupy._raw.launches if each.name == "advance"}
 
 
-def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_card():
+def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_gpu():
     n = 50_000
     chains = Chains(
         np.array([0, n]), np.arange(n), np.ones(n), np.ones(n), np.ones(n), np.arange(n // 5)
@@ -196,7 +200,9 @@ def test_a_whole_stage_of_50_000_rows_is_in_flight_on_a_small_card():
 
 def test_the_cache_computes_only_missing_rows_and_keeps_those_in_use(fake_cupy):
     x = random_problem(50, features=20).x
-    cache = RowCache(Points(card.Card(fake_cupy), KernelSource(x, Measure.SQUARED_DISTANCE)), 3)
+    cache = RowCache(
+        Points(gpu.CompiledGpu(fake_cupy), KernelSource(x, Measure.SQUARED_DISTANCE)), 3
+    )
     for wanted, launched in (([7, 8, 9], 1), ([9, 7], 1), ([40], 2), ([7, 9, 40], 2), ([8], 3)):
         rows = cache.rows_of(np.array(wanted))
         assert cache.rows.get()[rows] == pytest.approx(((x[wanted, None] - x) ** 2).sum(axis=2))
@@ -251,20 +257,21 @@ def test_the_peak_of_device_memory_leaves_out_other_backends(fake_cupy):
     assert 0 < timed_backend.end_turn() < 100_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "used"), [("", "2 of 2"), ("card-0-broken", "1 of 2"), ("card-1-wrong", "1 of 2")]
 )
-def test_a_local_cluster_has_a_worker_for_each_sound_card(cli, monkeypatch, no_plots, fault, used):
+def test_a_local_cluster_has_a_worker_for_each_sound_gpu(cli, monkeypatch, no_plots, fault, used):
     pytest.importorskip("distributed", reason="Dask is not installed")
     monkeypatch.setenv("FAKE_GPU", fault)
     options = ["--backend", "batch-gpu", "--scheduler", "local", "--jobs", 5, "--out", "out"]
     outcome = cli("run", *SMALL, *options)
     [run] = stored("out")["runs"]
     assert outcome.status == 0 and run["cross_check"]["passed"], outcome
-    assert run["environment"]["cards used"] == used and f"{used} cards" in outcome.words
-    assert ("a card that has failed" in outcome.err) == bool(fault)
+    assert run["environment"]["GPUs used"] == used and f"{used} GPUs" in outcome.words
+    assert ("a GPU that has failed" in outcome.err) == bool(fault)
     for k in range(2):
-        assert (f"Fake card {k}" in run["environment"]["cluster"]) == (f"card-{k}" not in fault)
+        assert (f"Fake GPU {k}" in run["environment"]["cluster"]) == (f"card-{k}" not in fault)
 
 
 @pytest.mark.parametrize("memory", [4_500_000, 12_000_000, 30_000_000])
@@ -275,7 +282,7 @@ def test_it_keeps_within_its_budget(fake_cupy, memory):
     assert memory / 2 < fake_cupy.get_default_memory_pool().peak <= memory
 
 
-def test_the_budget_comes_from_the_free_memory_of_the_card(fake_cupy, monkeypatch):
+def test_the_budget_comes_from_the_free_memory_of_the_gpu(fake_cupy, monkeypatch):
     monkeypatch.setenv("FAKE_GPU_BYTES", "7000000")
     assert len(fit_all(backend("batch-gpu"), krk_problem(1000), [rbf(1.0, 0.1)])) == 5
     assert fake_cupy.get_default_memory_pool().peak <= 0.85 * 7e6
@@ -304,18 +311,19 @@ def test_it_says_why_it_cannot_run(monkeypatch, fault, message):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("wrong", "fails the certificate"),
-        ("out-of-memory", "free the card"),
+        ("wrong", "the self-test fails at"),
+        ("out-of-memory", "free the GPU"),
         ("hangs", "did not finish in 4 s"),
     ],
 )
-def test_a_card_that_fails_its_self_test_is_not_used(monkeypatch, fault, message):
+def test_a_gpu_that_fails_its_self_test_is_not_used(monkeypatch, fault, message):
     backend("batch-gpu")  # Compile now, outside the deadline.
     monkeypatch.setenv("FAKE_GPU", fault)
     monkeypatch.setattr(processes, "SELF_TEST_SECONDS", 4 if fault == "hangs" else 120)
     assert message in str(processes.examine("batch-gpu", Execution()).obstacle)
 
 
+@pytest.mark.slow
 def test_doctor_lists_every_backend(cli, monkeypatch):
     monkeypatch.setenv("FAKE_GPU", "cuml-import-OSError")
     monkeypatch.setattr(doctor, "_ROWS", 300)
@@ -326,12 +334,12 @@ def test_doctor_lists_every_backend(cli, monkeypatch):
         assert state in outcome.words
     assert "batch-cpu is the fastest here" in outcome.words  # The harness is slow.
     assert len(re.findall(r"usable [\d.]+ s", outcome.words)) == 3
-    assert "Fake card 1" in outcome.words and "libcuml.so" in outcome.words
+    assert "Fake GPU 1" in outcome.words and "libcuml.so" in outcome.words
     assert "intelex not usable" in outcome.words and ".[intelex]" in outcome.words
     assert "no device 2" in cli("run", "--backend", "batch-gpu", "--device", 2, *SMALL).err
 
 
-def test_auto_takes_a_card_that_passes_and_checks_its_winner(cli, monkeypatch, no_plots):
+def test_auto_takes_a_gpu_that_passes_and_checks_its_winner(cli, monkeypatch, no_plots):
     monkeypatch.setenv("FAKE_GPU", "consumer")
     outcome = cli("run", *SMALL, "--out", "out")
     assert "float64 at 1/64" in outcome.err and "--backend batch-cpu" in outcome.err
@@ -341,7 +349,8 @@ def test_auto_takes_a_card_that_passes_and_checks_its_winner(cli, monkeypatch, n
     assert run["peak_device_bytes"] > 0 and run["max_kkt_violation"] <= 1.1e-3
 
 
-def test_a_card_that_goes_wrong_after_its_self_test_fails_the_run(
+@pytest.mark.slow
+def test_a_gpu_that_goes_wrong_after_its_self_test_fails_the_run(
     cli, monkeypatch, no_plots, tmp_path
 ):
     monkeypatch.setenv("FAKE_GPU", "wrong-later")

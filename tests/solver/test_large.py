@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import krkgpu
-from krkgpu.api.solving import Overrides, overriding
-from krkgpu.data.generated import generated
+from krkgpu.estimators.solving import Overrides, overriding
 from krkgpu.solver.cpu import bulk_scoring
 from krkgpu.solver.cpu.engine import CoreEngine, CoreProduct
 from krkgpu.solver.cpu.points import points_of
@@ -26,6 +25,7 @@ from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.svm.certificate import audit_refit
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
+from krkgpu.tables.generated.synthetic import generated
 from tests.solver.large_cases import LargeCases, large_from, problem_of
 from tests.support import assert_certified, backend, fit_all, random_problem, rbf, stored
 
@@ -141,7 +141,7 @@ def test_a_large_fit_takes_a_few_hundred_megabytes():
 
 def test_verbose_shows_the_way_to_the_tolerance(monkeypatch, capsys):
     large_from(monkeypatch, 1000)
-    monkeypatch.setattr("krkgpu.api.solving._PROGRESS_SECONDS", 0.0)
+    monkeypatch.setattr("krkgpu.estimators.solving._PROGRESS_SECONDS", 0.0)
     problem = problem_of(4000, 3)
     krkgpu.SVC().fit(problem.x, problem.y)
     assert capsys.readouterr().out == ""
@@ -193,6 +193,7 @@ def test_the_sampled_certificate_finds_one_wrong_row():
     assert not sampled(replace(problem, y=y)).certificates[0].meets(problem.tol)
 
 
+@pytest.mark.slow
 def test_the_report_says_how_many_rows_were_certified(cli, no_plots):
     np.savetxt("xor.csv", np.column_stack(generated("xor", 12_100, 8)), "%.5f", ",")
     run = ["run", "xor.csv", "--train-size", 12_000, "--C", 1, "--gamma", 0.1, "--folds", 2]

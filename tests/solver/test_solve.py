@@ -30,12 +30,12 @@ def test_a_library_solves_on_all_rows_too():
     [ours], [theirs] = (
         backend(n).solve(problem, [rbf(9.0, 0.5)]) for n in ("batch-cpu", "sklearn")
     )
-    assert theirs.fold == WHOLE and theirs.offsets == pytest.approx(ours.offsets, abs=0.01)
+    assert theirs.fold == WHOLE and theirs.intercepts == pytest.approx(ours.intercepts, abs=0.01)
 
 
 @pytest.mark.parametrize("rows", [500, 1500])
 def test_a_sum_other_than_zero_gives_the_one_class_svm(rows):
-    """At C = 4 its coefficients and its offset are four times LIBSVM's."""
+    """At C = 4 its coefficients and its intercept are four times LIBSVM's."""
     x, total = np.random.default_rng(0).normal(size=(rows, 3)), 0.1 * rows
     ones, places = np.ones(rows), np.arange(rows)
     chains = Chains(

@@ -19,10 +19,10 @@ def solved(**options):
     return beta, svc.intercept_[0]
 
 
-def certificate(beta, offset, c=C):
+def certificate(beta, intercept, c=C):
     limits = np.full((1, 200), c)
     return audit(
-        PROBLEM, Kernel(GAMMA), limits, beta[None, None], np.array([[offset]])
+        PROBLEM, Kernel(GAMMA), limits, beta[None, None], np.array([[intercept]])
     ).certificates[0]
 
 
@@ -36,21 +36,21 @@ def test_no_coefficients_violate_by_two():
 
 
 def test_each_kind_of_fault_fails():
-    beta, offset = solved(tol=1e-6)
+    beta, intercept = solved(tol=1e-6)
     free = np.flatnonzero((beta != 0) & (np.abs(beta) < C))[0]
-    assert not certificate(beta, offset + 0.01).meets(TOL)
+    assert not certificate(beta, intercept + 0.01).meets(TOL)
     assert not certificate(beta, np.nan).meets(TOL)
-    assert not certificate(beta, offset, c=0.999 * C).meets(TOL)
-    assert not certificate(beta + 1e-5 * (np.arange(200) == free), offset).meets(TOL)
-    assert not certificate(np.where(np.arange(200) == free, np.nan, beta), offset).meets(TOL)
+    assert not certificate(beta, intercept, c=0.999 * C).meets(TOL)
+    assert not certificate(beta + 1e-5 * (np.arange(200) == free), intercept).meets(TOL)
+    assert not certificate(np.where(np.arange(200) == free, np.nan, beta), intercept).meets(TOL)
 
 
 def test_scores_in_blocks_are_the_plain_sum():
-    beta, offset = solved()
+    beta, intercept = solved()
     rows = np.random.RandomState(1).normal(size=(3001, 3))
-    svm, _ = svm_of_rows(Kernel(GAMMA), PROBLEM.x, PROBLEM.y, beta[None], np.array([offset]))
+    svm, _ = svm_of_rows(Kernel(GAMMA), PROBLEM.x, PROBLEM.y, beta[None], np.array([intercept]))
     [scores] = svm.scores(rows)
-    assert scores == pytest.approx(rbf_kernel(rows, PROBLEM.x, GAMMA) @ beta + offset, abs=1e-10)
+    assert scores == pytest.approx(rbf_kernel(rows, PROBLEM.x, GAMMA) @ beta + intercept, abs=1e-10)
 
 
 def test_distances_keep_their_precision_far_from_the_origin():

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from sklearn.svm import SVC
 
 from krkgpu import SVCSearchCV
-from krkgpu.data.generated import generated
 from krkgpu.svm.votes import vote
+from krkgpu.tables.generated.synthetic import generated
 from tests.strategies import awkward_problems, dot_product_cells
 from tests.support import assert_certified, backend, fit_all, rbf, stored, whole_problem
 
@@ -25,6 +25,7 @@ def test_every_fit_meets_the_certificate(problem, cells):
     assert_certified(problem, fit_all(backend("batch-cpu"), problem, cells))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "said"),
     [
@@ -44,7 +45,7 @@ def test_from_search_to_libsvm(cli, options, said):
     outcome = cli("bench", *backends, *GRID, *options, "--out", "out")
     assert outcome.status == 0 and "Parity passed" in outcome.words and said in outcome.words
     assert ("gamma =" in outcome.words) == ("linear" not in options)
-    assert stored("out")["format"] == 3
+    assert stored("out")["format"] == 4
     accuracy = stored("out")["runs"][0]["test"]["accuracy"]
     assert f"{accuracy:.2%}" in cli("evaluate", "out").out and cli("export", "out").status == 0
     svmutil = pytest.importorskip("libsvm.svmutil", reason="libsvm-official is not installed")
@@ -76,7 +77,7 @@ def test_bad_options(cli, arguments, cause):
 
 
 def test_a_slow_library_brings_the_hint_of_a_time_out(cli, monkeypatch, no_plots):
-    monkeypatch.setattr("krkgpu.harness.timed_search.SLOW_SECONDS", 0.0)
+    monkeypatch.setattr("krkgpu.benchmarking.harness.timed_search.SLOW_SECONDS", 0.0)
     assert "--timeout" in cli("run", *GRID, "--kernel", "linear", "--backend", "sklearn").err
 
 

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from krkgpu.support.arrays import to_host
 from krkgpu.svm.defaults import SCORINGS
-from krkgpu.svm.metrics import evaluate, score_of
-from krkgpu.svm.roc import roc
+from krkgpu.svm.metrics.classification import evaluate
+from krkgpu.svm.metrics.roc import roc
+from tests.support import score_of
 
 
 def arrays(labels, scores):
@@ -49,8 +50,8 @@ def test_extreme_curves(scores, auc, eer):
 
 def test_one_class_has_counts_but_no_curve():
     test, curves = evaluate(*as_pair(*arrays([0, 0, 0], [-1, -0.5, 0.2])))
-    assert (test.tn, test.fp, test.fn, test.tp) == (2, 1, 0, 0)
-    assert (test.auc, test.eer, test.recall, curves) == (None, None, None, [None])
+    assert test.confusion == [[2, 1], [0, 0]]
+    assert (test.auc, test.eer, test.recall, curves) == (None, None, None, [None, None])
 
 
 def test_a_score_of_zero_is_positive():
@@ -117,7 +118,7 @@ def test_on_cupy_only_single_numbers_leave_the_device(fake_cupy):
     assert (curve.auc, curve.eer) == (expected.auc, expected.eer)
     on_device, on_host = as_pair(*on_device), as_pair(labels, scores)
     assert all(score_of(name, *on_device) == score_of(name, *on_host) for name in SCORINGS)
-    assert set(fake_cupy.host_copies) == {1, 4}  # The second is the confusion matrix.
+    assert set(fake_cupy.host_copies) == {1, 2}  # The second is a count for each class.
     assert to_host(binned.tpr) == pytest.approx(expected.binned().tpr, abs=1e-9)
     assert evaluate(*on_device)[0] == evaluate(*on_host)[0]
     assert max(fake_cupy.host_copies) <= 1001  # The points to be plotted.

@@ -11,11 +11,11 @@ from sklearn.svm import SVC
 import krkgpu
 from krkgpu import SVCSearchCV
 from krkgpu.backends import registry
-from krkgpu.models.saved_model import load_model, load_test_rows
-from krkgpu.report.class_tables import means_note
+from krkgpu.benchmarking.report.sections.class_tables import means_note
+from krkgpu.storage.model_file import load_model, load_test_rows
 from krkgpu.support.resources import Resources
 from krkgpu.svm.defaults import COARSE_LOG2_C, SCORINGS, TWO_CLASS_SCORINGS
-from krkgpu.svm.metrics import evaluate
+from krkgpu.svm.metrics.classification import evaluate
 from krkgpu.svm.search import Grid
 from krkgpu.svm.votes import class_scores, vote
 from tests.support import (
@@ -32,7 +32,6 @@ from tests.support import (
     whole_problem,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*sort_classes")
 A, A_LABELS = np.array([[0.0], [1], [4], [5], [8], [9]]), [0, 0, 1, 1, 2, 2]
 Q = np.array([[0.5], [4.5], [8.5]])
 T = np.array([[0.0, 0], [3, 1], [1, 4], [4, 2], [2, 0], [0, 3]])
@@ -104,7 +103,7 @@ def libsvm_predictions(rows=None):
 def test_labels_keep_their_meaning_in_the_export(cli, no_plots):
     Path("a").write_text("7 1:8\n7 1:9\n3 1:0\n3 1:1\n5 1:4\n5 1:5\n")
     assert cli("run", "a", "--test", "a", "--C", 1, "--gamma", 0.5, *ONE).status == 0
-    assert cli("export", "out").status == 0 and stored("out")["format"] == 3
+    assert cli("export", "out").status == 0 and stored("out")["format"] == 4
     assert libsvm_predictions(Q.tolist())[1] == krkgpu.load("out").predict(Q).tolist() == [3, 5, 7]
 
 
@@ -114,7 +113,7 @@ def test_a_fit_that_lacks_a_class_never_predicts_it(name):
     with pytest.warns(UserWarning) as caught:
         search = SVCSearchCV([1], [0.5], cv=3, backend=name).fit(x, [0] * 6 + [1] * 6 + [2])
     assert [search.cv_results_[f"split{k}_test_score"][0] for k in range(3)] == [0.8, 1, 1]
-    assert any("class 2" in str(warning.message) for warning in caught)
+    assert any("least populated class" in str(warning.message) for warning in caught)
 
 
 def test_means_are_over_the_classes_that_the_test_rows_have(monkeypatch):
@@ -168,6 +167,7 @@ def test_scores_that_do_not_fit_together_come_one_c_at_a_time():
     assert np.abs(np.subtract(ours, theirs)).max() <= 2
 
 
+@pytest.mark.slow
 def test_krks_depths_from_search_to_export(cli):
     options = ["--multiclass", *SMALL, "--certify", "--scoring", "roc_auc", "--out", "out"]
     outcome = cli("bench", "--backends", "batch-cpu,sklearn", *options)
@@ -184,13 +184,12 @@ def test_krks_depths_from_search_to_export(cli):
     assert (
         labels == y.tolist() and called == vote(model.svm.scores(model.encoding.apply(x))).tolist()
     )
-    plain, in_order = (krkgpu.load("out", sort_classes=s) for s in (False, True))
-    assert plain.predict(x[:500]).tolist() == [
-        model.schema.classes.names[int(k)] for k in called[:500]
-    ]
-    turned = in_order.decision_function(x[:500])[:, np.argsort(np.argsort(plain.classes_))]
+    loaded, names = krkgpu.load("out"), model.schema.class_names
+    assert loaded.classes_.tolist() == sorted(names)
+    turned = loaded.decision_function(x[:500])[:, np.argsort(np.argsort(names))]
     trained = np.unique(model.svm.codes)
-    assert turned[:, trained] == pytest.approx(plain.decision_function(x[:500])[:, trained])
+    expected = model.svm.decisions(model.encoding.apply(x[:500])).scores.T
+    assert turned[:, trained] == pytest.approx(expected[:, trained])
     assert cli("compare", "out", "out").status == 0
     assert "needs two classes" in cli("run", "--multiclass", "--scoring", "f1").refusal()
 

@@ -12,11 +12,11 @@ from sklearn.metrics import precision_score, recall_score
 from sklearn.svm import SVC
 
 import krkgpu
-from krkgpu.data.loading import load_training
-from krkgpu.data.options import ReadOptions
-from krkgpu.models.saved_model import load_model
+from krkgpu.storage.model_file import load_model
 from krkgpu.svm.calibration import Calibration
 from krkgpu.svm.votes import Decisions
+from krkgpu.tables.loading import load_training
+from krkgpu.tables.options import ReadOptions
 from tests.support import ROOT, shared, split_of, stored
 
 GRID = ["--log2c=1,3,2", "--log2g=-4,-2,2", "--no-refine"]
@@ -68,7 +68,6 @@ def predicted(cli, *options):
     return pd.read_csv(io.StringIO(outcome.out))
 
 
-@pytest.mark.filterwarnings("ignore:.*sort_classes")
 def test_two_classes_from_the_run_to_a_decision(cli, no_plots):
     frame, options = table(["well", "ill"]), ["--positive", "ill", "--class-weight", "balanced"]
     assert cli("run", "rows.csv", *GRID, *options, "--out", "model").status == 0
@@ -80,9 +79,9 @@ def test_two_classes_from_the_run_to_a_decision(cli, no_plots):
     decided = predicted(cli, "--threshold", 0.3)
     assert (decided.kind == "ill").tolist() == (found.probability >= 0.3).tolist()
     assert list(decided) == ["kind", "score"] and not decided.equals(plain)
-    for sort_classes, column in ((False, 1), (True, 0)):
-        model = pickle.loads(pickle.dumps(krkgpu.load("model", sort_classes=sort_classes)))
-        assert model.predict_proba(frame)[:, column] == pytest.approx(found.probability)
+    model = pickle.loads(pickle.dumps(krkgpu.load("model")))
+    assert model.classes_.tolist() == ["ill", "well"]
+    assert model.predict_proba(frame)[:, 0] == pytest.approx(found.probability)
     assert not hasattr(model.fit(frame, frame.kind), "predict_proba")
 
 
@@ -109,7 +108,7 @@ def test_more_classes_have_a_column_each(cli, no_plots, backend):
     frame = table(["10", "9", "x"])
     options = ["--backend", backend, "--train-size", "all", "--out", "model"]
     assert cli("run", "rows.csv", *GRID, *options).status == 0
-    found, model = predicted(cli, "--probability"), krkgpu.load("model", sort_classes=True)
+    found, model = predicted(cli, "--probability"), krkgpu.load("model")
     expected = found[[f"probability of {name}" for name in model.classes_]]
     assert model.predict_proba(frame) == pytest.approx(expected.to_numpy())
     assert expected.sum(axis=1).to_numpy() == pytest.approx(1)
@@ -126,10 +125,11 @@ def test_what_cannot_give_a_probability_says_why(cli):
         assert "train it again" in cli(*words, old, old / "fruit.csv").refusal()
     for wrong in ("30", "-0.1", "nan"):
         assert "from 0 to 1" in cli("evaluate", old, f"--threshold={wrong}").refusal()
-    model = krkgpu.load(old, sort_classes=True)
+    model = krkgpu.load(old)
     assert not hasattr(model, "predict_proba") and not hasattr(model[-1], "predict_proba")
-    with pytest.raises(AttributeError, match="train it again"):
-        model.predict_proba([[1, "red"]])
+    with pytest.raises(AttributeError) as caught:
+        model[-1].predict_proba([[1, "red"]])
+    assert "train it again" in str(caught.value.__cause__)
 
 
 @pytest.mark.parametrize("name", ["phoneme.csv", "mammography.csv", "vehicle.arff"])

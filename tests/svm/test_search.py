@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from krkgpu.data.encoding.scaling import fit_scaling
-from krkgpu.data.splitting import count_training_rows, require_rows_for_folds
 from krkgpu.support.errors import InputError
 from krkgpu.svm.search import (
     Best,
@@ -13,6 +11,8 @@ from krkgpu.svm.search import (
     exponents,
     fill_stage,
 )
+from krkgpu.tables.encoding.scaling import fit_scaling
+from krkgpu.tables.splitting import count_training_rows, require_rows_for_folds
 from tests.support import COARSE, RBF_KERNEL, krk, split_of
 
 
@@ -27,7 +27,7 @@ def test_equal_counts_tie_whatever_their_folds(scored):
 def test_a_cell_with_a_fit_of_ours_that_did_not_converge_cannot_win():
     grid = Grid("coarse", [0.0, 1.0], [0.0])
     results = [CellResult(1.0, 1.0, [7], [0.7], 0), CellResult(2.0, 1.0, [9], [0.9], 1)]
-    assert [fill_stage(grid, results, False, ours).best.log2_c for ours in (True, False)] == [0, 1]
+    assert fill_stage(grid, results, scored=False).best.log2_c == 0
 
 
 def test_the_fine_grid_holds_the_coarse_winner_on_an_uneven_axis():

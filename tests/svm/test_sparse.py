@@ -12,16 +12,16 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 import krkgpu
-from krkgpu.data.encoding.scaling import fit_encoding
-from krkgpu.data.generated import text_like
-from krkgpu.harness.results import DataSummary
-from krkgpu.models.export import rows_text
+from krkgpu.benchmarking.results import DataSummary
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import dense, is_sparse
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, make_problem
-from tests.data.test_files import read
+from krkgpu.tables.encoding.scaling import fit_encoding
+from krkgpu.tables.export import rows_text
+from krkgpu.tables.generated.synthetic import text_like
 from tests.support import assert_certified, backend, fit_all, rbf, shared, split_of, stored
+from tests.tables.test_files import read
 
 X, Y = text_like(300, 2000, 12)
 GRID = ["--log2c=0,6,3", "--log2g=-2,0,2", "--no-refine"]

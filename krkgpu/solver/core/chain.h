@@ -404,7 +404,7 @@ private:
         const Index scored = task.held_out.size();
         for (Index k = 0; k < scored; ++k) {
             const Index i = task.held_out[k];
-            task.scores[step_ * scored + k] = at_.linear[i] - at_.g[i] + found_.offset;
+            task.scores[step_ * scored + k] = at_.linear[i] - at_.g[i] + found_.intercept;
         }
         if (!task.coefficients.empty()) {
             const Vector out = of_chain(task.coefficients.from(step_ * task.rows.size()));
@@ -414,7 +414,7 @@ private:
         if (task.is_block != 0) {
             task.newton_credit = is_wide_ ? partial_work_ : 0.0;
         }
-        task.offsets[fit] = found_.offset;
+        task.intercepts[fit] = found_.intercept;
         task.slack[fit] = std::max(-found_.violation(), 0.0) / 2;
         task.rounds[fit] = rounds_;
         if (!has_converged()) {

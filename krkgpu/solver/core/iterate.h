@@ -23,10 +23,10 @@ namespace krkgpu {
 
 // How far from optimal a point is.
 struct Survey {
-    double top = 0.0;     // max(g[beta < hi]).
-    double bottom = 0.0;  // min(g[beta > lo]).
-    Index free = 0;       // How many rows are strictly between their bounds.
-    double offset = 0.0;  // b.
+    double top = 0.0;        // max(g[beta < hi]).
+    double bottom = 0.0;     // min(g[beta > lo]).
+    Index free = 0;          // How many rows are strictly between their bounds.
+    double intercept = 0.0;  // b.
 
     double violation() const { return top - bottom; }
     double middle() const { return (top + bottom) / 2; }
@@ -73,8 +73,8 @@ inline void survey_other_sides(const Iterate& at, Survey& found) {
     found.bottom = -largest(minus_bottom);
 }
 
-// Without free rows, any offset from top to bottom is optimal. One of the two may be missing.
-inline double offset_without_free_rows(const Survey& found) {
+// Without free rows, any intercept from top to bottom is optimal. One of the two may be missing.
+inline double intercept_without_free_rows(const Survey& found) {
     if (found.top <= -FAR) {
         return found.bottom;
     }
@@ -102,21 +102,21 @@ inline Survey survey(const Iterate& at) {
         survey_other_sides(at, found);
     }
     if (found.free > 0) {
-        found.offset = total(g_of_free) / total(free);
+        found.intercept = total(g_of_free) / total(free);
     } else {
-        found.offset = offset_without_free_rows(found);
+        found.intercept = intercept_without_free_rows(found);
     }
     return found;
 }
 
-// Put each row that is at 0 on the side of its residual, for this offset.
-inline void choose_sides(Iterate at, double offset) {
+// Put each row that is at 0 on the side of its residual, for this intercept.
+inline void choose_sides(Iterate at, double intercept) {
     for (Index k = 0; k < at.n; k += WIDTH) {
         const Doubles y = load(at.y, k);
         const Doubles g = load(at.g, k);
         const Doubles lo = load(at.lo, k);
         const Doubles hi = load(at.hi, k);
-        const Doubles residual = plus_product(g, at.epsilon, y) - offset;
+        const Doubles residual = plus_product(g, at.epsilon, y) - intercept;
         const Doubles is_on_wrong_side = if_less(y * residual, 0.0, 1.0, 0.0);
         const Doubles flips = if_less(0.0, y * load(at.beta, k), 0.0, is_on_wrong_side);
         const Doubles shift = if_less(0.0, flips, 2.0 * at.epsilon * y, 0.0);

@@ -295,7 +295,7 @@ inline void dense_pairwise(const Points& points, Span<const Wanted> rows, const 
 }
 
 // A fit drops entries that are negligible beside its diagonal. A new row has no diagonal, and where
-// the offset is 0 the tiniest entries decide its class. So all are kept that a double holds.
+// the intercept is 0 the tiniest entries decide its class. So all are kept that a double holds.
 constexpr double LEAST_EXPONENT = -708.0;
 
 // Write the kernel between some dense points and one packed group, point by point.

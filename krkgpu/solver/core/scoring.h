@@ -31,7 +31,7 @@ struct Model {
     Span<const Index> starts;
     Span<const Index> rows;
     ConstVector coefficients;
-    ConstVector offsets;
+    ConstVector intercepts;
 
     Index pairs() const { return classes * (classes - 1) / 2; }
     Index functions() const { return pairs() * fits; }
@@ -324,7 +324,7 @@ private:
                 for (Index fit = 0; fit < model_.fits; ++fit) {
                     const Index place = fit * model_.pairs() + pair;
                     const Vector scores = scores_of(pair, fit, N);
-                    store(scores, 0, Lanes<double, N>::load(scores, 0) + model_.offsets[place]);
+                    store(scores, 0, Lanes<double, N>::load(scores, 0) + model_.intercepts[place]);
                     if (answers.pair_scores.empty()) {
                         const Index base = fit * model_.classes;
                         count_vote(scores, N * (base + first), N * (base + second));

@@ -35,7 +35,7 @@ struct Task {
     Span<const Index> held_out;
     Vector scores;
     Vector coefficients;  // Empty if they are not wanted.
-    Vector offsets;
+    Vector intercepts;
     Vector slack;
     Span<Index> rounds;
     Span<Counter> stalled;  // For each C, how many fits have not converged.

@@ -1,4 +1,6 @@
-"""The Python side of the CPU solver: it builds, loads and schedules the C++ in solver/core.
+"""The batch solver on a processor. docs/solver.md has the method.
 
-The section "On the CPU" of docs/solver.md says what each file does.
+A task goes from `device.py` to `chains.py`, which shares the chains out through `threads.py`.
+`workspace.py` then calls the C++ in ../core. A large fit goes to `large.py` and `engine.py`
+instead.
 """

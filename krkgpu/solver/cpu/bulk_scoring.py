@@ -26,14 +26,14 @@ _LEAST_SHAPE = Shape(most_rows=32, capacity=8, limit=8)  # Only its scratch is u
 def is_bulk(svm: Svm, x: Rows) -> bool:
     """Return whether `bulk_scores` can score these rows, and is the quicker way.
 
-    With an offset of 0, the class of a far row depends on entries too small for that product.
+    With an intercept of 0, the class of a far row depends on entries too small for that product.
     """
     return (
         x.shape[0] >= _LEAST_ROWS
         and x.shape[0] * len(svm.codes) >= _LEAST_ENTRIES
         and not (is_sparse(x) or is_sparse(svm.vectors))
-        and svm.offsets.size == 1
-        and bool(svm.offsets.item())
+        and svm.intercepts.size == 1
+        and bool(svm.intercepts.item())
     )
 
 
@@ -51,7 +51,7 @@ def bulk_scores(svm: Svm, x: Floats, threads: int) -> Floats:
         sums = np.concatenate(list(pool.map(lambda block: _sums(svm, block), blocks)))
     finally:
         pool.shutdown(cancel_futures=True)
-    return sums + svm.offsets.item()
+    return sums + svm.intercepts.item()
 
 
 def _sums(svm: Svm, x: Floats) -> Floats:

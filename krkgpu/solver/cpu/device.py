@@ -73,5 +73,5 @@ class _CoreScorer(HeldOutScorer):
 
     def _sums(self, kernel: Kernel, fold: FoldChains, solution: Solution) -> PairSums:
         assert solution.coefficients is not None
-        offsets = fold.offsets(solution)
-        return PairSums(kernel, self._points, fold.layout, solution.coefficients, offsets)
+        intercepts = fold.intercepts(solution)
+        return PairSums(kernel, self._points, fold.layout, solution.coefficients, intercepts)

@@ -151,7 +151,7 @@ class CoreEngine:
         if not found.converged[0]:
             raise NotConvergedError
         rows.beta = found.coefficients[0]
-        rows.residuals = rows.residuals - (found.scores[0] - found.offsets[0, 0])
+        rows.residuals = rows.residuals - (found.scores[0] - found.intercepts[0, 0])
 
 
 def tile_room_length(features: int) -> int:

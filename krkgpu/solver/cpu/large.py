@@ -86,7 +86,7 @@ class LargeTask:
         found = Solution(
             scores=np.array([fits[0].scores for fits in by_steps]),
             coefficients=coefficients,
-            offsets=np.array([[fit.offset for fit in fits] for fits in by_steps]),
+            intercepts=np.array([[fit.intercept for fit in fits] for fits in by_steps]),
             converged=np.array([all(fit.converged for fit in fits) for fits in by_steps]),
             slack=np.array([[fit.slack for fit in fits] for fits in by_steps]),
             rounds=self._rounds,

@@ -27,7 +27,7 @@ _CYCLES_PER_CALL = 100_000_000  # Between two of them Ctrl-C is noticed.
 class PairSums:
     """Fits of one kernel as the solver holds them: for each pair, coefficients on some points.
 
-    The coefficients are fits by the layout's rows, and the offsets fits by pairs.
+    The coefficients are fits by the layout's rows, and the intercepts fits by pairs.
     """
 
     def __init__(
@@ -36,11 +36,11 @@ class PairSums:
         points: Points,
         layout: PairLayout,
         coefficients: Floats,
-        offsets: Floats,
+        intercepts: Floats,
     ) -> None:
         self.points = points
         self._classes = layout.classes
-        self._fits, self._pairs = offsets.shape
+        self._fits, self._pairs = intercepts.shape
         terms = int(np.count_nonzero(coefficients))
         model = Model(
             kernel=kernel_struct(kernel),
@@ -50,7 +50,7 @@ class PairSums:
             starts=layout.starts,
             rows=layout.rows,
             coefficients=coefficients,
-            offsets=offsets,
+            intercepts=intercepts,
         )
         self._terms = CoreObject(core().terms_bytes, core().terms_create, points, model)
         self._strip_cycles = 1 + _STRIP * min(terms, points.count) * points.entry_cycles + 2 * terms
@@ -106,11 +106,11 @@ class Scorer:
 
     def scores(self, x: Rows) -> Floats:
         if is_bulk(self._svm, x):
-            return bulk_scores(self._svm, x, self._threads).reshape(*self._svm.offsets.shape, -1)
+            return bulk_scores(self._svm, x, self._threads).reshape(*self._svm.intercepts.shape, -1)
         sums = self._pair_sums(x.shape[0])
         blocks = [sums.scores(*block, self._threads) for block in self._queries(x, sums.points)]
         scores = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
-        return scores.reshape(*self._svm.offsets.shape, x.shape[0])
+        return scores.reshape(*self._svm.intercepts.shape, x.shape[0])
 
     def decisions(self, x: Rows) -> Decisions:
         if self._svm.classes == 2:
@@ -118,7 +118,7 @@ class Scorer:
         sums = self._pair_sums(x.shape[0])
         blocks = [sums.decisions(*block, self._threads) for block in self._queries(x, sums.points)]
         decisions = blocks[0] if len(blocks) == 1 else Decisions.joined(blocks)
-        return decisions if self._svm.offsets.ndim > 1 else decisions.of_fit(0)
+        return decisions if self._svm.intercepts.ndim > 1 else decisions.of_fit(0)
 
     def __getstate__(self) -> dict[str, object]:
         return {"_svm": self._svm, "_threads": self._threads}
@@ -133,11 +133,13 @@ class Scorer:
             self._narrowing = Narrowing(vectors)
             vectors = self._narrowing.apply(vectors)
         layout = PairLayout.of(svm.codes, svm.classes)
-        offsets = np.ascontiguousarray(svm.offsets, np.float64).reshape(-1, len(layout.starts) - 1)
-        by_pairs = layout.by_pairs(svm.coefficients.reshape(len(offsets), svm.classes - 1, -1))
+        intercepts = np.ascontiguousarray(svm.intercepts, np.float64).reshape(
+            -1, len(layout.starts) - 1
+        )
+        by_pairs = layout.by_pairs(svm.coefficients.reshape(len(intercepts), svm.classes - 1, -1))
         coefficients = np.ascontiguousarray(by_pairs, np.float64)
         points = points_of(KernelSource(vectors, Measure.of(svm.kernel)), is_read_once)
-        sums = PairSums(svm.kernel, points, layout, coefficients, offsets)
+        sums = PairSums(svm.kernel, points, layout, coefficients, intercepts)
         if not is_read_once:
             self._sums = sums
         return sums

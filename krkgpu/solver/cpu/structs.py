@@ -115,7 +115,7 @@ class Task(Struct):
         ("held_out", IntSpan),
         ("scores", FloatSpan),
         ("coefficients", FloatSpan),
-        ("offsets", FloatSpan),
+        ("intercepts", FloatSpan),
         ("slack", FloatSpan),
         ("rounds", IntSpan),
         ("stalled", IntSpan),
@@ -142,7 +142,7 @@ class Model(Struct):
         ("starts", IntSpan),
         ("rows", IntSpan),
         ("coefficients", FloatSpan),
-        ("offsets", FloatSpan),
+        ("intercepts", FloatSpan),
     )
 
 

@@ -34,7 +34,7 @@ class CoreTask:
         self._task = task
         self._chains = len(chains)
         self._results: dict[str, Any] = {
-            "offsets": np.empty((steps, self._chains)),
+            "intercepts": np.empty((steps, self._chains)),
             "slack": np.empty((steps, self._chains)),
             "rounds": np.empty((steps, self._chains), np.int64),
             "stalled": np.zeros(steps, np.int64),
@@ -73,7 +73,7 @@ class CoreTask:
         found = Solution(
             scores=results["scores"],
             coefficients=results.get("coefficients"),
-            offsets=results["offsets"],
+            intercepts=results["intercepts"],
             converged=results["stalled"] == 0,
             slack=results["slack"],
             rounds=results["rounds"],

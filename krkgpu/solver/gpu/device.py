@@ -6,7 +6,7 @@ from typing import Protocol
 
 from krkgpu.solver.cpu.device import Cpu
 from krkgpu.solver.device import Device, Scoring
-from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.compiled import CompiledGpu
 from krkgpu.solver.gpu.launches import GpuSolver
 from krkgpu.solver.gpu.product import GpuProduct
 from krkgpu.solver.memory import require_memory
@@ -26,10 +26,10 @@ class GpuMemory(Protocol):
 
 
 class Gpu(Device):
-    def __init__(self, card: Card, resources: Resources, memory: GpuMemory) -> None:
+    def __init__(self, gpu: CompiledGpu, resources: Resources, memory: GpuMemory) -> None:
         self.resources = resources
-        self.xp = card.xp
-        self._card = card
+        self.xp = gpu.xp
+        self._gpu = gpu
         self._memory = memory
 
     def budget(self) -> int:
@@ -51,7 +51,7 @@ class Gpu(Device):
         data_bytes = 12 * x.nnz if is_sparse(x) else x.nbytes
         require_memory(x.shape[0], memory, self.resources.memory_name, data_bytes)
         whole = min(self.resources.face_memory or memory, self._memory.usable_bytes())
-        return GpuSolver(source, self._card, tol, share * whole, int(share * memory))
+        return GpuSolver(source, self._gpu, tol, share * whole, int(share * memory))
 
     def scoring(self, svm: Svm) -> Scoring:
         return Scoring(partial(svm.scores, xp=self.xp))

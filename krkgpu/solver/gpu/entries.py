@@ -1,4 +1,4 @@
-"""Kernel entries on the card: whole matrices where they fit, and else a cache of rows."""
+"""Kernel entries on the GPU: whole matrices where they fit, and else a cache of rows."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.compiled import CompiledGpu
 from krkgpu.solver.gpu.state import PATCH, PATCH_BYTES, THREADS
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.support.arrays import Array, Ints
@@ -25,21 +25,21 @@ def patches(length: int) -> int:
 
 
 class Points:
-    """The solver's points on the card, dense or as compressed sparse rows."""
+    """The solver's points on the GPU, dense or as compressed sparse rows."""
 
-    def __init__(self, card: Card, source: KernelSource) -> None:
+    def __init__(self, gpu: CompiledGpu, source: KernelSource) -> None:
         x = source.points
-        self.card = card
+        self.gpu = gpu
         self.n, features = x.shape
         if is_sparse(x):
-            values = card.send(x.data, np.float64)
-            starts = card.send(x.indptr, np.int64)
-            indices = card.send(x.indices, np.int32)
+            values = gpu.send(x.data, np.float64)
+            starts = gpu.send(x.indptr, np.int64)
+            indices = gpu.send(x.indices, np.int32)
             self._terms_of_entry = _SPARSE_TERMS * x.nnz // self.n
         else:
-            values = card.send(x.T, np.float64)
-            starts = card.send([0], np.int64)
-            indices = card.send([0], np.int32)
+            values = gpu.send(x.T, np.float64)
+            starts = gpu.send([0], np.int64)
+            indices = gpu.send([0], np.int32)
             self._terms_of_entry = features
         self.nbytes: int = values.nbytes + starts.nbytes + indices.nbytes
         # Every kernel of entries.cu begins with these.
@@ -64,9 +64,9 @@ class Points:
 
     def matrices(self, kernels: Array) -> Array:
         """Return the whole matrix of each row of a `kernel_table`."""
-        matrices = self.card.empty((len(kernels), self.n, self.n))
+        matrices = self.gpu.empty((len(kernels), self.n, self.n))
         self.compute(
-            self.card.fill_matrices,
+            self.gpu.fill_matrices,
             count=patches(self.n) ** 2,
             kernels=len(kernels),
             arguments=(kernels, np.int32(len(kernels)), matrices),
@@ -90,7 +90,7 @@ class RowCache:
 
     def __init__(self, points: Points, rows: int) -> None:
         self._points = points
-        self.rows = points.card.empty((rows, points.n))
+        self.rows = points.gpu.empty((rows, points.n))
         no_point = points.n
         self._point_in = np.full(rows, no_point)
         self._row_of = np.full(no_point + 1, -1)
@@ -115,14 +115,14 @@ class RowCache:
         self._row_of[missing] = freed
         self._point_in[freed] = missing
         self._last_used[freed] = self._clock
-        card = self._points.card
+        gpu = self._points.gpu
         self._points.compute(
-            card.compute_rows,
+            gpu.compute_rows,
             count=patches(len(missing)) * patches(self._points.n),
             kernels=0,
             arguments=(
-                card.send(missing, np.int32),
-                card.send(freed, np.int32),
+                gpu.send(missing, np.int32),
+                gpu.send(freed, np.int32),
                 np.int32(len(missing)),
                 self.rows,
             ),

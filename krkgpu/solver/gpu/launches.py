@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 
 from krkgpu.solver.gpu import state
-from krkgpu.solver.gpu.card import Card
+from krkgpu.solver.gpu.compiled import CompiledGpu
 from krkgpu.solver.gpu.entries import (
     KERNEL_TERMS,
     LAUNCH_TERMS,
@@ -31,7 +31,7 @@ _SHORT_CYCLES = 400_000
 _QUEUED = 4
 # An update of g that reads this many kernel entries is handed over to the whole grid.
 HANDOVER = 2**19
-_HANDOVER_ON_A_FULL_CARD = 2**23
+_HANDOVER_ON_A_FULL_GPU = 2**23
 _STORED_TERMS = 2  # What an entry of a whole matrix counts as.
 # Every chain in flight has a factor of its own, so each starts with a small capacity.
 _FIRST_CAPACITY = 1024
@@ -40,16 +40,16 @@ _WATCHDOG_SLOTS = 16_384  # A turn passes over the factor, and one SM reads this
 
 
 class GpuSolver:
-    """Solves tasks on one source, within `memory` bytes of the card."""
+    """Solves tasks on one source, within `memory` bytes of the GPU."""
 
     def __init__(
-        self, source: KernelSource, card: Card, tol: float, face_memory: float, memory: int
+        self, source: KernelSource, gpu: CompiledGpu, tol: float, face_memory: float, memory: int
     ) -> None:
-        self._points = Points(card, source)
+        self._points = Points(gpu, source)
         self._tol = tol
         self._memory = memory - self._points.nbytes
         self.face_limit = largest_capacity(self._points.n, face_memory - self._points.nbytes)
-        if card.has_watchdog:
+        if gpu.has_watchdog:
             self.face_limit = min(self.face_limit, _WATCHDOG_SLOTS)
         self.first_capacity = min(_FIRST_CAPACITY, face_rows(_FIRST_CAPACITY_SHARE * memory))
 
@@ -66,7 +66,7 @@ class GpuSolver:
         for (threads, _), parts in alike.items():
             for wave in plan_waves(parts, self._points.n, capacity, self._memory):
                 # Else the pool would split the last wave's matrices, and never give them back.
-                self._points.card.xp.get_default_memory_pool().free_all_blocks()
+                self._points.gpu.xp.get_default_memory_pool().free_all_blocks()
                 for part, solution in self._run(wave, threads):
                     found[part.index][part.chains] = solution
                     if sum(map(len, found[part.index])) == len(part.task.chains):
@@ -74,36 +74,36 @@ class GpuSolver:
 
     def _run(self, wave: Wave, threads: int) -> Iterator[tuple[Part, Solution | None]]:
         """Yield each part of a wave as its last chain ends."""
-        on_card = WaveOnCard(self._points, wave, threads, self._tol, self.face_limit)
+        on_gpu = WaveOnGpu(self._points, wave, threads, self._tol, self.face_limit)
         first_chains = np.cumsum([0, *(len(part.chains) for part in wave.parts[:-1])])
         running = np.ones(len(wave.parts), bool)
         while running.any():
-            progress = on_card.progress.get()
+            progress = on_gpu.progress.get()
             earliest_phase = np.minimum.reduceat(progress[:, PHASE], first_chains)
             ended = np.flatnonzero(running & (earliest_phase >= state.OUTGROWN)).tolist()
             solutions = [
-                on_card.solution(k) if earliest_phase[k] == state.FINISHED else None for k in ended
+                on_gpu.solution(k) if earliest_phase[k] == state.FINISHED else None for k in ended
             ]
             running[ended] = False
-            if running.any():  # First, so that the card works while those are counted.
-                on_card.queue_launches(progress)
+            if running.any():  # First, so that the GPU works while those are counted.
+                on_gpu.queue_launches(progress)
             yield from zip((wave.parts[k] for k in ended), solutions, strict=True)
 
 
-class WaveOnCard:
-    """A wave's arrays on the card, and the launches that take it further."""
+class WaveOnGpu:
+    """A wave's arrays on the GPU, and the launches that take it further."""
 
     def __init__(
         self, points: Points, wave: Wave, threads: int, tol: float, face_limit: int
     ) -> None:
-        card = points.card
+        gpu = points.gpu
         self._points = points
-        self._card = card
+        self._gpu = gpu
         self._wave = wave
         self._threads = threads
         self._tol = tol
         self._face_limit = face_limit
-        self._kernels = card.send(kernel_table(wave.kernels), np.float64)
+        self._kernels = gpu.send(kernel_table(wave.kernels), np.float64)
         self._cache: RowCache | None = None
         if wave.cached_rows:
             self._cache = RowCache(points, wave.cached_rows)
@@ -112,22 +112,22 @@ class WaveOnCard:
         else:
             self._entries = points.matrices(self._kernels)
             self._request_length = 0
-        self._requests = card.empty((wave.chains, max(1, self._request_length)), np.int32)
+        self._requests = gpu.empty((wave.chains, max(1, self._request_length)), np.int32)
 
         packing = Packing(wave)
         self._lengths = packing.table[:, state.LAYOUT.index("n")]
-        self._layouts = card.send(packing.table, np.int64)
-        self._ids = card.send(packing.array("rows"), np.int32)
-        self._held_out = card.send(packing.array("held_out"), np.int32)
-        self._targets = card.send(packing.array("targets"), np.float64)
-        self._sides = card.send(packing.array("sides"), np.float64)
-        self._weights = card.send(packing.array("weights"), np.float64)
-        self._starts = card.send(packing.array("starts"), np.float64)
-        self._c_values = card.send(packing.array("c_values"), np.float64)
-        self._work = card.empty(packing.work_doubles)
+        self._layouts = gpu.send(packing.table, np.int64)
+        self._ids = gpu.send(packing.array("rows"), np.int32)
+        self._held_out = gpu.send(packing.array("held_out"), np.int32)
+        self._targets = gpu.send(packing.array("targets"), np.float64)
+        self._sides = gpu.send(packing.array("sides"), np.float64)
+        self._weights = gpu.send(packing.array("weights"), np.float64)
+        self._starts = gpu.send(packing.array("starts"), np.float64)
+        self._c_values = gpu.send(packing.array("c_values"), np.float64)
+        self._work = gpu.empty(packing.work_doubles)
         self._results_at = packing.results_at.tolist()
-        self._results = card.empty(self._results_at[-1])
-        self.progress = card.send(np.zeros((wave.chains, state.PROGRESS_BYTES // 4)), np.int32)
+        self._results = gpu.empty(self._results_at[-1])
+        self.progress = gpu.send(np.zeros((wave.chains, state.PROGRESS_BYTES // 4)), np.int32)
 
     def solution(self, k: int) -> Solution:
         """Fetch the results of the wave's part k."""
@@ -141,19 +141,19 @@ class WaveOnCard:
         terms_of_entry = KERNEL_TERMS if self._cache else _STORED_TERMS
         terms_of_row = terms_of_entry * int(self._lengths[is_running].sum())
         piece = int(np.clip(LAUNCH_TERMS // terms_of_row, 1, self._points.n))
-        cycles = LAUNCH_CYCLES // math.ceil(running / self._card.resident_blocks(self._threads))
+        cycles = LAUNCH_CYCLES // math.ceil(running / self._gpu.resident_blocks(self._threads))
         if self._cache:
             self._compute_blocks(progress)
             cache_rows, piece = self._provide_rows(self._cache, progress, piece)
             self._update_gradients(cache_rows, piece)
             self._advance(running, piece, handover=1, cycles=min(cycles, _QUEUED * _SHORT_CYCLES))
-        elif running < self._card.sms:
+        elif running < self._gpu.sms:
             for _ in range(_QUEUED):
                 self._update_gradients(self._requests, piece)
                 self._advance(running, piece, HANDOVER, min(cycles, _SHORT_CYCLES))
         else:
             self._update_gradients(self._requests, piece)
-            self._advance(running, piece, _HANDOVER_ON_A_FULL_CARD, cycles)
+            self._advance(running, piece, _HANDOVER_ON_A_FULL_GPU, cycles)
 
     def _update_gradients(self, cache_rows: Array, piece: int) -> None:
         """Apply `piece` more kernel rows to each chain that waits for them."""
@@ -172,11 +172,11 @@ class WaveOnCard:
             np.int32(piece),
             np.int32(blocks_of_chain),
         )
-        self._card.update_gradients((self._wave.chains * blocks_of_chain,), (THREADS,), arguments)
+        self._gpu.update_gradients((self._wave.chains * blocks_of_chain,), (THREADS,), arguments)
 
     def _advance(self, running: int, piece: int, handover: int, cycles: int) -> None:
         """Let each chain work until it must wait, or for so many clock cycles."""
-        shared_bytes = self._card.shared_bytes(running, self._threads)
+        shared_bytes = self._gpu.shared_bytes(running, self._threads)
         arguments = (
             self._layouts,
             self.progress,
@@ -203,7 +203,7 @@ class WaveOnCard:
             np.int64(cycles),
         )
         blocks = self._wave.chains
-        self._card.advance((blocks,), (self._threads,), arguments, shared_mem=shared_bytes)
+        self._gpu.advance((blocks,), (self._threads,), arguments, shared_mem=shared_bytes)
 
     def _compute_blocks(self, progress: Ints) -> None:
         """Compute the kernel between the members of each working set that waits for that."""
@@ -212,12 +212,12 @@ class WaveOnCard:
             return
         patches_of_chain = patches(int(progress[waiting, MEMBERS].max())) ** 2
         self._points.compute(
-            self._card.compute_blocks,
+            self._gpu.compute_blocks,
             count=patches_of_chain * len(waiting),
             kernels=1,
             arguments=(
                 self._kernels,
-                self._card.send(waiting, np.int32),
+                self._gpu.send(waiting, np.int32),
                 np.int64(patches_of_chain),
                 self._layouts,
                 self.progress,
@@ -238,7 +238,7 @@ class WaveOnCard:
             piece //= 2
             wanted &= places < piece
         requests[wanted] = cache.rows_of(requests[wanted])
-        return self._card.send(requests, np.int32), piece
+        return self._gpu.send(requests, np.int32), piece
 
 
 def _joined(task: Task, by_chains: dict[range, Solution | None]) -> Solution | None:
@@ -251,7 +251,7 @@ def _joined(task: Task, by_chains: dict[range, Solution | None]) -> Solution | N
     whole = Solution(
         scores=parts[0].scores,
         coefficients=np.hstack(coefficients) if coefficients else None,
-        offsets=np.hstack([part.offsets for part in parts]),
+        intercepts=np.hstack([part.intercepts for part in parts]),
         converged=np.all([part.converged for part in parts], axis=0),
         slack=np.hstack([part.slack for part in parts if part.slack is not None]),
     )

@@ -71,7 +71,7 @@ LAYOUT = (
     "block_at",
     "results_at",
     "results_stride",
-    "offset_at",
+    "intercept_at",
     "coefficients_at",
 )
 

@@ -1,4 +1,4 @@
-"""Which chains are on the card together, and where each one's arrays lie."""
+"""Which chains are on the GPU together, and where each one's arrays lie."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _MANY_CHAINS = 6
 _SHORT_ROWS = 1024
 _ENOUGH_IN_FLIGHT = 32  # With fewer chains beside whole matrices, a cache that serves all is used.
 _CACHE_SHARE = 0.5
-_FIGURES = 3  # Of each chain in a record: its offset, whether it converged, and its slack.
+_FIGURES = 3  # Of each chain in a record: its intercept, whether it converged, and its slack.
 _NOWHERE = -1
 
 
@@ -73,11 +73,11 @@ class Part:
     def solution(self, results: Floats) -> Solution:
         records = results.reshape(self.results_shape)
         scores, figures, beta = np.split(records, [self.scored, self.coefficients_at], axis=1)
-        offsets, converged, slack = (figures[:, k::_FIGURES] for k in range(_FIGURES))
+        intercepts, converged, slack = (figures[:, k::_FIGURES] for k in range(_FIGURES))
         return Solution(
             scores=scores,
             coefficients=beta if self.coefficients else None,
-            offsets=offsets,
+            intercepts=intercepts,
             converged=(converged != 0).all(axis=1),
             slack=slack,
         )
@@ -85,7 +85,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Wave:
-    """The parts that are on the card together."""
+    """The parts that are on the GPU together."""
 
     parts: list[Part]
     capacity: int
@@ -212,7 +212,7 @@ class Packing:
             "scored": part.scored,
             "results_at": results_at,
             "results_stride": stride,
-            "offset_at": part.scored + _FIGURES * np.arange(len(n)),
+            "intercept_at": part.scored + _FIGURES * np.arange(len(n)),
             "coefficients_at": _NOWHERE,
         }
         if task.start is not None:

@@ -37,7 +37,7 @@ _SAMPLED_ERRORS = 256
 class Fit(NamedTuple):
     beta: Floats
     scores: Floats  # Of the held-out rows.
-    offset: float
+    intercept: float
     slack: float
     converged: bool
 
@@ -80,10 +80,10 @@ class LargeChain:
             converged = False
         slopes = self._rows.slopes()
         held_out = self._chain.held_out
-        offset = slopes.offset()
-        scores = self._chain.targets[held_out] - self._rows.residuals[held_out] + offset
+        intercept = slopes.intercept()
+        scores = self._chain.targets[held_out] - self._rows.residuals[held_out] + intercept
         slack = max(slopes.bottom - slopes.top, 0.0) / 2
-        return Fit(self._rows.beta.copy(), scores, offset, slack, converged)
+        return Fit(self._rows.beta.copy(), scores, intercept, slack, converged)
 
     def _set_limits(self, c: float) -> None:
         """Give the rows the box of a new C, and scale the last solution to suit it."""

@@ -29,7 +29,7 @@ class Slopes(NamedTuple):
     def free(self) -> Mask:
         return np.asarray(self.rising == self.falling)
 
-    def offset(self) -> float:
+    def intercept(self) -> float:
         """Return b: the mean gradient of the free rows, or else the middle of its range."""
         free = self.free
         if free.any():
@@ -39,8 +39,8 @@ class Slopes(NamedTuple):
 
     def distances(self) -> Floats:
         """Return how far each row is from wanting to move. It is negative for a violator."""
-        offset = self.offset()
-        return np.minimum(offset - self.rising, self.falling - offset)
+        intercept = self.intercept()
+        return np.minimum(intercept - self.rising, self.falling - intercept)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A strict stand-in for cuML 26.10. It proves our side of the call, and nothing about cuML."""
+"""A strict fake of cuML 26.10. It proves our side of the call, and nothing about cuML."""
 
 import cupy
 

@@ -1,6 +1,6 @@
-"""A strict stand-in for CuPy. It offers only what CuPy 14.0 has, and refuses what that refuses.
+"""A strict fake of CuPy. It offers only what CuPy 14.0 has, and refuses what that refuses.
 
-FAKE_GPU names faults to show, with commas between; FAKE_GPU_BYTES is the size of the card.
+FAKE_GPU names faults to show, with commas between; FAKE_GPU_BYTES is the size of the GPU.
 """
 
 import numpy as np
@@ -31,7 +31,7 @@ for _name in (
     globals()[_name] = _on_device(getattr(np, _name))
 
 
-_scheduling = np.random.default_rng(0)  # Decides which of the card's threads come first.
+_scheduling = np.random.default_rng(0)  # Decides which of the GPU's threads come first.
 
 
 @_on_device

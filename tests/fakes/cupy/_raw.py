@@ -126,7 +126,7 @@ class RawKernel:
         most = cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
         assert 0 <= shared_mem <= self.max_dynamic_shared_size_bytes <= most
         values = self._checked(arguments)
-        cuda.require_sound_card()
+        cuda.require_sound_gpu()
         if cuda.has_fault("hangs"):
             time.sleep(600)
         pointers, path = ctypes.c_void_p * len(values), (ctypes.c_longlong * 3)()

@@ -41,7 +41,7 @@ def _current_device():
     return getattr(_thread, "device", 0)
 
 
-def require_sound_card():
+def require_sound_gpu():
     devices_used.add(_current_device())
     if has_fault(f"card-{_current_device()}-broken"):
         raise CUDARuntimeError("cudaErrorECCUncorrectable: uncorrectable ECC error encountered")
@@ -50,7 +50,7 @@ def require_sound_card():
 def compile_for(operation, arrays):
     """CuPy compiles for each operation, type and number of axes. Unless CUPY_ACCELERATORS leaves
     CUB out, a reduction of 128 elements or more also compiles for each size of block."""
-    require_sound_card()
+    require_sound_gpu()
     key = operation, *((array.dtype.name, array.ndim) for array in arrays)
     if operation in _REDUCTIONS and "cub" in os.environ.get("CUPY_ACCELERATORS", "cub"):
         length = arrays[0].shape[-1] if arrays[0].ndim else 1
@@ -69,7 +69,7 @@ def using_allocator(malloc):
         allocator = before
 
 
-def card_bytes():
+def gpu_bytes():
     return int(os.environ.get("FAKE_GPU_BYTES", 2 * 10**9))
 
 
@@ -94,7 +94,7 @@ def get_default_memory_pool():
 
 
 def require_free_memory(size):
-    if _pool.used + size > card_bytes() or (has_fault("out-of-memory") and size > 10**5):
+    if _pool.used + size > gpu_bytes() or (has_fault("out-of-memory") and size > 10**5):
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
 
 
@@ -125,7 +125,7 @@ class Device:
 
     @property
     def mem_info(self):
-        return card_bytes() - _pool.used - taken_by_others, card_bytes()
+        return gpu_bytes() - _pool.used - taken_by_others, gpu_bytes()
 
     @property
     def attributes(self):
@@ -153,7 +153,7 @@ def _device_count():
 runtime = types.SimpleNamespace(
     getDevice=_current_device,
     getDeviceCount=_device_count,
-    getDeviceProperties=lambda k: {"name": b"Fake card %d" % k, "totalGlobalMem": card_bytes()},
+    getDeviceProperties=lambda k: {"name": b"Fake GPU %d" % k, "totalGlobalMem": gpu_bytes()},
     driverGetVersion=lambda: 13000,
     runtimeGetVersion=lambda: 12090,
     CUDARuntimeError=CUDARuntimeError,

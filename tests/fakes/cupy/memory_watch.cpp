@@ -2,7 +2,7 @@
 //
 // With -fsanitize=thread the compiler calls a hook before each access; these stand in for the
 // sanitizer's own. Two accesses are ordered by a launch, by a barrier of their block, or by a
-// __syncwarp that names both lanes. A shuffle orders nothing, as on a card.
+// __syncwarp that names both lanes. A shuffle orders nothing, as on a GPU.
 
 #include <algorithm>
 #include <cstdint>
@@ -107,7 +107,8 @@ static void check_word(Word &word, bool is_shared, bool is_write) {
 }
 
 // A thread waits for its first read after a store or a meeting, and again for one that follows the
-// read of an index. The reads of a loop with no store are in flight READS_IN_FLIGHT turns at a time.
+// read of an index. The reads of a loop with no store are in flight READS_IN_FLIGHT turns at a
+// time.
 static void count_read(const void *site, bool is_index) {
     Batch &batch = batches[place.thread.x];
     const int known = std::find(batch.sites, batch.sites + batch.count, site) - batch.sites;

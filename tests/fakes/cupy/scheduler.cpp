@@ -142,7 +142,7 @@ long long exchange(unsigned mask, long long value, int source) {
     return offers[thread].received;
 }
 
-// As on a card, threads read the clock at different moments.
+// As on a GPU, threads read the clock at different moments.
 long long clock() {
     const Path &path = paths[place.thread.x];
     return 40 * (path.barriers + path.exchanges) + path.barriers * place.thread.x % 39;

@@ -1,6 +1,6 @@
 // A chain, solved for each C in ascending order. It goes in turns, each of one phase, and none of
-// which passes over the factor more than a few times. It can stop after any turn, and where it stops
-// has no effect on the results. A turn leaves its last barrier to `advance`.
+// which passes over the factor more than a few times. It can stop after any turn, and where it
+// stops has no effect on the results. A turn leaves its last barrier to `advance`.
 //
 // A round is SURVEY, LOAD, bursts of SMO with a Newton descent (DROP, APPEND, DESCEND) before each,
 // and STORE. See "The method" in docs/solver.md.
@@ -72,7 +72,7 @@ __device__ void smo_turn(Chain &chain) {
     enter(chain, (chain.whole || chain.wide) && chain.bursts < MAX_BURSTS ? DROP : STORE, -1);
 }
 
-// On a card a descent costs about one SMO step for every few slots, whatever the set's size.
+// On a GPU a descent costs about one SMO step for every few slots, whatever the set's size.
 __device__ void begin_burst(Chain &chain) {
     chain.bursts += 1;
     enter(chain, SMO, LEAST_STEPS + chain.slots / SLOTS_PER_SMO_STEP);

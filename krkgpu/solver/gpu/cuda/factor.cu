@@ -84,8 +84,8 @@ __device__ void find_rotations(Chain &chain, int dropped) {
     __syncthreads();
 }
 
-// Rotates column c through the slots below the dropped one, and clears its entry in that. `ones` and
-// `slope` are the two columns after the last. For one thread alone.
+// Rotates column c through the slots below the dropped one, and clears its entry in that. `ones`
+// and `slope` are the two columns after the last. For one thread alone.
 __device__ void rotate_column(const Chain &chain, int dropped, int c) {
     struct Rotation {
         double kept, take, taken;

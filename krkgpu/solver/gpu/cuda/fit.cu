@@ -69,7 +69,8 @@ __device__ void warm_start(Chain &chain) {
     if (!chain.wide) chain.partial_work = 0.0;
 }
 
-// Sets g to the targets, and lists as changes all that must then be taken from it. Returns how many.
+// Sets g to the targets, and lists as changes all that must then be taken from it. Returns how
+// many.
 __device__ int restart_gradient(Chain &chain) {
     FOR_MINE(i, 0, chain.n) chain.g(i) = chain.target(i);
     chain.drift = 0.0;
@@ -80,10 +81,10 @@ __device__ int restart_gradient(Chain &chain) {
 __device__ void record_fit(Chain &chain, const Survey &found) {
     const Layout &layout = chain.workspace.layout;
     double *record = chain.common.results + layout.results_at + chain.step * layout.results_stride;
-    const double offset = found.free ? found.free_sum / found.free : (found.top + found.bottom) / 2;
+    const double intercept = found.free ? found.free_sum / found.free : (found.top + found.bottom) / 2;
     FOR_MINE(k, 0, (int)layout.scored) {
         const int i = chain.common.held_out[layout.held_out_at + k];
-        record[k] = chain.target(i) - chain.g(i) + offset;
+        record[k] = chain.target(i) - chain.g(i) + intercept;
     }
     if (layout.coefficients_at >= 0) {
         FOR_MINE(i, 0, chain.n) record[layout.coefficients_at + i] = chain.beta(i);
@@ -93,8 +94,8 @@ __device__ void record_fit(Chain &chain, const Survey &found) {
     const bool trusted = ROUNDING * sums.first < chain.common.tol;
     const bool balanced = fabs(sums.second) <= MAX_IMBALANCE * sums.first;
     if (threadIdx.x == 0) {
-        record[layout.offset_at] = offset;
-        record[layout.offset_at + 1] = trusted && balanced && found.top - found.bottom < chain.common.tol;
-        record[layout.offset_at + 2] = larger(found.bottom - found.top, 0.0) / 2;
+        record[layout.intercept_at] = intercept;
+        record[layout.intercept_at + 1] = trusted && balanced && found.top - found.bottom < chain.common.tol;
+        record[layout.intercept_at + 2] = larger(found.bottom - found.top, 0.0) / 2;
     }
 }

@@ -32,7 +32,8 @@ __device__ void update_gradient(Chain &chain, int count) {
 }
 
 // Takes `piece` more rows for each chain that waits, with `blocks` blocks for each. `source` is the
-// whole matrices, or a cache of pairwise values in which `cache_rows` locates the rows that were requested.
+// whole matrices, or a cache of pairwise values in which `cache_rows` locates the rows that were
+// requested.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 update_gradients(const long long *layouts, const int *progress, const int *ids, double *work,
                  const double *kernels, const double *source, int points, int is_cached,

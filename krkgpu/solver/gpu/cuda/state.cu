@@ -32,7 +32,8 @@ struct Slot {
     int source, padding;  // The slot that is to move here.
 };
 
-// Where a chain stands. Every thread has its own copy, and all copies stay equal. Zeros are a start.
+// Where a chain stands. Every thread has its own copy, and all copies stay equal. Zeros are a
+// start.
 struct Progress {
     int phase;
     int count, done;  // The length of the phase's list, and how much of it is behind.

@@ -25,7 +25,7 @@ __device__ double gradient(const Chain &chain, double g, bool is_above) {
 }
 
 // A row as this round sees it: with one half of its box, on which the objective is smooth. A row
-// at 0 that has both halves takes the side of its residual, with `middle` for the offset.
+// at 0 that has both halves takes the side of its residual, with `middle` for the intercept.
 __device__ Row on_its_side(const Chain &chain, int i) {
     const Row row = row_of(chain, i);
     const bool would_rise = (row.lo == 0.0) | ((row.hi > 0.0) & (row.g >= chain.middle));

@@ -1,0 +1,1 @@
+"""Other libraries as backends. They fit one model at a time, and `fitting.py` drives them."""

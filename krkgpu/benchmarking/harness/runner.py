@@ -1,0 +1,273 @@
+"""One benchmark from top to bottom: check the input, give the backends their turns, store it all.
+
+`backend_run.py` has one backend's turn, and `outcome.py` compares the backends and chooses the
+model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from krkgpu.backends.registry import DEFAULT_ORDER, listing
+from krkgpu.benchmarking.harness.backend_run import BackendRun
+from krkgpu.benchmarking.harness.folder import (
+    Destination,
+    claim_folder,
+    clear_outputs,
+    save_exact_roc,
+)
+from krkgpu.benchmarking.harness.journal import JOURNAL_FILE, Journal
+from krkgpu.benchmarking.harness.outcome import Outcome, decide_outcome
+from krkgpu.benchmarking.harness.timed_search import SearchContext
+from krkgpu.benchmarking.results import (
+    OK,
+    SKIPPED,
+    DataSummary,
+    Experiment,
+    Parity,
+    Results,
+    Run,
+    load_results,
+    save_results,
+)
+from krkgpu.benchmarking.settings import Execution, Settings, as_options
+from krkgpu.benchmarking.splits.class_weights import resolved_class_weight
+from krkgpu.benchmarking.splits.data_warnings import small_classes, warnings_about
+from krkgpu.benchmarking.splits.description import describe_data
+from krkgpu.benchmarking.splits.split import Split, make_split
+from krkgpu.benchmarking.timing.processes import started_backends
+from krkgpu.solver.memory import LARGE_IN_A_SEARCH, require_memory
+from krkgpu.storage import upgrades
+from krkgpu.storage.model_file import MODEL_FILE, TEST_ROWS_FILE, save_model, save_test_rows
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.machine import describe_machine
+from krkgpu.support.resources import Resources
+from krkgpu.support.version import __version__
+from krkgpu.svm.defaults import require_scoring_for
+from krkgpu.svm.kernel import NOT_CONVEX
+from krkgpu.tables.loading import Inputs
+from krkgpu.tables.model import Model
+from krkgpu.tables.splitting import Size, count_training_rows
+
+
+class Observer:
+    """The events of a benchmark. This class ignores them; the command line's subclass prints."""
+
+    def understood(self, lines: list[str]) -> None:
+        """This is how the data was read and split."""
+
+    def began(self, folder: Path) -> None:
+        """From now on, finished work is saved in this folder."""
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Give a function to call with each number of cells finished."""
+        yield lambda cells: None
+
+    def answered(self, run: Run) -> None:
+        """A backend has its answer for a split, or has dropped out of it."""
+
+    def finished(self, folder: Path, results: Results) -> None:
+        """The results are stored, and the folder is still held.
+
+        Subclasses write the report here, with report/publish.py.
+        """
+
+
+class Benchmark:
+    """A benchmark that is ready to run.
+
+    The constructor raises InputError for all that can be known to be wrong before a fit.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        sizes: Sequence[Size],
+        settings: Settings,
+        execution: Execution,
+    ) -> None:
+        data = inputs.data
+        has_test_file = bool(inputs.test)
+        counts = sorted({count_training_rows(len(data.y), size, has_test_file) for size in sizes})
+        class_weight = resolved_class_weight(settings.class_weight, data.classes)
+        self.inputs = inputs
+        self.execution = execution
+        self.settings = replace(settings, train_sizes=counts, class_weight=class_weight)
+        test_summary = DataSummary.of(inputs.test) if inputs.test else None
+        self.experiment = Experiment(DataSummary.of(data), test_summary, self.settings)
+        require_scoring_for(len(data.classes), settings.scoring)
+        self._description, self._warnings = self._examine_splits()
+        self._check_backends()
+
+    def run(self, destination: Destination, observer: Observer) -> tuple[Path, Results]:
+        """Run the benchmark, or what is left of it. Return its folder and its results."""
+        destination.check()
+        observer.understood(self._description)
+        for warning in self._warnings:
+            log.warning(warning)
+        if destination.folder and destination.has_finished_run():
+            return destination.folder, self._reopen(destination.folder, observer)
+        with (
+            started_backends(self.execution, self.settings) as processes,
+            claim_folder(destination) as folder,
+        ):
+            journal = self._open_journal(folder, destination.resume)
+            observer.began(folder)
+            context = SearchContext(
+                self.settings, self.execution, journal, processes, observer.progress
+            )
+            outcomes = [self._run_split(context, split, observer) for split in self._splits()]
+            for process in processes:
+                process.close()
+            results = self._store(folder, outcomes)
+            observer.finished(folder, results)
+            if all(run.status in (OK, SKIPPED) for run in results.runs):
+                journal.discard()  # Else it is kept, so that --resume can try the rest again.
+        return folder, results
+
+    def _splits(self) -> Iterator[Split]:
+        for size in self.settings.train_sizes:
+            for seed in self.settings.seeds:
+                yield self._split(seed, size)
+
+    def _split(self, seed: int, size: int) -> Split:
+        return make_split(self.inputs.data, self.inputs.test, self.settings, seed, size)
+
+    def _examine_splits(self) -> tuple[list[str], list[str]]:
+        """Make every split once, which raises any error now. Return the description of the first
+        seed's at the largest size, and the warnings about all."""
+        settings = self.settings
+        description, data_warnings, class_warnings = [], [], []
+        for split in self._splits():
+            class_warnings += small_classes(split, self.inputs.data)
+            size = split.asked_size or split.train_size
+            if split.seed == settings.seeds[0] and size == settings.train_sizes[-1]:
+                description = describe_data(self.inputs, settings, split)
+                data_warnings = warnings_about(self.inputs, settings, split)
+        return description, list(dict.fromkeys(data_warnings + class_warnings))
+
+    def _check_backends(self) -> None:
+        """Refuse what our own solvers cannot do, if they are to run."""
+        named = self.execution.backends
+        if self.settings.coef0 < 0 and any(listing(name).ours for name in named):
+            raise InputError(NOT_CONVEX)
+        if self.execution.memory and any(listing(name).ours for name in named or DEFAULT_ORDER):
+            rows = min(self.settings.train_sizes[-1], LARGE_IN_A_SEARCH)
+            require_memory(rows, self.execution.memory, "--memory")
+
+    def _run_split(self, context: SearchContext, split: Split, observer: Observer) -> Outcome:
+        """Have the backends take turns, so that a slow spell of the machine hits all alike."""
+        backends = [BackendRun(context, split, process) for process in context.processes]
+        # The first to finish fixes the fine grid for all, so that all do the same work.
+        grid_chooser = None
+        for repeat in range(self.execution.repeats):
+            for backend in backends:
+                if not backend.ok:
+                    continue
+                backend.take_turn(repeat, grid_chooser.fine_grid if grid_chooser else None)
+                if repeat == 0 or not backend.ok:
+                    observer.answered(backend.run)
+                if backend.ok and grid_chooser is None:
+                    grid_chooser = backend
+        return decide_outcome(backends, grid_chooser, split, self.inputs.data, self._warn)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.append(warning)
+            log.warning(warning)
+
+    def _store(self, folder: Path, outcomes: list[Outcome]) -> Results:
+        """Write the results, and the model and the curve of the main split."""
+        results = self._results_of(outcomes)
+        main = next(each for each in outcomes if each.runs[0].split == results.main_split)
+        results = replace(
+            results,
+            model_backend=main.model.backend if main.model else None,
+            no_model=main.no_model,
+            probabilities=main.probabilities,
+        )
+        clear_outputs(folder)
+        if main.model:
+            seed, size = results.main_split
+            _save_model_and_test_rows(folder, main.model, self._split(seed, size))
+        if main.exact_roc:
+            save_exact_roc(folder, main.exact_roc)
+        save_results(folder, results)  # Last, so that it never stands beside another run's model.
+        return results
+
+    def _results_of(self, outcomes: list[Outcome]) -> Results:
+        """Return the results of all splits, as yet without a model."""
+        comparisons = [comparison for outcome in outcomes for comparison in outcome.comparisons]
+        passed = not any(comparison.failed_checks for comparison in comparisons)
+        return Results(
+            format=upgrades.FORMAT,
+            version=__version__,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            data=self.experiment.data,
+            test_data=self.experiment.test_data,
+            reading=self.inputs.reading,
+            settings=self.settings,
+            execution=self.execution,
+            machine=describe_machine(),
+            runs=[run for outcome in outcomes for run in outcome.runs],
+            parity=Parity(passed, comparisons) if comparisons else None,
+            model_backend=None,
+            warnings=self._warnings,
+            description=self._description,
+        )
+
+    def _open_journal(self, folder: Path, resume: bool) -> Journal:
+        if not (resume and (folder / JOURNAL_FILE).exists()):
+            budget = Resources(1, self.execution.memory).host_budget()
+            return Journal.begin(folder, self.experiment, self.execution, budget)
+        journal = Journal.reopen(folder)
+        self._require_same(journal.heading.experiment, folder)
+        changes = _changed_options(journal.heading.execution, self.execution)
+        log.info("%s", " ".join([f"Resuming the run in {folder}.", *changes]))
+        return journal
+
+    def _reopen(self, folder: Path, observer: Observer) -> Results:
+        """Return the results of a finished run, unless the command asks for more than they hold."""
+        results = load_results(folder)
+        asked = self.execution
+        self._require_same(results.experiment, folder)
+        ran = {run.backend for run in results.runs}
+        if not set(asked.backends) <= ran or asked.certify > results.execution.certify:
+            raise InputError(
+                f"the run in {folder} is finished, with other backends or without --certify; use "
+                "another --out, or --force to run it all again"
+            )
+        saved = [MODEL_FILE]
+        if any(run.test for run in results.finished(results.main_split)):
+            saved.append(TEST_ROWS_FILE)
+        lost = [name for name in saved if not (folder / name).exists()]
+        if lost and results.model_backend:
+            raise InputError(
+                f"the run in {folder} is finished, but lacks {' and '.join(lost)}; use --force in "
+                "place of --resume to run it all again"
+            )
+        log.info("%s holds the finished run; nothing is left to do.", folder)
+        observer.finished(folder, results)
+        return results
+
+    def _require_same(self, earlier: Experiment, folder: Path) -> None:
+        earlier.require_same(self.experiment, f"this command cannot resume the run in {folder}")
+
+
+def _changed_options(earlier: Execution, current: Execution) -> list[str]:
+    """Return a sentence for each way in which a resumed run is executed differently."""
+    then, now = as_options(earlier), as_options(current)
+    changed = [option for option in now if then[option] != now[option]]
+    sentences = [f"{option} was {then[option]} and is {now[option]}." for option in changed]
+    if "--memory" in changed:
+        sentences.append("So that the results stay the same, a factor may be as large as before.")
+    return sentences
+
+
+def _save_model_and_test_rows(folder: Path, model: Model, split: Split) -> None:
+    save_model(folder, model)
+    if split.has_test:
+        save_test_rows(folder, split.tested.x[split.test_rows], split.test_y, split.test_weights)

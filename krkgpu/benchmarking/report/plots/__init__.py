@@ -1,0 +1,1 @@
+"""The plots. `pictures.py` says which ones a report has."""

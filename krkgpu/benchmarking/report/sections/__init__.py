@@ -1,0 +1,1 @@
+"""The sentences and the tables of which reports are made."""

@@ -1,0 +1,1 @@
+"""Several benchmarks as one: the suite, and the survey of a host."""

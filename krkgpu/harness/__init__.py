@@ -1,1 +1,0 @@
-"""Running backends, timing them, judging their answers and storing all that. Start at `runner`."""

@@ -1,1 +1,0 @@
-"""A model as it is saved: an SVM with the encoding of its columns, in our format or LIBSVM's."""
