@@ -19,6 +19,7 @@ from krkgpu.benchmarking.checks.parity import (
     as_explained,
     curve_checks,
     explain_cells,
+    explain_round,
     prediction_check,
 )
 from krkgpu.benchmarking.checks.second_solve import result_of
@@ -33,6 +34,7 @@ from krkgpu.benchmarking.results import (
     load_results,
 )
 from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.splits.schedule import Problems
 from krkgpu.benchmarking.splits.split import make_split
 from krkgpu.benchmarking.suites.workloads import standard_workloads
 from krkgpu.benchmarking.timing.marks import explain_marks, marks_of
@@ -215,14 +217,15 @@ class _Ranges:
         split = make_split(inputs.data, inputs.test, settings, run.seed, run.size)
         self._split = split
         self._scoring = settings.scoring
-        self._referee = Referee(split.problem, Resources(usable_cores()))
+        self._problems = Problems(split.problem, split.schedule)
+        self._resources = Resources(usable_cores())
 
     def contain_cell(self, point: Point, stages: Sequence[Stage]) -> bool:
         """Return whether each stage's figures at this point are within the range."""
-        problem = self._split.problem
+        problem = self._problems.of(stages[0])
         cell = cell_at(point, self._split.kernel)
         worst_scores, best_scores = {}, {}
-        for k, fit in self._referee.folds(cell).items():
+        for k, fit in Referee(problem, self._resources).folds(cell).items():
             y = problem.y[problem.folds[k].held_out]
             low, high = fit.score_range(problem.tol)
             worst_scores[k], best_scores[k] = problem.formulation.extremes(y, low, high)
@@ -242,7 +245,8 @@ class _Ranges:
         """Return whether each run's test figures, refitted at this point, are within the range."""
         split = self._split
         formulation = split.problem.formulation
-        fit = self._referee.refit(cell_at(point, split.kernel), split.test_inputs)
+        referee = Referee(split.problem, self._resources)
+        fit = referee.refit(cell_at(point, split.kernel), split.test_inputs)
         low, high = fit.score_range(split.problem.tol)
         y = split.test_y
         if isinstance(formulation, Regression):
@@ -306,12 +310,24 @@ def _change(old: Run, new: Run, ranges: _Ranges | None) -> Change:
     if not alike:
         raise InputError("OLD and NEW cannot be compared: they searched different grids")
 
+    grids = list(alike.values())
+    rounds = [
+        (a, b)
+        for a, b in zip(new.rounds, old.rounds, strict=False)
+        if (a.points, a.rows) == (b.points, b.rows)
+    ]
+    alike |= {a.name: (a, b) for a, b in rounds}
+
     def are_right(places: list[Place]) -> set[Place]:
         return {(name, p) for name, p in places if ranges and ranges.contain_cell(p, alike[name])}
 
-    new_stages = [new_stage for new_stage, _ in alike.values()]
-    old_stages = [old_stage for _, old_stage in alike.values()]
-    checks, explained = explain_cells(new_stages, old_stages, new.train_size, are_right)
+    new_stages = [new_stage for new_stage, _ in grids]
+    old_stages = [old_stage for _, old_stage in grids]
+    checks, explained = explain_cells(new_stages, old_stages, new.stages[0].scored_rows, are_right)
+    for new_round, old_round in rounds:
+        check, more = explain_round(new_round, old_round, are_right)
+        checks.append(check)
+        explained |= more
     if not (old.best and new.best and old.test and new.test and old.best.point == new.best.point):
         return Change(old, new, checks, len(explained))
     tests = _test_checks(old, new)

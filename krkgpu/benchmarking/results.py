@@ -20,6 +20,7 @@ from krkgpu.svm.calibration import ProbabilityFigures
 from krkgpu.svm.certificate import Certificate, Sample
 from krkgpu.svm.metrics.classification import AnyEvaluation, Curves
 from krkgpu.svm.metrics.regression import Predictions
+from krkgpu.svm.rounds import Round
 from krkgpu.svm.search import Best, Stage
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.options import DEFAULT_RULES, ReadOptions, Rules
@@ -173,6 +174,17 @@ class Run:
     handed_back: dict[str, int] = field(default_factory=dict)
     # Sentences on how the backend was called differently from the baseline.
     adaptations: list[str] = field(default_factory=list)
+    search_size: int | None = None  # The rows of the grids, if those are a sample.
+    rounds: list[Round] = field(default_factory=list)
+
+    @property
+    def searched(self) -> list[Stage]:
+        """The stages and then the rounds. The last one's winner is final."""
+        return [*self.stages, *self.rounds]
+
+    @property
+    def winner(self) -> Best:
+        return self.searched[-1].best
 
     @property
     def disturbed(self) -> bool:
@@ -205,11 +217,19 @@ class Run:
 
     @property
     def cells(self) -> int:
-        return sum(len(stage.log2_c) * len(stage.log2_gamma) for stage in self.stages)
+        """Those of the grids."""
+        return sum(len(stage.points) for stage in self.stages)
+
+    def fits(self, per_cell: int) -> int:
+        """Return the fits of the search, given those of each cell of the grids."""
+        fits = self.cells * per_cell
+        for each in self.rounds:
+            fits += len(each.points) * each.folds
+        return fits
 
     @property
     def unconverged(self) -> int:
-        in_search = sum(sum(row) for stage in self.stages for row in stage.unconverged)
+        in_search = sum(sum(row) for stage in self.searched for row in stage.unconverged)
         return in_search + (self.refit_converged is False)
 
 
@@ -344,6 +364,7 @@ class Results:
     # Of the saved model, for two classes: on the test rows, or else on the held-out ones.
     probabilities: ProbabilityFigures | None = None
     description: list[str] = field(default_factory=list)  # How the data was read and split.
+    interim_rows: int | None = None  # If the search timed out, those of the model that it left.
 
     @property
     def experiment(self) -> Experiment:
@@ -394,7 +415,7 @@ def _require_whole(results: Results) -> None:
     if not results.runs:
         raise ValueError("it has no runs")
     for run in results.runs:
-        winners = [stage.best for stage in run.stages]  # Reads every cell.
+        winners = [stage.best for stage in run.searched]  # Reads every cell.
         has_answer = winners and run.best and (run.test or run.cross_validated)
         if run.status == OK and not (has_answer and run.seconds["search"]):
             raise ValueError(f"the run of {run.backend} is incomplete")

@@ -32,7 +32,7 @@ from krkgpu.svm.defaults import (
     SCORINGS,
     TOL,
 )
-from krkgpu.tables.options import for_classes
+from krkgpu.tables.options import ALL, for_classes
 
 REGRESSION_SCORINGS = ("rmse", "mae")
 CLASS_WEIGHT_RULES = ("balanced", "none")
@@ -56,6 +56,8 @@ _USUAL_FLAGS = {
 }
 _AXIS = "BEGIN,END,STEP"
 SEED = 0
+SEARCH_SIZE = 5000
+_LEAST_SEARCH_SIZE = 100
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,21 @@ class Settings:
     train_sizes: Annotated[list[int], Option("Several sizes: 500,1000.", "LIST", typed=str)] = (
         field(default_factory=list)
     )
+    # A Benchmark fills this in too. It leaves None where the grids run on all training rows.
+    search_size: Annotated[
+        int | str | None,
+        Option(
+            "Run the grids on so many training rows, or on all, and then rounds on more. "
+            f"Default: {SEARCH_SIZE} for `run FILE`, and else all.",
+            "N",
+            typed=str,
+        ),
+    ] = None
     stratify: Annotated[bool, Option("Keep the class shares in the split.")] = False
     folds: Annotated[int, Option(f"Cross-validation folds. Default: {FOLDS}.", "N")] = FOLDS
+    hold_out: Annotated[
+        float | None, Option("Score each cell on one held-out share, in place of folds.", "SHARE")
+    ] = None
     features: Annotated[
         str, Option("raw (default), or distances to add those between the pieces.", "NAME")
     ] = "raw"
@@ -120,10 +135,15 @@ class Settings:
         ),
     ] = None
     tol: Annotated[float, Option(f"The stopping tolerance. Default: {TOL}.", "X")] = TOL
+    # Those of log2_c and log2_gamma on which a winner at the edge is followed beyond the grid.
+    open_axes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, regression: bool, **given: Any) -> "Settings":
         """Return the options that are given, with the defaults of classes or of a regression."""
+        given.setdefault(
+            "open_axes", [axis for axis in ("log2_c", "log2_gamma") if axis not in given]
+        )
         settings = cls(**(_FOR_A_REGRESSION | given)) if regression else cls(**given)
         if regression:
             settings._check_for_a_regression()
@@ -150,6 +170,12 @@ class Settings:
         for seed in self.seeds:
             require(0 <= seed < 2**32, "--seed", f"from 0 to {2**32 - 1}", seed)
         require(self.folds >= 2, "--folds", "at least 2", self.folds)
+        if self.search_size not in (None, ALL):
+            is_usable = isinstance(self.search_size, int) and self.search_size >= _LEAST_SEARCH_SIZE
+            rule = f"a number of rows from {_LEAST_SEARCH_SIZE} up, or all"
+            require(is_usable, "--search-size", rule, repr(self.search_size))
+        if self.hold_out is not None:
+            require(0 < self.hold_out < 1, "--hold-out", "a share between 0 and 1", self.hold_out)
         require(MIN_TOL <= self.tol < math.inf, "--tol", f"finite and at least {MIN_TOL}", self.tol)
         require(1 <= self.degree <= MAX_DEGREE, "--degree", f"from 1 to {MAX_DEGREE}", self.degree)
         require(abs(self.coef0) <= MAX_MAGNITUDE, "--coef0", "a finite number", self.coef0)
@@ -160,6 +186,10 @@ class Settings:
             for value in axis:
                 rule = f"between 2^-{MAX_EXPONENT} and 2^{MAX_EXPONENT}"
                 require(abs(value) <= MAX_EXPONENT, name, rule, f"2^{value:g}")
+
+    @property
+    def fits_per_cell(self) -> int:
+        return 1 if self.hold_out else self.folds
 
     def _check_for_a_regression(self) -> None:
         if self.stratify:

@@ -11,7 +11,7 @@ from krkgpu.benchmarking.report.sections.figures import kernel_in_words, paramet
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.results import RESULTS_FILE, load_results
 from krkgpu.cli.prediction_output import PredictionOutput
-from krkgpu.storage.model_file import TEST_ROWS_FILE, load_model, load_test_rows
+from krkgpu.storage.model_file import TEST_ROWS_FILE, interim_rows_in, load_model, load_test_rows
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import require_replaceable, write_text
 from krkgpu.support.machine import usable_cores
@@ -89,8 +89,10 @@ def sparing_a_core() -> Any:
 
 def _trained_on_all(folder: Path) -> bool:
     """Return whether the folder's model was trained on every row, and so has no test rows."""
-    if (folder / TEST_ROWS_FILE).exists() or not (folder / RESULTS_FILE).exists():
+    if (folder / TEST_ROWS_FILE).exists():
         return False
+    if not (folder / RESULTS_FILE).exists():
+        return bool(interim_rows_in(folder))
     results = load_results(folder)
     return not any(run.test for run in results.finished(results.main_split))
 

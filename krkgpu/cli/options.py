@@ -92,7 +92,12 @@ class Shorthands:
     quick: Annotated[bool, Option("Short for --train-size 1000 --no-refine.")]
     seed: Annotated[int, Option("The seed of the split. Default: 0.", "N")]
     train_size: Annotated[
-        str, Option("Rows that train, a fraction, or all. Default: 5000, or 80% of fewer.", "N")
+        str,
+        Option(
+            "Rows that train, a fraction, or all. Default: 80% for `run FILE`; else 5000, or "
+            "80% of fewer.",
+            "N",
+        ),
     ]
     c: Annotated[float, Option("Try this C alone, with --gamma.", "X", flag="--C")]
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,8 +20,8 @@ from krkgpu.svm.defaults import GAMMA_RULES
 from krkgpu.svm.kernel import LINEAR
 from krkgpu.svm.search import exponents
 from krkgpu.tables.loading import Inputs, load_inputs
-from krkgpu.tables.options import ReadOptions
-from krkgpu.tables.splitting import ALL, Size, count_training_rows
+from krkgpu.tables.options import ALL, ReadOptions
+from krkgpu.tables.splitting import Size, count_training_rows
 
 QUICK_TRAIN_SIZE = 1000
 _POWERS_OF_PREFIXES = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -59,7 +58,9 @@ def parse_settings(given: Given, regression: bool) -> Settings:
         values.setdefault("refine", False)
     if values.get("gamma") not in GAMMA_RULES:
         values["gamma"] = None
-    values["log2_c"], values["log2_gamma"] = _grid(given, Settings.of(regression))
+    values |= _grid(given)
+    if "search_size" in given:
+        values["search_size"] = _size("--search-size", given["search_size"])
     values["seeds"] = _seeds(given)
     values["class_weight"] = _class_weight(given.get("class_weight"))
     return Settings.of(regression, **values)
@@ -143,8 +144,8 @@ def _seeds(given: Given) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
-def _grid(given: Given, defaults: Settings) -> tuple[list[float], list[float]]:
-    """Return the exponents of C and of gamma. A gamma that is not searched gets one, unused."""
+def _grid(given: Given) -> dict[str, list[float]]:
+    """Return the axes that are given. A gamma that is not searched gets one exponent, unused."""
     c, gamma = given.get("c"), given.get("gamma")
     c_axis, gamma_axis = given.get("log2_c"), given.get("log2_gamma")
     is_linear = given.get("kernel") == LINEAR
@@ -157,21 +158,22 @@ def _grid(given: Given, defaults: Settings) -> tuple[list[float], list[float]]:
         )
     if not searches_gamma:
         gamma = 1.0
-    log2_c = _axis_or_value("--log2c", c_axis, defaults.log2_c, "--C", c)
-    log2_gamma = _axis_or_value("--log2g", gamma_axis, defaults.log2_gamma, "--gamma", gamma)
-    return log2_c, log2_gamma
+    axes = {
+        "log2_c": _axis_or_value("--log2c", c_axis, "--C", c),
+        "log2_gamma": _axis_or_value("--log2g", gamma_axis, "--gamma", gamma),
+    }
+    return {name: axis for name, axis in axes.items() if axis}
 
 
 def _axis_or_value(
     axis_option: str,
     axis_text: str | None,
-    default: Sequence[float],
     value_option: str,
     value: float | str | None,
 ) -> list[float]:
     """Return one parameter's exponents, from the option for a range or that for one value."""
     if value is None:
-        return list(default) if axis_text is None else _axis(axis_option, axis_text)
+        return [] if axis_text is None else _axis(axis_option, axis_text)
     if axis_text is not None:
         raise InputError(f"{value_option} tries one value, so {axis_option} cannot be given too")
     try:

@@ -42,6 +42,7 @@ class Terminal(Observer):
         self._early_answers = early_answers or several_splits
         self._data = data
         self.folder: Path | None = None  # It is set once it holds something to resume.
+        self.interim_rows: int | None = None
 
     def understood(self, lines: list[str]) -> None:
         print("\n".join(map(wrapped, lines)), flush=True)
@@ -49,7 +50,11 @@ class Terminal(Observer):
     def began(self, folder: Path) -> None:
         self.folder = folder
 
+    def kept_interim_model(self, rows: int) -> None:
+        self.interim_rows = rows
+
     def finished(self, folder: Path, results: Results) -> None:
+        self.interim_rows = None
         try:
             layout = compose if self._details else compose_short
             document = layout(results, Paths(folder, self._data))
@@ -117,6 +122,7 @@ class SuiteTerminal(Terminal, SuiteObserver):
         """The folder to resume is the suite's, so that of a workload is not kept."""
 
     def finished(self, folder: Path, results: Results) -> None:
+        self.interim_rows = None
         runs = results.finished(results.compared_split)
         times = [f"{run.backend} {marked_time(run)}" for run in runs]
         print(wrapped("      " + ", ".join([*times, verdict_on(results)])), flush=True)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from krkgpu.benchmarking.checks.verdict import failures
 from krkgpu.benchmarking.harness.folder import Destination
-from krkgpu.benchmarking.harness.runner import Benchmark
 from krkgpu.benchmarking.settings import Execution
 from krkgpu.benchmarking.suites.suite import run_suite, suite_title
 from krkgpu.benchmarking.suites.workloads import Workload, standard_workloads
@@ -21,9 +20,7 @@ from krkgpu.support.text import command_line, printable
 def run_benchmark(
     workload: Workload, data: Path | None, output: Output, execution: Execution
 ) -> int:
-    rules = Destination(output.out, resume=output.resume).reading_rules()
-    inputs = workload.inputs(rules)  # This reads the file, in tables/loading.py.
-    benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
+    benchmark = workload.benchmark(execution, Destination(output.out, resume=output.resume))
     splits = len(benchmark.settings.train_sizes) * len(benchmark.settings.seeds)
     is_race = execution.command == "bench" and len(execution.backends) != 1
     if data and not (data.is_file() or data.is_dir()):
@@ -32,6 +29,8 @@ def run_benchmark(
     with _resumable(terminal, output) as destination:
         folder, results = benchmark.run(destination, terminal)
     _print_paths(folder)
+    if results.interim_rows:
+        print(f"To do the rest:\n{_command_to_resume(folder, output)}", file=sys.stderr)
     return exit_status(failures(results))
 
 
@@ -55,7 +54,12 @@ def _resumable(terminal: Terminal, output: Output) -> Iterator[Destination]:
     except (KeyboardInterrupt, OSError):
         if terminal.folder:
             command = _command_to_resume(terminal.folder, output)
-            print(f"\nThe finished work is saved. To do the rest:\n{command}", file=sys.stderr)
+            saved = "The finished work is saved"
+            if terminal.interim_rows:
+                saved += (
+                    f", with a usable model that has learnt from {terminal.interim_rows:,} rows"
+                )
+            print(f"\n{saved}. To do the rest:\n{command}", file=sys.stderr)
         raise
 
 

@@ -12,7 +12,8 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -419,6 +420,35 @@ def runs_like(search: Any, stock: type[Any]) -> bool:
     return is_stock and not getattr(search, "_skl_callbacks", None)
 
 
+class _Searched(Exception):
+    """Stops a search's own `fit` once its candidates have been evaluated."""
+
+
+def run_halving(
+    search: Any, fit: Callable[[], Any], evaluate: Callable[[Any, Any, Any], dict[str, Any]]
+) -> None:
+    """Have a halving search check its arguments and choose its candidates, as its `fit` does.
+
+    `evaluate` is given the candidates of each iteration, its splitter, and more of `cv_results_`.
+    """
+    run_search = search._run_search
+
+    def evaluate_candidates(candidates: Any, cv: Any, more_results: Any, **unused: Any) -> Any:
+        return evaluate(candidates, cv, more_results)
+
+    @wraps(run_search)
+    def run_on_our_loop(stock_evaluate: Any, **named: Any) -> None:
+        run_search(evaluate_candidates, **named)
+        raise _Searched
+
+    search._run_search = run_on_our_loop
+    try:
+        with suppress(_Searched):
+            fit()
+    finally:
+        del search._run_search
+
+
 def inconsistent_splits(expected: int, got: int) -> ValueError:
     """Return the error in the installed version's words."""
     is_old = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9)
@@ -460,10 +490,12 @@ def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
 
 
 def cv_results(
-    search: Any, candidates: list[dict[str, Any]], outcomes: list[Outcome]
+    search: Any, candidates: list[dict[str, Any]], outcomes: list[Outcome], more: dict[str, Any]
 ) -> dict[str, Any]:
     """Return a search's `cv_results_`. The outcomes go by candidate, and within each by split."""
-    return dict(search._format_results(candidates, len(outcomes) // len(candidates), outcomes))
+    return dict(
+        search._format_results(candidates, len(outcomes) // len(candidates), outcomes, more)
+    )
 
 
 def with_backend_argument(stock: type[Any], default: str | None) -> Callable[[F], F]:

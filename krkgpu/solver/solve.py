@@ -116,8 +116,9 @@ class Solver:
         """Choose the method. That changes the arithmetic, so it depends on neither the memory nor
         the threads, and in a search not on the cells either."""
         is_lone = work.fold == WHOLE and len(work.c_values) == 1
+        is_only_fold = work.fold != WHOLE and len(self._problem.folds) == 1
         most_rows = LARGE_IN_A_SEARCH
-        if is_lone:
+        if is_lone or is_only_fold:  # No other fold would use its kernel rows.
             most_rows = LARGE_ALONE_IF_VERY_WIDE if is_very_wide(self._points) else LARGE_ALONE
         is_large = self._rows_of_largest_pair > most_rows and not is_sparse(self._points)
         return self.chain_solver(Measure.of(work.kernel), is_large)

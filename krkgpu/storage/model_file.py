@@ -12,7 +12,7 @@ import numpy as np
 from krkgpu.storage import upgrades
 from krkgpu.storage.records import decoded, from_fields, to_json
 from krkgpu.support.arrays import Floats
-from krkgpu.support.errors import InputError, describe
+from krkgpu.support.errors import InputError, describe, log
 from krkgpu.support.files import replacing
 from krkgpu.support.sparse import Rows, compressed, is_sparse, stored_values
 from krkgpu.svm.calibration import Calibration
@@ -50,6 +50,7 @@ class _About:
     coef0: float = 0.0
     regression: Regression | None = None
     calibration: Calibration | None = None
+    interim_rows: int | None = None
 
 
 def model_bytes(model: Model) -> bytes:
@@ -77,6 +78,7 @@ def model_bytes(model: Model) -> bytes:
         coef0=svm.kernel.coef0,
         regression=model.regression,
         calibration=model.calibration,
+        interim_rows=model.interim_rows,
     )
     np.savez(stream, about=to_json(about).decode(), **arrays)
     return stream.getvalue()
@@ -89,7 +91,21 @@ def save_model(folder: Path, model: Model) -> None:
 
 def load_model(folder: Path) -> Model:
     with _archive(folder / MODEL_FILE) as arrays:
-        return model_from(arrays, folder / MODEL_FILE)
+        model = model_from(arrays, folder / MODEL_FILE)
+    if model.interim_rows:
+        log.warning(
+            f"the run in {folder} has not ended, so its model has learnt from only "
+            f"{model.interim_rows:,} rows; --resume finishes it"
+        )
+    return model
+
+
+def interim_rows_in(folder: Path) -> int | None:
+    """Return the rows of the folder's model, if it has one from a run that has not ended."""
+    if not (folder / MODEL_FILE).exists():
+        return None
+    with _archive(folder / MODEL_FILE) as arrays:
+        return decoded(str(arrays["about"])).get("interim_rows")
 
 
 def model_from(archive: Any, path: Path) -> Model:
@@ -122,7 +138,16 @@ def model_of_fields(fields: dict[str, Any]) -> Model:
     if calibration := about.calibration:
         sigmoids = 1 if classes == 2 else classes
         _numbers([calibration.slopes, calibration.intercepts], (2, sigmoids))
-    return Model(about.schema, encoding, svm, about.c, about.backend, about.regression, calibration)
+    return Model(
+        about.schema,
+        encoding,
+        svm,
+        about.c,
+        about.backend,
+        about.regression,
+        calibration,
+        about.interim_rows,
+    )
 
 
 def _encoding(arrays: Any, about: _About) -> Encoding:

@@ -108,6 +108,8 @@ def _results_from_3(results: Fields) -> None:
             if figures.get("tp") is not None:
                 tn, fp, fn, tp = (figures.pop(name) for name in ("tn", "fp", "fn", "tp"))
                 figures["confusion"] = [[tn, fp], [fn, tp]]
+        for stage in run.get("stages", []):
+            stage["scored_rows"] = run["train_size"]
         curve = run.pop("roc", None)
         run["class_rocs"] = [None, curve] if curve else run.get("class_rocs") or []
         environment = run.get("environment", {})

@@ -63,6 +63,11 @@ class Problem:
     def codes(self) -> Ints:
         return self.formulation.codes(self.y)
 
+    @property
+    def held_out(self) -> Mask:
+        """Which rows are held out by some fold."""
+        return np.any([fold.held_out for fold in self.folds], axis=0)
+
     def fold(self, number: int) -> Fold:
         return self.whole if number == WHOLE else self.folds[number]
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -26,10 +26,14 @@ _DECIMALS = 10  # Exponents are rounded to these, so that -9.2 is stored as -9.2
 Point: TypeAlias = tuple[float, float]  # C and gamma, or their exponents.
 
 
+def rounded(exponent: float) -> float:
+    return round(exponent, _DECIMALS)
+
+
 def exponents(begin: float, end: float, step: float) -> list[float]:
     """Return begin, begin + step, ... as far as end, ascending whichever way they were given."""
     steps = math.floor((end - begin) / step + 1e-9)
-    return sorted({round(begin + k * step, _DECIMALS) for k in range(steps + 1)})
+    return sorted({rounded(begin + k * step) for k in range(steps + 1)})
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def around(axis: Sequence[float], winner: float) -> list[float]:
     k = axis.index(winner)
     low = (axis[max(k - 1, 0)] + winner) / 2
     high = (axis[min(k + 1, len(axis) - 1)] + winner) / 2
-    values = {round(value, _DECIMALS) for value in np.linspace(low, high, FINE_POINTS).tolist()}
+    values = {rounded(value) for value in np.linspace(low, high, FINE_POINTS).tolist()}
     nearest = min(sorted(values), key=lambda value: abs(value - winner))
     return sorted((values - {nearest}) | {winner})
 
@@ -113,6 +117,7 @@ class Stage(Grid):
     target_spread: float | None = None
     # Cells that would have won, but whose intercept is too free. See free_intercepts.py.
     passed_over: list[Point] = field(default_factory=list)
+    scored_rows: int = 0  # Those that are held out, over all folds.
 
     def by_point(self, table: Sequence[Sequence[Any]]) -> dict[Point, Any]:
         return dict(zip(self.points, itertools.chain(*table), strict=True))
@@ -124,6 +129,13 @@ class Stage(Grid):
         if self.target_spread is None:
             return merits
         return {point: -error / self.target_spread for point, error in merits.items()}
+
+    @property
+    def merits_per_row(self) -> dict[Point, float]:
+        """The merits, in a unit that is the same for any number of rows."""
+        if self.score:
+            return self.merits
+        return {point: count / self.scored_rows for point, count in self.merits.items()}
 
     @property
     def figures(self) -> dict[Point, float]:
@@ -141,17 +153,20 @@ class Stage(Grid):
             merits = converged
         passed_over = set(self.passed_over)
         eligible = {point: merit for point, merit in merits.items() if point not in passed_over}
-        point = break_ties(eligible or merits)
+        point = self._choose(eligible or merits)
         correct = self.by_point(self.correct)[point] if self.correct else None
         score = self.by_point(self.score)[point] if self.score else None
         log2_c, log2_gamma = point
         return Best(log2_c, log2_gamma, correct, score)
 
+    def _choose(self, merits: Mapping[Point, float]) -> Point:
+        return break_ties(merits)
+
     @property
     def has_only_free_cells(self) -> bool:
         return self.best.point in self.passed_over
 
-    def passing_over(self, is_too_free: Callable[[Point], bool]) -> "Stage":
+    def passing_over(self, is_too_free: Callable[[Point], bool]) -> Self:
         """Ask about each cell that would win, until one's intercept is not too free."""
         stage = self
         while not stage.has_only_free_cells and is_too_free(stage.best.point):
@@ -216,9 +231,10 @@ def fill_stage(
     results: Sequence[CellResult],
     scored: bool,
     target_spread: float | None = None,
+    scored_rows: int = 0,
 ) -> Stage:
     """Return a grid with the tables of its results, which are in the order of its points."""
-    width = len(grid.log2_gamma)
+    width = len(results) // len(grid.log2_c)
     rows = [results[start : start + width] for start in range(0, len(results), width)]
     counts = [[sum(result.correct) for result in row] for row in rows]
     return Stage(
@@ -229,6 +245,7 @@ def fill_stage(
         unconverged=[[result.unconverged for result in row] for row in rows],
         score=[[result.mean_score for result in row] for row in rows] if scored else None,
         target_spread=target_spread,
+        scored_rows=scored_rows,
     )
 
 

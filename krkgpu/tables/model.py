@@ -24,6 +24,7 @@ class Model:
     backend: str
     regression: Regression | None = None
     calibration: Calibration | None = None  # Of a classifier.
+    interim_rows: int | None = None  # If its run has not ended, the rows that it was fitted on.
 
     @property
     def formulation(self) -> Formulation:

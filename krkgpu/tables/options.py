@@ -7,6 +7,7 @@ from krkgpu.support.errors import InputError, require, require_choice
 from krkgpu.support.options import Option
 
 FORMATS = ("csv", "tsv", "libsvm", "arff")
+ALL = "all"  # In place of a number of rows.
 MISSING_RULES = ("refuse", "drop", "mean")
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.errors import InputError, require
 from krkgpu.support.text import counted
+from krkgpu.tables.options import ALL
 
 Size: TypeAlias = float | str | None  # None stands for the default.
-ALL = "all"
 DEFAULT_TRAIN_SIZE = 5000
 # A file too small to leave a fifth of its rows for testing trains on this share instead.
 DEFAULT_TRAIN_SHARE = 0.8

@@ -73,8 +73,8 @@ class Texts:
 
     @cached_property
     def plain_numbers(self) -> Floats | None:
-        """The column as numbers, if Python's `float` takes every text, and else None."""
-        numbers = floats_of(self.distinct)
+        """The column as numbers, if Python's `float` takes every text but "", and else None."""
+        numbers = floats_of([text or "nan" for text in self.distinct])
         return None if numbers is None else numbers[self.codes]
 
 

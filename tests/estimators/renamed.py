@@ -58,7 +58,7 @@ def use_everything():
 
     expected, _, _ = answers(svm, model_selection)
     ours, svc, search = answers(krkgpu, krkgpu)
-    assert krkgpu.SVCSearchCV([1, 30], [1], cv=2, refine=True).fit(X, Y).score(X, Y) > 0.9
+    assert krkgpu.SVCSearchCV([1, 30], [1], cv=2, refine=True, n_jobs=1).fit(X, Y).score(X, Y) > 0.9
     saved = krkgpu.load(STORED / "visits").predict_proba(pd.read_csv(STORED / "visits.csv")[:3])
     np.testing.assert_allclose(saved[:, 0], json.loads((STORED / "expected.json").read_bytes()))
     krkgpu.patch_sklearn()

@@ -53,7 +53,11 @@ def test_each_name_in_turn_can_be_renamed():
     script = Path(__file__).with_name("renamed.py")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     done = subprocess.run(
-        [sys.executable, script, *NAMES], capture_output=True, text=True, env=environment
+        [sys.executable, script, *NAMES],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=300,
     )
     assert done.returncode == 0, done.stderr
     outcomes = dict(zip(NAMES, map(json.loads, done.stdout.splitlines()), strict=True))

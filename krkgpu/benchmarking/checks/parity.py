@@ -141,6 +141,23 @@ def explain_cells(
         seen |= suspects
 
 
+def round_check(ours: Stage, baseline: Stage, explained: Collection[Place] = ()) -> Check:
+    """Return the check of every cell of one round, under that round's name."""
+    every_cell, _, _ = search_checks([ours], [baseline], ours.scored_rows, explained)
+    return replace(every_cell, name=ours.name)
+
+
+def explain_round(
+    ours: Stage, baseline: Stage, are_right: Callable[[list[Place]], set[Place]]
+) -> tuple[Check, set[Place]]:
+    """Do for a round what `explain_cells` does for the grids."""
+    limit = cell_limits(ours.scored_rows, ours.target_spread).every_cell
+    differences = cell_differences([ours], [baseline])
+    past_limit = sorted(place for place in differences if differences[place] > limit)
+    explained = are_right(past_limit) if past_limit else set()
+    return round_check(ours, baseline, explained), explained
+
+
 def prediction_check(predictions: Any, baseline: Any, target_spread: float | None = None) -> Check:
     """Return the check of two refits' predictions for the test rows."""
     if target_spread is not None:

@@ -89,7 +89,7 @@ class SecondSolve:
     def cross_check(self, cell: Cell, figure: float, grid: list[Cell], seed: Cell | None) -> Check:
         """Compare a cell's figure with the referee's. Between two that are right it counts as 0."""
         difference = abs(figure - self._figure(cell, self._referee.folds(cell)))
-        limit, _, unit = cell_limits(len(self._problem.y), self._spread)
+        limit, _, unit = cell_limits(int(self._problem.held_out.sum()), self._spread)
         if difference > limit and not self.cells({cell: figure}, grid, seed)[cell].fault:
             difference = 0
         return Check.at_most("winner's cell", difference, limit, unit)

@@ -105,9 +105,12 @@ def objection_to_model(
         return f"the refit of {run.backend} misses its certificate"
     if run.refit_converged is False:
         return f"the refit of {run.backend} did not converge"
-    if last.must_converge and last.by_point(last.unconverged)[last.best.point]:
+    final = run.searched[-1]
+    if final.must_converge and final.by_point(final.unconverged)[final.best.point]:
         return f"{run.backend} has no cell in which every fit converged"
     own_grid = first.refined(*first.best.point)
     if last is not first and not grid_is_trusted and last.points != own_grid.points:
         return "a backend that failed chose the fine grid; run again without it"
+    if run.rounds and not grid_is_trusted:
+        return "a backend that failed chose the cells of the rounds; run again without it"
     return None

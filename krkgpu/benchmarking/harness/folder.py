@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from krkgpu.benchmarking.harness.journal import JOURNAL_FILE, read_journal
-from krkgpu.benchmarking.results import RESULTS_FILE, load_results
+from krkgpu.benchmarking.results import RESULTS_FILE, Experiment, load_results
 from krkgpu.storage.model_file import MODEL_FILE, TEST_ROWS_FILE
 from krkgpu.support.errors import InputError
 from krkgpu.support.files import remove_files, replacing, require_replaceable
 from krkgpu.support.sparse import row_blocks
 from krkgpu.svm.metrics.roc import Roc
 from krkgpu.tables.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE
-from krkgpu.tables.options import DEFAULT_RULES, Rules
 
 EXACT_ROC_FILE = "roc-exact.csv"
 SUITE_FILE = "suite.json"
@@ -35,6 +34,7 @@ OUTPUTS = (
     "differences.png",
     "violations.png",
     "growth.png",
+    "rounds.png",
     "predictions.png",
     "residuals.png",
     "calibration.png",
@@ -80,14 +80,17 @@ class Destination:
                 f"{folder} already has {taken[0]}; use another --out, or --force to replace it"
             )
 
-    def reading_rules(self) -> Rules:
-        """A run that is resumed reads its file by the rules with which it began."""
+    def begun(self) -> Experiment | None:
+        """Return the experiment of the run that is to be resumed, if any is.
+
+        That run reads its file by the rules with which it began, and keeps its defaults.
+        """
         if self.resume and self.folder and self._has(JOURNAL_FILE):
             heading, _ = read_journal(self.folder)
-            return heading.experiment.data.rules
+            return heading.experiment
         if self.resume and self.folder and self._has(RESULTS_FILE):
-            return load_results(self.folder).data.rules
-        return DEFAULT_RULES
+            return load_results(self.folder).experiment
+        return None
 
     def has_finished_run(self) -> bool:
         """Return whether the run to be resumed has nothing left to do."""
@@ -133,9 +136,9 @@ def save_exact_roc(folder: Path, curve: Roc) -> None:
             stream.write(lines % tuple(points[part].ravel().tolist()))
 
 
-def clear_outputs(folder: Path) -> None:
+def clear_outputs(folder: Path, keep: Collection[str] = ()) -> None:
     """Remove an earlier run's files, so that none can be taken for this run's."""
-    remove_files([folder / name for name in OUTPUTS])
+    remove_files([folder / name for name in OUTPUTS if name not in keep])
 
 
 def _new_folder(parent: Path) -> Path:

@@ -12,7 +12,9 @@ from krkgpu.benchmarking.checks.parity import (
     cell_differences,
     curve_checks,
     explain_cells,
+    explain_round,
     prediction_check,
+    round_check,
     search_checks,
 )
 from krkgpu.benchmarking.results import Check, Comparison, ExplainedCell, Fault, Run
@@ -56,11 +58,16 @@ def compare_backends(
         their_findings.update(baseline.judge_cells(places))
         return set(places) - _wrong_cells(our_findings) - _wrong_cells(their_findings)
 
-    checks, explained = explain_cells(run.stages, other.stages, run.train_size, are_right)
+    rows = run.stages[0].scored_rows
+    checks, explained = explain_cells(run.stages, other.stages, rows, are_right)
+    for our_round, their_round in zip(run.rounds, other.rounds, strict=True):
+        check, more = explain_round(our_round, their_round, are_right)
+        checks.append(check)
+        explained |= more
     faults = []
     if not all(check.passed for check in checks):
         faults = _faults_in_cells(run, our_findings, other, their_findings, kernel)
-    refits = _compare_refits(ours, baseline, cell_at(other.stages[-1].best.point, kernel))
+    refits = _compare_refits(ours, baseline, cell_at(other.winner.point, kernel))
     named = {fault.backend for fault in faults}
     faults += [fault for fault in refits.faults if fault.backend not in named]
     findings = list(refits.findings)
@@ -94,7 +101,7 @@ def _faults_in_cells(
     kernel: Kernel,
 ) -> list[Fault]:
     """Name each backend whose wrong cells alone fail a check or, if neither's do, that has any."""
-    differences = cell_differences(run.stages, other.stages)
+    differences = cell_differences(run.searched, other.searched)
     faults, decisive = [], []
     for suspect, rival, findings in ((run, other, our_findings), (other, run, their_findings)):
         wrong = [place for place, finding in findings.items() if finding.fault]
@@ -106,7 +113,9 @@ def _faults_in_cells(
         fault = Fault(suspect.backend, f"{example}: {findings[worst].fault}")
         faults.append(fault)
         all_other_cells = set(differences) - set(wrong)
-        checks = search_checks(run.stages, other.stages, run.train_size, all_other_cells)
+        checks = search_checks(run.stages, other.stages, run.stages[0].scored_rows, all_other_cells)
+        for ours, theirs in zip(run.rounds, other.rounds, strict=True):
+            checks.append(round_check(ours, theirs, all_other_cells))
         if not all(check.passed for check in checks):
             decisive.append(fault)
     return decisive or faults
@@ -115,7 +124,7 @@ def _faults_in_cells(
 def _cell_figures(run: Run, rival: Run, place: Place) -> str:
     """Return words that set a run's figure in one cell beside its rival's."""
     name, point = place
-    stages = [next(stage for stage in each.stages if stage.name == name) for each in (run, rival)]
+    stages = [next(stage for stage in each.searched if stage.name == name) for each in (run, rival)]
     if stages[0].target_spread is not None:
         ours, theirs = (stage.by_point(stage.score or [])[point] for stage in stages)
         return f"it has an error of {ours:.5g} and {rival.backend} {theirs:.5g}"

@@ -14,6 +14,7 @@ from krkgpu.benchmarking.results import (
 )
 from krkgpu.benchmarking.splits.split import Split
 from krkgpu.benchmarking.timing.refit import EvaluatedRefit
+from krkgpu.benchmarking.timing.timed_backend import WinnerFits
 from krkgpu.support.errors import BackendError
 from krkgpu.support.text import listed
 from krkgpu.svm import free_intercepts
@@ -21,6 +22,7 @@ from krkgpu.svm.calibration import Calibration, ProbabilityFigures
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.metrics.roc import Roc
+from krkgpu.svm.problem import Cell
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.model import Model
 
@@ -99,14 +101,15 @@ def _model_of(
     A classifier is calibrated on its backend's held-out scores, which no clock counts.
     """
     assert refit.svm
-    problem = split.problem
     model = Model(data.schema, split.encoding, refit.svm, refit.cell.c, backend.run.backend)
-    if isinstance(problem.formulation, Regression):
-        return replace(model, regression=problem.formulation), None
-    if backend.run.stages[-1].has_only_free_cells:
+    if isinstance(split.problem.formulation, Regression):
+        return replace(model, regression=split.problem.formulation), None
+    if backend.run.searched[-1].has_only_free_cells:
         warn(free_intercepts.WARNING)
-    held_out_scores = backend.held_out_decisions().scores
-    calibration, reversed_classes = Calibration.fit(held_out_scores, problem.y, problem.row_weights)
+    held_out = backend.winner_fits()
+    calibration, reversed_classes = Calibration.fit(
+        held_out.decisions.scores, held_out.y, held_out.weights
+    )
     if reversed_classes:
         names = listed([data.schema.class_names[code] for code in reversed_classes])
         warn(
@@ -114,10 +117,22 @@ def _model_of(
             "its probability is just its share of the training rows"
         )
     model = replace(model, calibration=calibration)
-    if problem.classes > 2:
+    if split.problem.classes > 2:
         return model, None
     if split.has_test:
         positive = calibration.probabilities(refit.scores)[1]
         return model, ProbabilityFigures.of(positive, split.test_y == 1, split.test_weights)
-    positive = calibration.probabilities(held_out_scores)[1]
-    return model, ProbabilityFigures.of(positive, problem.y == 1, problem.row_weights)
+    positive = calibration.probabilities(held_out.decisions.scores)[1]
+    return model, ProbabilityFigures.of(positive, held_out.y == 1, held_out.weights)
+
+
+def interim_model(
+    split: Split, data: Dataset, backend: str, cell: Cell, fits: WinnerFits, rows: int
+) -> Model:
+    """Return the model of a round's leader, which has been fitted on only so many rows."""
+    assert fits.svm
+    model = Model(data.schema, split.encoding, fits.svm, cell.c, backend, interim_rows=rows)
+    if isinstance(split.problem.formulation, Regression):
+        return replace(model, regression=split.problem.formulation)
+    calibration, _ = Calibration.fit(fits.decisions.scores, fits.y, fits.weights)
+    return replace(model, calibration=calibration)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from krkgpu.backends.registry import DEFAULT_ORDER, listing
@@ -19,11 +20,12 @@ from krkgpu.benchmarking.harness.folder import (
     save_exact_roc,
 )
 from krkgpu.benchmarking.harness.journal import JOURNAL_FILE, Journal
-from krkgpu.benchmarking.harness.outcome import Outcome, decide_outcome
+from krkgpu.benchmarking.harness.outcome import Outcome, decide_outcome, interim_model
 from krkgpu.benchmarking.harness.timed_search import SearchContext
 from krkgpu.benchmarking.results import (
     OK,
     SKIPPED,
+    TIMED_OUT,
     DataSummary,
     Experiment,
     Parity,
@@ -33,23 +35,31 @@ from krkgpu.benchmarking.results import (
     save_results,
 )
 from krkgpu.benchmarking.settings import Execution, Settings, as_options
-from krkgpu.benchmarking.splits.class_weights import resolved_class_weight
 from krkgpu.benchmarking.splits.data_warnings import small_classes, warnings_about
+from krkgpu.benchmarking.splits.defaults import completed
 from krkgpu.benchmarking.splits.description import describe_data
 from krkgpu.benchmarking.splits.split import Split, make_split
 from krkgpu.benchmarking.timing.processes import started_backends
+from krkgpu.benchmarking.timing.timed_backend import WinnerFits
 from krkgpu.solver.memory import LARGE_IN_A_SEARCH, require_memory
 from krkgpu.storage import upgrades
-from krkgpu.storage.model_file import MODEL_FILE, TEST_ROWS_FILE, save_model, save_test_rows
+from krkgpu.storage.model_file import (
+    MODEL_FILE,
+    TEST_ROWS_FILE,
+    interim_rows_in,
+    save_model,
+    save_test_rows,
+)
 from krkgpu.support.errors import InputError, log
 from krkgpu.support.machine import describe_machine
 from krkgpu.support.resources import Resources
 from krkgpu.support.version import __version__
 from krkgpu.svm.defaults import require_scoring_for
 from krkgpu.svm.kernel import NOT_CONVEX
+from krkgpu.svm.problem import Cell
 from krkgpu.tables.loading import Inputs
 from krkgpu.tables.model import Model
-from krkgpu.tables.splitting import Size, count_training_rows
+from krkgpu.tables.splitting import Size
 
 
 class Observer:
@@ -65,6 +75,9 @@ class Observer:
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
         """Give a function to call with each number of cells finished."""
         yield lambda cells: None
+
+    def kept_interim_model(self, rows: int) -> None:
+        """The folder now holds a model that has been fitted on so many of the training rows."""
 
     def answered(self, run: Run) -> None:
         """A backend has its answer for a split, or has dropped out of it."""
@@ -88,17 +101,18 @@ class Benchmark:
         sizes: Sequence[Size],
         settings: Settings,
         execution: Execution,
+        begun: Settings | None = None,
     ) -> None:
+        """`begun` are the settings of the run that is to be resumed, if any is."""
         data = inputs.data
-        has_test_file = bool(inputs.test)
-        counts = sorted({count_training_rows(len(data.y), size, has_test_file) for size in sizes})
-        class_weight = resolved_class_weight(settings.class_weight, data.classes)
         self.inputs = inputs
         self.execution = execution
-        self.settings = replace(settings, train_sizes=counts, class_weight=class_weight)
+        self.settings = completed(settings, inputs, sizes, execution.command, begun)
+        self._latest_split: Split | None = None
+        self._interim_rows: int | None = None
         test_summary = DataSummary.of(inputs.test) if inputs.test else None
         self.experiment = Experiment(DataSummary.of(data), test_summary, self.settings)
-        require_scoring_for(len(data.classes), settings.scoring)
+        require_scoring_for(len(data.classes), self.settings.scoring)
         self._description, self._warnings = self._examine_splits()
         self._check_backends()
 
@@ -116,10 +130,14 @@ class Benchmark:
         ):
             journal = self._open_journal(folder, destination.resume)
             observer.began(folder)
+            if destination.resume:
+                self._note_interim_model(interim_rows_in(folder), observer)
             context = SearchContext(
                 self.settings, self.execution, journal, processes, observer.progress
             )
-            outcomes = [self._run_split(context, split, observer) for split in self._splits()]
+            outcomes = [
+                self._run_split(context, split, folder, observer) for split in self._splits()
+            ]
             for process in processes:
                 process.close()
             results = self._store(folder, outcomes)
@@ -134,7 +152,12 @@ class Benchmark:
                 yield self._split(seed, size)
 
     def _split(self, seed: int, size: int) -> Split:
-        return make_split(self.inputs.data, self.inputs.test, self.settings, seed, size)
+        """Return a split. The latest is kept, since most runs have only one."""
+        latest = self._latest_split
+        if not latest or (latest.seed, latest.asked_size or latest.train_size) != (seed, size):
+            latest = make_split(self.inputs.data, self.inputs.test, self.settings, seed, size)
+            self._latest_split = latest
+        return latest
 
     def _examine_splits(self) -> tuple[list[str], list[str]]:
         """Make every split once, which raises any error now. Return the description of the first
@@ -158,21 +181,57 @@ class Benchmark:
             rows = min(self.settings.train_sizes[-1], LARGE_IN_A_SEARCH)
             require_memory(rows, self.execution.memory, "--memory")
 
-    def _run_split(self, context: SearchContext, split: Split, observer: Observer) -> Outcome:
+    def _run_split(
+        self, context: SearchContext, split: Split, folder: Path, observer: Observer
+    ) -> Outcome:
         """Have the backends take turns, so that a slow spell of the machine hits all alike."""
-        backends = [BackendRun(context, split, process) for process in context.processes]
-        # The first to finish fixes the fine grid for all, so that all do the same work.
+        keep_model = None
+        is_main = split.seed == self.settings.seeds[0] and len(self.settings.train_sizes) == 1
+        if is_main and len(context.processes) == 1:  # In a race, parity decides whose is saved.
+            keep_model = partial(
+                self._keep_model, folder, split, context.processes[0].name, observer
+            )
+        backends = [
+            BackendRun(context, split, process, keep_model) for process in context.processes
+        ]
+        # The first to finish fixes the fine grid and the rounds, so that all do the same work.
         grid_chooser = None
         for repeat in range(self.execution.repeats):
             for backend in backends:
                 if not backend.ok:
                     continue
-                backend.take_turn(repeat, grid_chooser.fine_grid if grid_chooser else None)
+                backend.take_turn(repeat, grid_chooser.plan if grid_chooser else None)
                 if repeat == 0 or not backend.ok:
                     observer.answered(backend.run)
                 if backend.ok and grid_chooser is None:
                     grid_chooser = backend
         return decide_outcome(backends, grid_chooser, split, self.inputs.data, self._warn)
+
+    def _keep_model(
+        self,
+        folder: Path,
+        split: Split,
+        backend: str,
+        observer: Observer,
+        cell: Cell,
+        fits: WinnerFits,
+        rows: int,
+    ) -> None:
+        """Save an interim model, so that a run which is stopped still leaves one."""
+        if fits.svm is None or rows < (self._interim_rows or 0):
+            return
+        model = interim_model(split, self.inputs.data, backend, cell, fits, rows)
+        if self._interim_rows:
+            save_model(folder, model)
+        else:
+            clear_outputs(folder)
+            _save_model_and_test_rows(folder, model, split)
+        self._note_interim_model(rows, observer)
+
+    def _note_interim_model(self, rows: int | None, observer: Observer) -> None:
+        self._interim_rows = rows
+        if rows:
+            observer.kept_interim_model(rows)
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warnings:
@@ -189,7 +248,11 @@ class Benchmark:
             no_model=main.no_model,
             probabilities=main.probabilities,
         )
-        clear_outputs(folder)
+        if self._interim_rows and all(run.status == TIMED_OUT for run in results.runs):
+            results = replace(results, interim_rows=self._interim_rows)
+            clear_outputs(folder, keep=(MODEL_FILE, TEST_ROWS_FILE))
+        else:
+            clear_outputs(folder)
         if main.model:
             seed, size = results.main_split
             _save_model_and_test_rows(folder, main.model, self._split(seed, size))
@@ -268,6 +331,6 @@ def _changed_options(earlier: Execution, current: Execution) -> list[str]:
 
 
 def _save_model_and_test_rows(folder: Path, model: Model, split: Split) -> None:
-    save_model(folder, model)
     if split.has_test:
         save_test_rows(folder, split.tested.x[split.test_rows], split.test_y, split.test_weights)
+    save_model(folder, model)

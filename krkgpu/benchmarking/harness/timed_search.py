@@ -13,6 +13,7 @@ from krkgpu.backends.referee import FreeCells
 from krkgpu.backends.registry import listing
 from krkgpu.benchmarking.harness.journal import Entry, Journal, StageKey
 from krkgpu.benchmarking.settings import Execution, Settings
+from krkgpu.benchmarking.splits.schedule import Problems
 from krkgpu.benchmarking.splits.split import Split
 from krkgpu.benchmarking.timing.load import LoadMeter
 from krkgpu.benchmarking.timing.processes import BackendProcess
@@ -22,7 +23,8 @@ from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
-from krkgpu.svm.search import Grid, Stage, cell_at, fill_stage
+from krkgpu.svm.rounds import Candidates, Round, margin_of
+from krkgpu.svm.search import Grid, Point, Stage, cell_at, fill_stage
 
 SLOW_SECONDS = 30.0
 
@@ -61,15 +63,52 @@ class TimedSearch:
         resources = Resources(
             context.execution.jobs, face_memory=context.journal.heading.face_memory
         )
-        self._free_cells = FreeCells(split.problem, resources)
+        self._problems = Problems(split.problem, split.schedule)
+        self._free_cells = FreeCells(self._problems.of(split.coarse_grid), resources)
+        self._seconds_spent = 0.0  # In this attempt, which is what the time-out limits.
         self.meter = LoadMeter(cores, context.backend_processes)
         self.resumed = False  # Whether any cell came from the journal.
+        self.was_recalled = False  # Whether all of the latest stage did.
         # These three are by the name of the stage.
         self.seconds: dict[str, float] = {}
         self.handed_back: dict[str, int] = {}
         self.certificates: dict[str, list[list[Certificate]]] = {}  # Then by cell and by fold.
 
+    @property
+    def seconds_left(self) -> float | None:
+        timeout = self._context.execution.timeout
+        return timeout - self._seconds_spent if timeout else None
+
     def search_stage(self, grid: Grid) -> Stage:
+        is_weighted = self._split.problem.row_weights is not None
+        stage = self._search(grid, self._context.settings.scoring != "accuracy" or is_weighted)
+        kernel = self._split.kernel
+        cells = grid.cells(kernel)
+        return stage.passing_over(
+            lambda point: self._free_cells.includes(cell_at(point, kernel), cells)
+        )
+
+    def search_round(self, candidates: Candidates) -> Round:
+        problem = self._problems.of(candidates)
+        stage = self._search(candidates, scored=True)
+        searched = Round(**vars(stage), rows=candidates.rows, folds=len(problem.folds))
+        if (
+            self._split.schedule.rounds
+        ):  # On the rows of the grids, their rule for ties still holds.
+            best = max(searched.merits.values())
+            searched = replace(
+                searched, margin=margin_of(problem, self._context.settings.scoring, best)
+            )
+
+        def is_too_free(point: Point) -> bool:
+            """Ask of the sample, with the C at which its rows together weigh as much."""
+            cell = cell_at(point, self._split.kernel)
+            cell = cell._replace(c=cell.c * candidates.rows / self._split.search_size)
+            return self._free_cells.includes(cell, [cell])
+
+        return searched.passing_over(is_too_free)
+
+    def _search(self, grid: Grid, scored: bool) -> Stage:
         """Recall the cells that the journal has, and solve the rest."""
         split = self._split
         size = split.asked_size or split.train_size
@@ -84,33 +123,32 @@ class TimedSearch:
         recalled = {result.point for entry in entries for result in entry.cells}
         unsolved = [cell for cell in cells if cell.point not in recalled]
         self.resumed |= len(unsolved) < len(cells)
+        self.was_recalled = not unsolved
         if unsolved:
-            entries.append(self._solve(key, unsolved, grid.seed(split.kernel)))
+            entries.append(self._solve(key, grid, unsolved))
         self.seconds[grid.name] = sum(entry.seconds for entry in entries)
         self.handed_back[grid.name] = sum(entry.handed_back for entry in entries)
         if self._certify:
             self.certificates[grid.name] = _certificates_in_order(entries, cells)
         results = {result.point: result for entry in entries for result in entry.cells}
-        is_weighted = split.problem.row_weights is not None
-        stage = fill_stage(
+        return fill_stage(
             grid,
             [results[cell.point] for cell in cells],
-            scored=self._context.settings.scoring != "accuracy" or is_weighted,
+            scored=scored,
             target_spread=split.problem.formulation.target_spread,
-        )
-        return stage.passing_over(
-            lambda point: self._free_cells.includes(cell_at(point, split.kernel), cells)
+            scored_rows=int(self._problems.of(grid).held_out.sum()),
         )
 
-    def _solve(self, key: StageKey, cells: list[Cell], seed: Cell | None) -> Entry:
+    def _solve(self, key: StageKey, grid: Grid, cells: list[Cell]) -> Entry:
         """Have the backend solve these cells. Each goes into the journal as soon as it is finished,
         unless it has to wait for its certificates."""
         worker = self._process.worker
         journal = self._context.journal
         timeout = self._context.execution.timeout
-        seconds_left = timeout - sum(self.seconds.values()) if timeout else None
+        seed = grid.seed(self._split.kernel)
+        label = grid.name if isinstance(grid, Candidates) else f"{grid.name} stage"
         with worker.limited(timeout):
-            worker.call(TimedBackend.prepare, cells[0].kernel)
+            worker.call(TimedBackend.prepare, cells[0].kernel, grid)
         parts: list[Entry] = []
         last_report = time.monotonic()
 
@@ -125,12 +163,13 @@ class TimedSearch:
             advance(len(part.cells))
 
         with (
-            self._context.show_progress(f"{key.backend}, {key.stage} stage", len(cells)) as advance,
-            worker.limited(seconds_left, collect),
+            self._context.show_progress(f"{key.backend}, {label}", len(cells)) as advance,
+            worker.limited(self.seconds_left, collect),
             _hint_if_slow(key.backend, self._split.kernel, timeout),
             self.meter.watching(),
         ):
             seconds = worker.call(TimedBackend.search, cells, seed, keep=self._certify)
+        self._seconds_spent += seconds
         results = [result for part in parts for result in part.cells]
         entry = Entry(key, results, seconds, handed_back=sum(part.handed_back for part in parts))
         if self._certify:

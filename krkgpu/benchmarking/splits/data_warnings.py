@@ -22,6 +22,7 @@ def small_classes(split: Split, data: Dataset) -> list[str]:
     if not (classes := data.classes):
         return []
     problem = split.problem
+    folds = len((split.schedule.sample or problem).folds)
     if data.groups is None:
         unit = "rows"
         counts = np.bincount(problem.y, minlength=problem.classes).tolist()
@@ -29,14 +30,12 @@ def small_classes(split: Split, data: Dataset) -> list[str]:
         unit = "groups"
         groups = data.groups[split.train_rows]
         counts = [len(set(groups[problem.y == code])) for code in range(problem.classes)]
-    small = [
-        f"{name} ({n})" for name, n in zip(classes, counts, strict=True) if n < len(problem.folds)
-    ]
+    small = [f"{name} ({n})" for name, n in zip(classes, counts, strict=True) if n < folds]
     if not small:
         return []
     return [
         f"{'class' if len(small) == 1 else 'classes'} {listed(small)}: fewer training {unit} than "
-        f"the {len(problem.folds)} folds; a fit that lacks a class never predicts it"
+        f"the {folds} folds; a fit that lacks a class never predicts it"
     ]
 
 

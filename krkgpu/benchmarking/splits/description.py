@@ -22,6 +22,11 @@ def describe_data(inputs: Inputs, settings: Settings, split: Split) -> list[str]
         f"{data.name}: {shape}. " + " ".join(data.notes),
         f"{_describe_labels(data, split)} {split.train_size:,} rows train and {tested} test.",
     ]
+    if split.schedule.rounds:
+        paragraphs.append(
+            f"The grids run on {split.search_size:,} of the training rows. The best cells then go "
+            "on to more rows, in rounds, and the last winner is fitted on all."
+        )
     if data.groups is not None:
         paragraphs.append(_describe_groups(data, split))
     if isinstance(settings.class_weight, dict):

@@ -1,13 +1,21 @@
 """One split of the data, encoded, scaled and folded."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from krkgpu.benchmarking.settings import Settings
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.benchmarking.splits.schedule import (
+    Schedule,
+    Selection,
+    order_of_use,
+    schedule_of,
+    stratified_part,
+)
+from krkgpu.support.arrays import Floats, Ints, Mask
+from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.formulation import Classification, Formulation, Regression
 from krkgpu.svm.kernel import LINEAR, POLY, Kernel, gamma_by_rule
@@ -32,7 +40,7 @@ class Split:
     """The training rows of one seed and size, as a problem, and the rows that test its model."""
 
     seed: int
-    problem: Problem  # What every backend is given.
+    problem: Problem  # What every backend is given. If the grids run on a sample, it has no folds.
     kernel: Kernel  # The kind of kernel. Each cell replaces its gamma.
     coarse_grid: Grid
     encoding: Encoding
@@ -41,6 +49,13 @@ class Split:
     test_rows: Ints  # Of `tested`. Where every row trains they are the training rows, for checks.
     has_test: bool
     asked_size: int | None = None  # With groups, which seldom make exactly that many rows.
+    schedule: Schedule = field(default_factory=Schedule)
+
+    @property
+    def search_size(self) -> int:
+        """How many rows the grids run on."""
+        sample = self.schedule.sample
+        return len(sample.whole.train) if sample else self.train_size
 
     @property
     def train_size(self) -> int:
@@ -65,15 +80,13 @@ def _weights(data: Dataset, rows: Ints) -> Floats | None:
     return None if data.weights is None else data.weights[rows]
 
 
-def _formulated(data: Dataset, train: Ints, settings: Settings) -> tuple[Formulation, Any]:
-    """Return the formulation, and the training rows' labels as a backend is given them."""
+def _formulation(data: Dataset, train: Ints, settings: Settings) -> Formulation:
     y = data.y[train]
     if data.classes:
         require_rows_for_folds(y, settings.folds, data.classes)
-        return Classification(len(data.classes)), y
+        return Classification(len(data.classes))
     require_rows_for_regression(y, settings.folds)
-    regression = Regression.standardising(settings.epsilon, y)
-    return regression, regression.standardised(y)
+    return Regression.standardising(settings.epsilon, y)
 
 
 def make_split(
@@ -81,27 +94,42 @@ def make_split(
 ) -> Split:
     """Draw the training rows and their folds, and fit the encoding to them."""
     strata = data.y if settings.stratify else None
-    if data.groups is None:
+    groups = None if data.groups is None else drawn_groups(data.groups, seed)
+    if groups is None:
         train, rest = split_rows(len(data.y), train_size, seed, strata)
-        formulation, y = _formulated(data, train, settings)
-        held_out = held_out_masks(formulation.codes(y), settings.folds)
     else:
-        groups = drawn_groups(data.groups, seed)
         train, rest = split_groups(groups, train_size, seed, strata)
         require_groups_for_folds(data.y[train], groups[train], settings.folds, data.classes)
-        formulation, y = _formulated(data, train, settings)
-        held_out = held_out_groups(y, groups[train], settings.folds, data.classes)
-    folds = [(~held, held) for held in held_out]
+    formulation = _formulation(data, train, settings)
+
+    order = None
+    if isinstance(settings.search_size, int) and settings.search_size < len(train):
+        own_groups = None if groups is None else groups[train]
+        codes = formulation.codes(data.y[train])
+        order = order_of_use(codes, own_groups, settings.search_size, seed)
+        train = train[order.rows]
+
     x = data.x[train]
     centring_option = _option_that_needs_centring(settings)
     encoding = fit_encoding(x, data.schema, settings.features, settings.scale, centring_option)
     x = encoding.apply(x)
-    class_weight: Any = settings.class_weight
-    if isinstance(class_weight, dict):
-        class_weight = tuple(class_weight.get(name, 1.0) for name in data.classes)
-    problem = make_problem(
-        x, y, formulation, folds, settings.tol, class_weight, _weights(data, train)
+    rows = _TrainingRows(
+        x=x,
+        y=data.y[train],
+        formulation=formulation,
+        weights=_weights(data, train),
+        groups=None if groups is None else groups[train],
+        classes=data.classes,
+        settings=settings,
+        seed=seed,
     )
+    if order and len(order.ends) > 1:
+        problem = rows.problem(slice(None), held_out=[])
+        schedule = schedule_of(order, rows.selection)
+    else:
+        problem = rows.problem(slice(None), held_out=None)
+        schedule = Schedule()
+
     if test:
         test_rows = np.arange(len(test.y))
     elif len(rest):
@@ -119,7 +147,58 @@ def make_split(
         test_rows=test_rows,
         has_test=bool(test or len(rest)),
         asked_size=None if data.groups is None else train_size,
+        schedule=schedule,
     )
+
+
+@dataclass(frozen=True)
+class _TrainingRows:
+    """All that a problem is made from."""
+
+    x: Rows
+    y: Any  # Codes, or a target in its own units.
+    formulation: Formulation
+    weights: Floats | None
+    groups: Ints | None
+    classes: tuple[str, ...]
+    settings: Settings
+    seed: int
+
+    def problem(self, rows: slice, held_out: list[Mask] | None) -> Problem:
+        """Return the problem of these rows. By default the settings say what is held out."""
+        y = self.y[rows]
+        if isinstance(self.formulation, Regression):
+            y = self.formulation.standardised(y)
+        if held_out is None:
+            held_out = self._held_out(y, None if self.groups is None else self.groups[rows])
+        class_weight: Any = self.settings.class_weight
+        if isinstance(class_weight, dict):
+            class_weight = tuple(class_weight.get(name, 1.0) for name in self.classes)
+        return make_problem(
+            self.x[rows],
+            y,
+            self.formulation,
+            [(~held, held) for held in held_out],
+            self.settings.tol,
+            class_weight,
+            None if self.weights is None else self.weights[rows],
+        )
+
+    def selection(self, rows: slice, held_out: list[Mask] | None) -> Selection:
+        problem = self.problem(rows, held_out)
+        return Selection(rows, list(problem.folds), problem.whole)
+
+    def _held_out(self, y: Any, groups: Ints | None) -> list[Mask]:
+        codes = self.formulation.codes(y)
+        if share := self.settings.hold_out:
+            size = min(max(round((1 - share) * len(y)), 2), len(y) - 1)
+            trained, _ = stratified_part(codes, groups, size, self.seed)
+            if self.classes and len(np.unique(codes[trained])) < 2:
+                raise InputError(f"--hold-out {share:g} leaves only one class to train on")
+            return [~np.isin(np.arange(len(y)), trained)]
+        if groups is None:
+            return held_out_masks(codes, self.settings.folds)
+        return held_out_groups(y, groups, self.settings.folds, self.classes)
 
 
 def _option_that_needs_centring(settings: Settings) -> str | None:

@@ -158,8 +158,7 @@ def _run_workload(
     retime: bool,
 ) -> Listed:
     try:
-        inputs = workload.inputs(destination.reading_rules())
-        benchmark = Benchmark(inputs, workload.sizes(inputs), workload.settings, execution)
+        benchmark = workload.benchmark(execution, destination)
         if retime:
             destination = _destination_for_retiming(destination, benchmark)
         benchmark.run(destination, observer)

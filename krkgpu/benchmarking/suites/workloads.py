@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.harness.folder import Destination
+from krkgpu.benchmarking.harness.runner import Benchmark
+from krkgpu.benchmarking.settings import Execution, Settings
 from krkgpu.support.sparse import stored_values
 from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA
 from krkgpu.tables.generated.synthetic import friedman, generated, text_like
 from krkgpu.tables.loading import Inputs, load_inputs, training_rows
-from krkgpu.tables.options import ReadOptions, Rules
+from krkgpu.tables.options import DEFAULT_RULES, ReadOptions, Rules
 from krkgpu.tables.reading.frames import table_of
 from krkgpu.tables.splitting import Size
 
@@ -18,6 +20,7 @@ _COARSE = Settings(refine=False)
 # The middle of the coarse grid, for the workloads on which scikit-learn would need over five
 # minutes on two cores for all of it.
 _CENTRAL = replace(_COARSE, log2_c=[*COARSE_LOG2_C[3:8]], log2_gamma=[*COARSE_LOG2_GAMMA[3:7]])
+_LARGE_FIT_SECONDS = 300.0
 _DECIMALS = 6  # Machines differ in the last bits of a logarithm, and the data's hash must not.
 
 
@@ -31,10 +34,18 @@ class Workload:
     sizes: Callable[[Inputs], list[Size]]
     settings: Settings
     load_by_rules: Callable[[Rules], Inputs] | None = None  # Only data from a file has this.
+    timeout: float | None = None  # In seconds, unless the user gives one.
 
-    def inputs(self, rules: Rules) -> Inputs:
-        """Load the data. A file is read by these rules."""
-        return self.load_by_rules(rules) if self.load_by_rules else self.load()
+    def benchmark(self, execution: Execution, destination: Destination) -> Benchmark:
+        """Load the data, and return the benchmark that is to write into this destination."""
+        begun = destination.begun()
+        if self.load_by_rules:  # This reads the file, in tables/loading.py.
+            inputs = self.load_by_rules(begun.data.rules if begun else DEFAULT_RULES)
+        else:
+            inputs = self.load()
+        execution = replace(execution, timeout=execution.timeout or self.timeout)
+        settings = begun.settings if begun else None
+        return Benchmark(inputs, self.sizes(inputs), self.settings, execution, settings)
 
 
 def standard_workloads(quick: bool) -> list[Workload]:
@@ -103,6 +114,22 @@ def standard_workloads(quick: bool) -> list[Workload]:
             load=_friedman,
             settings=Settings.of(regression=True, refine=False),
         ),
+        _large_fit(
+            name="large-noisy",
+            about="One large fit, on noisy labels",
+            train_size=2000 if quick else 112_000,
+            load=partial(_synthetic, "linear", features=20),
+            log2_c=0.0,
+            log2_gamma=-5.0,
+        ),
+        _large_fit(
+            name="large-checkers",
+            about="One large fit, of a fine pattern",
+            train_size=2000 if quick else 224_000,
+            load=partial(_synthetic, "checkers", features=3),
+            log2_c=3.0,
+            log2_gamma=1.0,
+        ),
     ]
 
 
@@ -115,6 +142,19 @@ def _workload(
     """
     rows = train_size * 5 // 4
     return Workload(name, about, partial(load, rows), lambda inputs: [train_size], settings)
+
+
+def _large_fit(
+    name: str,
+    about: str,
+    train_size: int,
+    load: Callable[[int], Inputs],
+    log2_c: float,
+    log2_gamma: float,
+) -> Workload:
+    """Return a workload whose search is a single fit, which scores a tenth of the rows."""
+    settings = Settings(log2_c=[log2_c], log2_gamma=[log2_gamma], hold_out=0.1)
+    return replace(_workload(name, about, train_size, load, settings), timeout=_LARGE_FIT_SECONDS)
 
 
 def _krk(board: int | None = None, multiclass: bool = False) -> Inputs:

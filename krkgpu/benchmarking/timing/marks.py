@@ -11,7 +11,7 @@ from krkgpu.support.text import counted
 
 DISTURBED = "disturbed"
 HANDED_BACK = "handed back"
-_SEARCH_PHASES = ("search", "coarse", "fine")
+_SEARCH_PHASES = ("search", "coarse", "fine", "rounds")
 
 
 def marks_of(*runs: Run, phase: str = "search") -> list[str]:

@@ -14,6 +14,7 @@ from krkgpu.backends.self_test import self_test, small_problem
 from krkgpu.benchmarking.checks.second_solve import SecondSolve
 from krkgpu.benchmarking.results import Check
 from krkgpu.benchmarking.settings import REGRESSION_SCORINGS, Execution
+from krkgpu.benchmarking.splits.schedule import Problems, Schedule
 from krkgpu.benchmarking.timing import clock
 from krkgpu.benchmarking.timing.cluster import OnCluster
 from krkgpu.benchmarking.timing.refit import (
@@ -23,15 +24,16 @@ from krkgpu.benchmarking.timing.refit import (
     evaluate,
     refit_and_evaluate,
 )
-from krkgpu.support.arrays import to_host
+from krkgpu.support.arrays import Floats, to_host
 from krkgpu.support.errors import BackendError, BackendUnavailableError, InputError, describe, log
 from krkgpu.support.resources import Resources, at_most_every
 from krkgpu.support.worker import report_progress
 from krkgpu.svm.certificate import Certificate, certify_fits
 from krkgpu.svm.judge import Finding
 from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Problem
-from krkgpu.svm.search import CellResult, Point, Stage, Tally, cell_at
+from krkgpu.svm.search import CellResult, Grid, Point, Stage, Tally, cell_at
 from krkgpu.svm.votes import Decisions
 
 _REHEARSED_ROWS = 256
@@ -43,6 +45,15 @@ class Progress(NamedTuple):
 
     cells: list[CellResult]
     handed_back: int
+
+
+class WinnerFits(NamedTuple):
+    """What the fits of a stage's winner say of the rows that they hold out."""
+
+    decisions: Decisions
+    y: Any  # Of those rows: codes, or a target in its own units.
+    weights: Floats | None
+    svm: Svm | None = None  # If asked for: fitted on all the rows that train in that stage.
 
 
 def _rehearse(
@@ -69,6 +80,9 @@ class TimedBackend:
         self._backend: Backend | None = None
         self._fitter: Fitter | None = None
         self._kept: list[Fits] = []
+        # With one fold, the fits of the latest stage. They are few, and costly to make again.
+        self._latest: list[Fits] = []
+        self._latest_problem: Problem | None = None
 
     @property
     def backend(self) -> Backend:
@@ -114,14 +128,15 @@ class TimedBackend:
         self.end_turn()
         return self.backend.environment()
 
-    def rehearse(self, cells: list[Cell]) -> dict[str, str]:
+    def rehearse(self, grid: Grid, kernel: Kernel) -> dict[str, str]:
         """Warm up on the real problem, since CuPy compiles for each new shape. Keep nothing of it,
         and return the backend's environment."""
-        rehearse = partial(_rehearse, cells, self._scoring, False)
+        rehearse = partial(_rehearse, grid.cells(kernel), self._scoring, False)
+        problem = self._problems.of(grid)
         if isinstance(self.backend, OnCluster):
-            self.backend.prepare_workers(rehearse, self._problem)
+            self.backend.prepare_workers(rehearse, problem)
         else:
-            rehearse(self.backend, self._problem)
+            rehearse(self.backend, problem)
         return self.backend.environment()
 
     def self_test(self) -> None:
@@ -133,9 +148,15 @@ class TimedBackend:
             self.backend.close()
 
     def load(
-        self, problem: Problem, scoring: str, test: TestRows, face_memory: int | None = None
+        self,
+        problem: Problem,
+        scoring: str,
+        test: TestRows,
+        face_memory: int | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
-        self._problem = problem
+        self._problems = Problems(problem, schedule or Schedule())
+        self._problem = problem  # That of the stage which was prepared last.
         self._scoring = scoring
         self._test = test
         self.backend.resources = replace(self.backend.resources, face_memory=face_memory)
@@ -147,9 +168,13 @@ class TimedBackend:
         """Return the peak of the device's memory."""
         return self._watch.stop()
 
-    def prepare(self, kernel: Kernel) -> None:
-        """Let the backend get ready for the problem, with the clock stopped."""
-        self.backend.prepare(self._problem, kernel)
+    def prepare(self, kernel: Kernel, grid: Grid | None = None) -> None:
+        """Let the backend get ready for the rows of a stage, or for all, with the clock stopped."""
+        problem = self._problems.of(grid) if grid else self._problems.whole
+        if problem is not self._problem:
+            self._problem = problem
+            self._fitter = None
+        self.backend.prepare(problem, kernel)
 
     def search(self, cells: Sequence[Cell], seed: Cell | None = None, keep: bool = False) -> float:
         """Cross-validate one stage, reporting each cell's result at once, and return its time.
@@ -157,16 +182,22 @@ class TimedBackend:
         The first stage pays for the transfers. With `keep`, the fits wait to be certified.
         """
 
+        has_one_fold = len(self._problem.folds) == 1
+        self._latest = []
+        self._latest_problem = self._problem
+
         def work() -> None:
             counted_so_far = self.backend.handed_back()
             self._fitter = self._fitter or self.backend.open(self._problem)
             tally = Tally(self._problem, self._scoring)
-            fits = self._fitter.cross_validate(cells, keep, seed, pair_scores=False)
+            fits = self._fitter.cross_validate(cells, keep or has_one_fold, seed, pair_scores=False)
             for part, finished in tally.count(fits):
                 if finished:
                     handed_back = self.backend.handed_back() - counted_so_far
                     counted_so_far += handed_back
                     report_progress(Progress(finished, handed_back))
+                if has_one_fold:
+                    self._latest.append(part)
                 if keep:
                     self._kept.append(replace(part, scores=None, decisions=None))
 
@@ -193,45 +224,62 @@ class TimedBackend:
             self.backend, self._problem, cell, self._test, check, self._certifies_all
         )
 
-    def held_out_decisions(self, stage: Stage, kernel: Kernel) -> Decisions:
-        """Predict each training row by the winner's fit that holds it out.
-
-        Our solvers repeat the winner's chain, so that these are the fits which the search counted.
-        """
-        problem = self._problem
+    def winner_fits(self, stage: Stage, kernel: Kernel, with_svm: bool = False) -> WinnerFits:
+        """Predict each held-out row of a stage by the winner's fit that holds it out."""
+        problem = self._problems.of(stage)
         winner = cell_at(stage.best.point, kernel)
-        cells = [winner]
-        if listing(self._name).ours:
-            same_kernel = [cell for cell in stage.cells(kernel) if cell.kernel == winner.kernel]
-            cells = [cell for cell in same_kernel if cell.c <= winner.c]
-        fitter = self.backend.open(problem)
         parts, rows = [], []
-        for part in fitter.cross_validate(cells, seed=stage.seed(kernel), pair_scores=False):
-            if winner in part.cells:
-                decisions = (part.decisions or Decisions.of(part.scores)).of_fit(
-                    part.cells.index(winner)
-                )
-                parts.append(Decisions(to_host(decisions.predictions), to_host(decisions.scores)))
-                rows.append(np.flatnonzero(problem.folds[part.fold].held_out))
+        svm = None
+        for part in self._fits_with(winner, stage, problem, with_svm):
+            k = part.cells.index(winner)
+            decisions = (part.decisions or Decisions.of(part.scores)).of_fit(k)
+            parts.append(Decisions(to_host(decisions.predictions), to_host(decisions.scores)))
+            rows.append(np.flatnonzero(problem.folds[part.fold].held_out))
+            if with_svm and len(problem.folds) == 1 and part.coefficients is not None:
+                beta, intercepts = to_host(part.coefficients[k]), to_host(part.intercepts[k])
+                svm, _ = svm_of_rows(winner.kernel, problem.x, problem.codes, beta, intercepts)
+        if with_svm and len(problem.folds) > 1:
+            svm = self.backend.open(problem).refit(winner).svm
         joined = Decisions.joined(parts)
         order = np.concatenate(rows).argsort()
         decisions = Decisions(joined.predictions[order], joined.scores[:, order].astype(np.float64))
-        return problem.formulation.predict(decisions)
-
-    def cross_validated(self, decisions: Decisions) -> Evaluated:
-        """Evaluate the winner on all its held-out rows together."""
-        problem = self._problem
-        y = problem.formulation.truth(problem.y)
         weights = problem.row_weights
-        return evaluate(problem, y, decisions, weights).with_rows(problem, y, decisions, weights)
+        return WinnerFits(
+            decisions=problem.formulation.predict(decisions),
+            y=problem.formulation.truth(problem.y[problem.held_out]),
+            weights=None if weights is None else weights[problem.held_out],
+            svm=svm,
+        )
 
-    def _second_solve(self) -> SecondSolve:
-        return SecondSolve(self._name, self.backend, self._problem, self._scoring)
+    def _fits_with(
+        self, winner: Cell, stage: Stage, problem: Problem, coefficients: bool
+    ) -> list[Fits]:
+        """Our solvers repeat the winner's chain, so that these are the fits which were counted."""
+        latest = [part for part in self._latest if winner in part.cells]
+        if latest and problem is self._latest_problem:
+            return latest
+        cells = [winner]
+        if listing(self._name).ours:
+            cells = [cell for cell in stage.cells(winner.kernel) if cell.kernel == winner.kernel]
+            cells = [cell for cell in cells if cell.c <= winner.c]
+        fitter = self.backend.open(problem)
+        fits = fitter.cross_validate(cells, coefficients, stage.seed(winner.kernel), False)
+        return [part for part in fits if winner in part.cells]
+
+    def cross_validated(self, fits: WinnerFits) -> Evaluated:
+        """Evaluate the winner on all its held-out rows together."""
+        problem = self._problems.whole
+        evaluated = evaluate(problem, fits.y, fits.decisions, fits.weights)
+        return evaluated.with_rows(problem, fits.y, fits.decisions, fits.weights)
+
+    def _second_solve(self, stage: Stage | None = None) -> SecondSolve:
+        problem = self._problems.of(stage) if stage else self._problems.whole
+        return SecondSolve(self._name, self.backend, problem, self._scoring)
 
     def judge_cells(
         self, stage: Stage, kernel: Kernel, points: list[Point]
     ) -> dict[Point, Finding]:
-        return self._second_solve().stage(stage, kernel, points)
+        return self._second_solve(stage).stage(stage, kernel, points)
 
     def judge_refit(self, cell: Cell, predictions: Any) -> Finding:
         return self._second_solve().refit(cell, self._test.x, predictions)
@@ -239,6 +287,6 @@ class TimedBackend:
     def cross_check(self, stage: Stage, kernel: Kernel) -> Check:
         cell = cell_at(stage.best.point, kernel)
         figure = stage.figures[stage.best.point]
-        return self._second_solve().cross_check(
+        return self._second_solve(stage).cross_check(
             cell, figure, stage.cells(kernel), stage.seed(kernel)
         )

@@ -18,7 +18,7 @@ from krkgpu.backends.libraries.stock import stock_class
 from krkgpu.estimators import fit_log
 
 _SVMS = ("SVC", "SVR")
-_SEARCHES = ("GridSearchCV", "RandomizedSearchCV")
+_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 _INHERITED = object()
 
 _is_patched = False
@@ -37,6 +37,7 @@ def patch_sklearn() -> None:
     _is_patched = True
     register_post_import_hook(_patch_svms, "sklearn.svm")
     register_post_import_hook(_patch_searches, "sklearn.model_selection")
+    register_post_import_hook(_patch_searches, "sklearn.experimental.enable_halving_search_cv")
     register_post_import_hook(_patch_joblib, "joblib.parallel")
     _report_other_patches()
     atexit.register(_report_other_patches)
@@ -92,8 +93,10 @@ def _call_svm(
 
 
 def _patch_searches(module: Any) -> None:
-    for class_name in _SEARCHES:
-        _replace(getattr(module, class_name), "fit", functools.partial(_fit_search, class_name))
+    """The halving searches are there only once they have been enabled."""
+    searches = vars(sys.modules["sklearn.model_selection"])
+    for class_name in searches.keys() & _SEARCHES:
+        _replace(searches[class_name], "fit", functools.partial(_fit_search, class_name))
 
 
 def _fit_search(

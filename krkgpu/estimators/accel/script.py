@@ -1,7 +1,7 @@
 """python -m krkgpu.accel [-v] (SCRIPT | -m MODULE) [ARGS]
 
-Run a script or a module as python would, with krkgpu's solver behind scikit-learn's SVC, SVR,
-GridSearchCV and RandomizedSearchCV.
+Run a script or a module as python would, with krkgpu's solver behind scikit-learn's SVMs and
+their searches.
 
   -v, --verbose  End with a table of the fits that were ours, and why the others were not.
 """

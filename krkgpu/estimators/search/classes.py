@@ -109,10 +109,15 @@ class RandomizedSearchCV(_Accelerated, model_selection.RandomizedSearchCV):
 
 def fit_patched(cv: Any, class_name: str, stock_fit: Any, X: Any, y: Any, params: Any) -> Any:
     """Fit one of scikit-learn's own searches on our loop, without a word in the log."""
-    ours: Any = {"GridSearchCV": GridSearchCV, "RandomizedSearchCV": RandomizedSearchCV}[class_name]
-    if not (sklearn_private.can_run_searches() and sklearn_private.runs_like(cv, ours._stock)):
+    stock = getattr(model_selection, class_name)
+    if not (sklearn_private.can_run_searches() and sklearn_private.runs_like(cv, stock)):
         return stock_fit(cv, X, y, **params)
     running = RunningSearch(cv, X, y, params, is_patched=True)
-    running.evaluate(ours._candidates(cv))
+    if class_name == "GridSearchCV":
+        running.evaluate(GridSearchCV._candidates(cv))
+    elif class_name == "RandomizedSearchCV":
+        running.evaluate(RandomizedSearchCV._candidates(cv))
+    else:
+        sklearn_private.run_halving(cv, lambda: stock_fit(cv, X, y, **params), running.evaluate)
     running.finish()
     return cv

@@ -76,14 +76,23 @@ class RunningSearch:
         self._splits: list[Split] | None = None
         self.candidates: list[Candidate] = []
         self._outcomes: list[Outcome] = []
+        self._more_results: dict[str, list[Any]] = {}
         self._loops: list[tuple[Loop, int]] = []  # For each candidate, with its number there.
 
-    def evaluate(self, every_params: Iterable[dict[str, Any]]) -> dict[str, Any]:
-        """Score more candidates, on the same splits. Return the `cv_results_` so far."""
+    def evaluate(
+        self,
+        every_params: Iterable[dict[str, Any]],
+        splitter: Any = None,
+        more_results: dict[str, list[Any]] | None = None,
+    ) -> dict[str, Any]:
+        """Score more candidates, and return the `cv_results_` so far, with `more_results` in them.
+
+        Unless a `splitter` is given, all calls have the same splits.
+        """
         cv = self._cv
         candidates = list(map(self._maker.make, list(every_params)))
-        if self._splits is None:
-            self._splits = _splits(cv, self._search)
+        if self._splits is None or splitter:
+            self._splits = _splits(cv, splitter, self._search)
             self._all_splits = cache(partial(_all_splits, self._search, self._splits, candidates))
         splits = self._splits
         fits = len(splits) * len(candidates)
@@ -105,7 +114,9 @@ class RunningSearch:
         self._loops += [(loop, number) for number in range(len(candidates))]
         self.candidates += candidates
         params = [candidate.params for candidate in self.candidates]
-        self._results = sklearn_private.cv_results(cv, params, self._outcomes)
+        for name, values in (more_results or {}).items():
+            self._more_results.setdefault(name, []).extend(values)
+        self._results = sklearn_private.cv_results(cv, params, self._outcomes, self._more_results)
         self._rank_again()
         return self._results
 
@@ -209,10 +220,11 @@ def _common_scorers(cv: Any, params: Routed) -> CommonScorers | None:
     return CommonScorers(named) if are_common else None
 
 
-def _splits(cv: Any, search: Search) -> list[Split]:
+def _splits(cv: Any, splitter: Any, search: Search) -> list[Split]:
     X, y, params = search.X, search.y, search.params.split
-    splitter = model_selection.check_cv(cv.cv, y, classifier=is_classifier(cv.estimator))
-    cv.n_splits_ = splitter.get_n_splits(X, y, **params)
+    if splitter is None:
+        splitter = model_selection.check_cv(cv.cv, y, classifier=is_classifier(cv.estimator))
+        cv.n_splits_ = splitter.get_n_splits(X, y, **params)
     splits = [
         (np.asarray(train), np.asarray(test)) for train, test in splitter.split(X, y, **params)
     ]

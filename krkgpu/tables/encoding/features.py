@@ -13,7 +13,7 @@ from krkgpu.support.arrays import Floats
 from krkgpu.support.limits import MAX_MAGNITUDE, check_data_size
 from krkgpu.support.sparse import Rows, compressed, places_of
 from krkgpu.support.text import counted, listed
-from krkgpu.tables.columns import CATEGORY, CHESS_FILE, NUMBER, TIME, Schema
+from krkgpu.tables.columns import CATEGORY, CHESS_FILE, NUMBER, TIME, Column, Schema
 from krkgpu.tables.diagnostics import TableError
 from krkgpu.tables.table import SparseColumns, Table
 from krkgpu.tables.texts import Texts, converted, numbers_if_clean, present_texts, texts_of
@@ -30,6 +30,7 @@ from krkgpu.tables.values import (
 
 _UNSEEN = -1.0  # The code of a category that the training file does not have.
 _EXAMPLES = 3
+_ROWS_AT_ONCE = 2048
 _FEW_CODES = 20  # A column of up to so many different values may be meant as categories.
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # Such as 1,037, which may be a fraction.
 
@@ -43,19 +44,25 @@ def read_features(table: Table, places: list[int], schema: Schema, decimal: str)
         assert isinstance(table.columns, SparseColumns)
         return _sparse_within_limits(table, compressed(table.columns.matrix[:, places]), places)
     check_data_size(table.source, len(table.lines), len(places))
+    columns = [_read_column(table, k, column, schema, decimal) for k, column in pairs]
     x = np.empty((len(table.lines), len(places)))
-    for feature, (k, column) in enumerate(pairs):
-        if table.refuse_formulas(k):
-            x[:, feature] = 0
-        elif column.kind == CATEGORY:
-            x[:, feature] = _read_categories(table, k, column.categories, schema.encoding)
-        elif column.kind == TIME:
-            x[:, feature] = _read_times(table, k)
-        elif column.kind == CHESS_FILE:
-            x[:, feature] = _read_chess_files(table, k, decimal)
-        else:
-            x[:, feature] = read_amounts(table, k, decimal, column.unit)
+    for start in range(0, len(x), _ROWS_AT_ONCE):  # So few stay in the cache.
+        part = slice(start, start + _ROWS_AT_ONCE)
+        for feature, values in enumerate(columns):
+            x[part, feature] = values[part]
     return x
+
+
+def _read_column(table: Table, k: int, column: Column, schema: Schema, decimal: str) -> Floats:
+    if table.refuse_formulas(k):
+        return np.zeros(len(table.lines))
+    if column.kind == CATEGORY:
+        return _read_categories(table, k, column.categories, schema.encoding)
+    if column.kind == TIME:
+        return _read_times(table, k)
+    if column.kind == CHESS_FILE:
+        return _read_chess_files(table, k, decimal)
+    return read_amounts(table, k, decimal, column.unit)
 
 
 def _read_categories(table: Table, k: int, categories: list[str], encoding: str) -> Floats:

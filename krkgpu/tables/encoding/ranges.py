@@ -1,6 +1,7 @@
 """Warnings that come from the range of a feature: row numbers, one value, and other units."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from krkgpu.tables.table import Table
 
 _FAR = 5  # A value is far if it lies so many widths of the training range beyond either end.
 _SAMPLE_ROWS = 1000
+_ROWS_AT_A_STEP = 64
 _FEWEST_IDS = 10
 _FEWEST_RISING_IDS = 30
 
@@ -21,13 +23,22 @@ def with_ranges(schema: Schema, x: Rows) -> Schema:
     """Return the schema with the least and the greatest value of each number and time."""
     if is_sparse(x):  # A feature that is seldom there shows little of its range.
         return schema
-    lows = np.fmin.reduce(x).tolist()
-    highs = np.fmax.reduce(x).tolist()
+    lows = _over_rows(np.fmin, x).tolist()
+    highs = _over_rows(np.fmax, x).tolist()
     columns = []
     for column, low, high in zip(schema.columns, lows, highs, strict=True):
         has_range = column.kind in (NUMBER, TIME) and low < high
         columns.append(replace(column, span=(low, high)) if has_range else column)
     return replace(schema, columns=columns)
+
+
+def _over_rows(reduction: Any, x: Floats) -> Floats:
+    """Reduce the rows, many at a step, which is far quicker where they are short."""
+    whole = len(x) - len(x) % _ROWS_AT_A_STEP
+    if whole:
+        steps = x[:whole].reshape(-1, _ROWS_AT_A_STEP, x.shape[1])
+        x = np.concatenate([reduction.reduce(steps), x[whole:]])
+    return np.asarray(reduction.reduce(x))
 
 
 def warn_of_far_values(x: Rows, schema: Schema, diagnostics: Diagnostics) -> None:

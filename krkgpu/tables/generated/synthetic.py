@@ -20,6 +20,8 @@ def generated(name: str, rows: int, features: int, seed: int = 0) -> tuple[Any, 
             return x, (x[:, 0] * x[:, 1] > 0) ^ (coin < 0.2)
         case "linear":
             return x, x[:, :10].sum(axis=1) + random.normal(size=rows) > 0
+        case "checkers":
+            return x, np.sin(2 * x).prod(axis=1) > 0
         case "easy":
             x[coin < 0.5, :10] += 1.5
             return x, coin < 0.5

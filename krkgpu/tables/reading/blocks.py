@@ -112,7 +112,7 @@ class _GrowingColumn:
         elif self._is_text:
             self._add_texts(self._written(values))
         else:
-            self._numbers.frombytes(values.tobytes())
+            self._numbers.frombytes(np.ascontiguousarray(values).data.cast("B"))
 
     def finished(self) -> Values:
         if self._is_text:

@@ -7,8 +7,9 @@ each line, `layout.py` locates that block's rows, or its faulty line, and pandas
 
 import io
 import re
+from collections import deque
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,6 +37,7 @@ from krkgpu.tables.values import MISSING
 
 # The spellings of a gap that pandas is told of. With any other, a column comes back as text.
 _GAPS = [*MISSING, *(word.upper() for word in MISSING), "NaN"]
+_PARSERS = 2
 _STAND_IN = "\x1f"  # Takes the place of a delimiter such as §, for pandas needs one of one byte.
 
 
@@ -105,26 +107,34 @@ class _BlockReader:
         columns = [self._typed(by_field[k], k in candidates) for k in self.kept]
         yield replace(self.head, columns=columns)
         numeric = {k for k, c in zip(self.kept, columns, strict=True) if not isinstance(c, Texts)}
-        with ThreadPoolExecutor(1) as reader:  # It reads the next block while this one is used.
-            coming = reader.submit(self._next_block, numeric)
-            while block := coming.result():
-                coming = reader.submit(self._next_block, numeric)
-                yield block
+        coming: deque[tuple[TextBlock, Future[Table | None]]] = deque()
+        with ThreadPoolExecutor(_PARSERS) as parsers:  # They parse ahead while a block is used.
+            while coming or not self.lines.ended:
+                while len(coming) <= _PARSERS and not self.lines.ended:
+                    block = self.lines.block()
+                    parsed = parsers.submit(
+                        self._regular_block, block, self.lines.next_line, numeric
+                    )
+                    coming.append((block, parsed))
+                block, parsed = coming.popleft()
+                if table := parsed.result():
+                    yield table
+                    continue
+                while coming:  # A quoted field may run on into the next block.
+                    self.lines.put_back(coming.pop()[0])
+                yield self._irregular_block(block, numeric)
 
-    def _next_block(self, numeric: set[int]) -> Table | None:
-        if self.lines.ended:
-            return None
-        block = self.lines.block()
-        return self._regular_block(block, numeric) or self._irregular_block(block, numeric)
+    def _regular_block(self, block: TextBlock, end: int, numeric: set[int]) -> Table | None:
+        """Return None unless every row is on one line, with the first block's fields and types.
 
-    def _regular_block(self, block: TextBlock, numeric: set[int]) -> Table | None:
-        """Return None unless every row is on one line, with the first block's fields and types."""
+        `end` is the number of the line after the block.
+        """
         columns = _parse(
             block.text, self.layout.delimiter, self.decimal, numeric, self.layout.fields
         )
         if columns is None or any(map(_has_values, self._unused(columns))):
             return None
-        line_numbers = np.arange(block.first_line, self.lines.next_line)
+        line_numbers = np.arange(block.first_line, end)
         if len(line_numbers) != len(columns[0]):  # pandas passes over empty lines.
             line_numbers = line_numbers[[bool(line.strip()) for line in lines_of(block.text)]]
         if len(line_numbers) != len(columns[0]):

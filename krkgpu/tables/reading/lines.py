@@ -31,13 +31,14 @@ class Lines:
         self._stream = stream
         self._limit = limit
         self._size = 0
+        self._put_back: list[str] = []  # Blocks to be read again, the next one last.
         with self._decoding():
             # One character is kept in hand, which tells whether the file has ended.
             self._ahead = stream.read(1).removeprefix("\ufeff") or stream.read(1)
 
     @property
     def ended(self) -> bool:
-        return not self._ahead
+        return not (self._ahead or self._put_back)
 
     def line(self) -> str:
         return self._read(0).text
@@ -66,8 +67,26 @@ class Lines:
         while not self.ended:
             yield self.block()
 
+    def put_back(self, block: TextBlock) -> None:
+        """Have the block that was read last be read again."""
+        self._put_back.append(block.text)
+        self.next_line = block.first_line
+
     def _read(self, size: int) -> TextBlock:
         """Read so many characters, and then on to the end of the line."""
+        text = self._read_again(size) if self._put_back else self._read_stream(size)
+        block = TextBlock(self.next_line, text)
+        self.next_line += text.count("\n")
+        return block
+
+    def _read_again(self, size: int) -> str:
+        text = self._put_back.pop()
+        end = text.find("\n", size) + 1 or len(text)
+        if end < len(text):
+            self._put_back.append(text[end:])
+        return text[:end]
+
+    def _read_stream(self, size: int) -> str:
         with self._decoding():
             text = self._ahead + self._stream.read(size)
             rest = "" if text.endswith("\n") else self._stream.readline(_LONGEST_LINE)
@@ -77,14 +96,12 @@ class Lines:
                 raise UnicodeError
         if text and not text.endswith("\n"):
             text += "\n"
-        block = TextBlock(self.next_line, text)
-        self.next_line += text.count("\n")
         self._size += len(text)
         if len(rest) == _LONGEST_LINE:
             raise InputError(f"{self.source} has a line of over {_LONGEST_LINE:,} characters")
         if self._size > self._limit:
             raise InputError(f"{self.source} holds more than the limit of {self._limit:,} bytes")
-        return block
+        return text
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:

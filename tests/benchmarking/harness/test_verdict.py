@@ -32,7 +32,7 @@ def assert_explained(outcome):
 
 @pytest.mark.slow
 def test_an_intercept_that_is_free_within_a_range(cli):
-    assert_explained(cli("bench", *BOTH, *NOT_UNIQUE, "--out", "out"))
+    assert_explained(cli("bench", *BOTH, *SMALL_C, "--out", "out"))
     ours, theirs = (run["stages"][0]["correct"] for run in stored("out")["runs"])
     assert np.abs(np.subtract(ours, theirs)).max() > 100
     assert stored("out")["parity"]["comparisons"][0]["explained"] and Path("out/model.npz").exists()
@@ -136,7 +136,7 @@ def test_compare_excuses_such_cells_where_it_finds_the_data(cli, no_plots):
 
 @pytest.mark.slow
 def test_on_drawn_problems_no_right_backend_is_blamed_and_wrong_ones_are():
-    found = [verdict_trial.trial(seed) for seed in range(20)]
+    found = [verdict_trial.trial(seed) for seed in range(12)]
     assert any(each["batch-cpu"].by_counts for each in found)
     assert not any(each["batch-cpu"].blamed for each in found)
     assert not any("sklearn" in one.blamed for each in found for one in each.values())

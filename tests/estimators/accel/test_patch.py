@@ -134,3 +134,33 @@ def test_beside_another_patch_one_line_says_whose_code_runs(patched, monkeypatch
     assert f"{package} has also patched SVC, so its code runs" in line
     monkeypatch.setattr(theirs, "fit", None)
     assert krkgpu.SVCSearchCV([1], [1], backend="sklearn").fit(X, Y).best_score_ > 0.9
+
+
+@pytest.mark.parametrize("name", ["HalvingGridSearchCV", "HalvingRandomSearchCV"])
+def test_a_halving_search_shares_its_work_and_gives_scikit_learns_answer(name, monkeypatch):
+    from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+
+    from krkgpu.estimators import solving
+
+    def search():
+        grid = {"C": [1, 3, 10, 30], "gamma": [0.03, 0.1, 0.3]}
+        kind = getattr(model_selection, name)
+        return kind(svm.SVC(), grid, min_resources=len(Y) // 3, random_state=0).fit(X, Y)
+
+    stock = search()
+    lone_fits = []
+    fit_one = solving.fit_one
+    monkeypatch.setattr(solving, "fit_one", lambda *given: lone_fits.append(1) or fit_one(*given))
+    krkgpu.patch_sklearn()
+    try:
+        ours = search()
+    finally:
+        krkgpu.unpatch_sklearn()
+    assert is_ours(ours) and len(lone_fits) == 1 and b"krkgpu" not in pickle.dumps(ours)
+    assert (
+        set(vars(stock)) <= set(vars(ours)) and ours.cv_results_.keys() == stock.cv_results_.keys()
+    )
+    assert ours.best_params_ == stock.best_params_ and ours.n_resources_ == stock.n_resources_
+    assert ours.cv_results_["mean_test_score"] == pytest.approx(
+        stock.cv_results_["mean_test_score"], abs=0.02
+    )

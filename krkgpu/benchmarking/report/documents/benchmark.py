@@ -10,6 +10,7 @@ from krkgpu.benchmarking.report.sections.evidence import (
     inexact_cells,
     parity_table,
 )
+from krkgpu.benchmarking.report.sections.learning import rounds_table
 from krkgpu.benchmarking.report.sections.next_step import Paths, next_step
 from krkgpu.benchmarking.report.sections.speed import gains, growth
 from krkgpu.benchmarking.report.sections.summary import (
@@ -66,6 +67,8 @@ def _about_the_model(results: Results, paths: Paths | None) -> Document:
         *_REGRESSION_PLOTS,
         spread(results),
         Prose("The search", [*search_lines(results), checks_line(results)]),
+        rounds_table(results, shown),
+        Plot("rounds.png"),
         *_HEAT_MAPS,
         Prose("Timing", time_lines(results)),
         Plot("growth.png"),
@@ -81,6 +84,7 @@ def _about_the_race(results: Results) -> Document:
     if results.finished():
         shown = shown_run(results)
         answer = [*answer_tables(results, shown), threshold_table(results, shown)]
+        answer += [rounds_table(results, shown), Plot("rounds.png")]
         evidence = [checks_line(results)]
     blocks: list[Block] = [
         Plot("times.png"),
@@ -146,6 +150,7 @@ def _short_about_the_model(results: Results, paths: Paths) -> Document:
     blocks: list[Block] = [
         *answer_tables(results, shown),
         threshold_table(results, shown),
+        rounds_table(results, shown),
         spread(results),
         next_step(results, paths),
         Prose("", about_the_search),

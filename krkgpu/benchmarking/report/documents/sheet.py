@@ -108,7 +108,7 @@ def _change_values(change: Change, kernel: str) -> dict[str, object]:
         "failed_checks": ", ".join(change.failed_checks),
     }
     for when, run in (("old", change.old), ("new", change.new)):
-        best = run.stages[-1].best
+        best = run.winner
         values[f"{when}_seconds"] = median_seconds(run)
         values[f"{when}_marks"] = ", ".join(marks_of(run))
         values[f"{when}_C"] = 2.0**best.log2_c
@@ -142,7 +142,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
 
 
 def _answer(results: Results, run: Run) -> dict[str, object]:
-    best = run.stages[-1].best
+    best = run.winner
     baseline = baseline_of(results.finished(run.split))
     row: dict[str, object] = {
         "search_seconds": median_seconds(run),

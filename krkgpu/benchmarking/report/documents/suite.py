@@ -25,7 +25,7 @@ from krkgpu.benchmarking.report.sections.quality import GROUPS_NOTE, quality_of
 from krkgpu.benchmarking.report.sections.speed import SpeedUp, growth, median_seconds
 from krkgpu.benchmarking.report.sections.summary import model_lines, shown_run
 from krkgpu.benchmarking.report.sections.tables import spread, time_table
-from krkgpu.benchmarking.results import OK, SKIPPED, Results
+from krkgpu.benchmarking.results import OK, SKIPPED, TIMED_OUT, Results
 from krkgpu.benchmarking.settings import Execution, as_options
 from krkgpu.benchmarking.suites.suite import Listed, Suite, needs_retiming
 from krkgpu.benchmarking.timing.marks import marked, marks_of
@@ -91,6 +91,8 @@ def _time_text(results: Results, backend: str) -> str:
     run = shown_runs(results).get(backend)
     if run is None:
         return SKIPPED
+    if run.status == TIMED_OUT:
+        return f"over {results.execution.timeout:g}"
     if run.status != OK:
         return run.status.replace("_", " ")
     text = digits(median_seconds(run))
@@ -201,7 +203,7 @@ def _workloads_tables(suite: Suite) -> list[Table]:
         run = shown_run(results)
         classes = results.data.classes
         quality = quality_of(run.figures, is_grouped(results))
-        fits = run.cells * results.settings.folds
+        fits = run.fits(results.settings.fits_per_cell)
         values = {
             "Workload": entry.name,
             "Is": entry.about,

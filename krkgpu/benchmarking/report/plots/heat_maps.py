@@ -55,12 +55,14 @@ def stage_picture(run: Run, stage: Stage, settings: Settings) -> Picture:
     figure.subplots_adjust(left=0.1, right=0.99, bottom=0.09, top=0.93)
     axes = figure.subplots()
     if stage.target_spread is None:
-        _draw_scores(axes, run, stage, settings)
+        _draw_scores(axes, stage, settings)
     else:
         _draw_errors(axes, stage, settings)
     _frame(axes, stage, stage.best.point, _WINNER_COLOUR)
+    rows = f", with {run.search_size:,} rows" if run.search_size else ""
     axes.set_title(
-        f"{stage.name.capitalize()} stage on {literal(run.backend)}; the winner is framed", y=1.0
+        f"{stage.name.capitalize()} stage on {literal(run.backend)}{rows}; the winner is framed",
+        y=1.0,
     )
     return picture(
         f"The {stage.name} stage of the search: each cell is one setting of C and gamma",
@@ -69,12 +71,12 @@ def stage_picture(run: Run, stage: Stage, settings: Settings) -> Picture:
     )
 
 
-def _draw_scores(axes: Any, run: Run, stage: Stage, settings: Settings) -> None:
-    shares = np.array(stage.score) if stage.score else np.array(stage.correct) / run.train_size
+def _draw_scores(axes: Any, stage: Stage, settings: Settings) -> None:
+    shares = np.array(stage.score) if stage.score else np.array(stage.correct) / stage.scored_rows
     scores = 100 * shares
     # The cells that matter are all near the best, so the colours are stretched there.
     norm = PowerNorm(4, min(scores.min(), scores.max() - 0.01), scores.max())
-    places = decimals(run.train_size)
+    places = decimals(stage.scored_rows)
     scale = _Scale(
         colour_map="viridis",
         norm=norm,
@@ -174,7 +176,7 @@ def _differences(ours: Stage, theirs: Stage) -> Floats:
 def _difference_scale(results: Results, baseline: Run, has_frames: bool) -> _Scale:
     """Return a scale that ends at the limit of parity, and is blue where a backend does better."""
     spread = baseline.stages[0].target_spread
-    limit = cell_limits(baseline.train_size, spread).every_cell
+    limit = cell_limits(baseline.stages[0].scored_rows, spread).every_cell
     frames = "\nFramed where both are right" if has_frames else ""
     if spread is None:
         label = f"Rows correct (the limit is {limit:g}); blank where equal{frames}"

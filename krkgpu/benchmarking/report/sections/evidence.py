@@ -10,7 +10,6 @@ from krkgpu.backends.registry import REFEREE, listing
 from krkgpu.benchmarking.report.formats.render import Table
 from krkgpu.benchmarking.report.sections.figures import ABSENT, run_table, whole
 from krkgpu.benchmarking.results import Check, Comparison, Results, Run
-from krkgpu.support.arrays import Ints
 from krkgpu.support.text import counted
 from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN, Sample
 
@@ -48,8 +47,11 @@ def checks_note(results: Results, checks: Iterable[Check]) -> str:
             "A cell is one setting of C and gamma, and holds the error on the held-out rows. "
             "The unit sd is the target's standard deviation."
         )
-    names = dict.fromkeys(check.name for check in checks if check.name in known)
+    every_name = dict.fromkeys(check.name for check in checks)
+    names = [name for name in every_name if name in known]
     meanings = "; ".join(f"{name}: {known[name]}" for name in names)
+    if any(name.startswith("round ") for name in every_name):
+        meanings += "; a round: as for every cell, among those of that round"
     return f"{cell} The figure for {meanings}."
 
 
@@ -150,16 +152,16 @@ def inexact_cells(results: Results) -> Table:
     rows = []
     for run in results.finished():
         by_stage = run.certificate.violations if run.certificate else {}
-        for stage in run.stages:
+        for stage in run.searched:
             violations = np.array(by_stage.get(stage.name, [[0.0]]))
-            c_indices, gamma_indices = np.nonzero(~(violations <= limit))
-            if not len(c_indices):
+            inexact = [stage.points[k] for k in np.flatnonzero(~(violations <= limit))]
+            if not inexact:
                 continue
             values = [
                 stage.name,
-                f"{len(c_indices)} of {len(stage.points)}",
-                _span(stage.log2_c, c_indices),
-                _span(stage.log2_gamma, gamma_indices),
+                f"{len(inexact)} of {len(stage.points)}",
+                _span([log2_c for log2_c, _ in inexact]),
+                _span([log2_gamma for _, log2_gamma in inexact]),
                 f"{violations.max():.3g}",
             ]
             rows.append((run, values))
@@ -167,7 +169,6 @@ def inexact_cells(results: Results) -> Table:
     return run_table(results, "Where fits are inexact", headers, rows, text_columns=1)
 
 
-def _span(axis: list[float], indices: Ints) -> str:
-    """Return the range of an axis that these indices cover, in words."""
-    first, last = f"{axis[indices.min()]:g}", f"{axis[indices.max()]:g}"
+def _span(exponents: list[float]) -> str:
+    first, last = f"{min(exponents):g}", f"{max(exponents):g}"
     return first if first == last else f"{first} to {last}"

@@ -168,16 +168,16 @@ class _ClassQuality(Quality):
         }
 
     def winner_values(self, run: Run, scoring: str) -> dict[str, str]:
-        best = run.stages[-1].best
+        best = run.winner
+        rows = run.searched[-1].scored_rows
         assert best.correct is not None
         values = {
             "CV correct": whole(best.correct),
-            "CV accuracy": percent(best.correct / run.train_size, run.train_size),
+            "CV accuracy": percent(best.correct / rows, rows),
         }
-        if best.score is not None:
-            is_weighted = self.figures.weighted or scoring == "accuracy"
-            header = f"CV weighted {scoring}" if is_weighted else f"CV {scoring}"
-            values[header] = area(best.score, run.train_size)
+        if self.figures.weighted or scoring != "accuracy":
+            header = f"CV weighted {scoring}" if self.figures.weighted else f"CV {scoring}"
+            values[header] = area(best.score, rows)
         return values
 
     def workload_values(self, classes: int, fits: int, has_test: bool) -> dict[str, str]:
@@ -257,7 +257,7 @@ class _RegressionQuality(Quality):
         return self._values_of(self.figures)
 
     def winner_values(self, run: Run, scoring: str) -> dict[str, str]:
-        return {f"CV {scoring.upper()}": error(run.stages[-1].best.score, run.train_size)}
+        return {f"CV {scoring.upper()}": error(run.winner.score, run.searched[-1].scored_rows)}
 
     def workload_values(self, classes: int, fits: int, has_test: bool) -> dict[str, str]:
         values = {

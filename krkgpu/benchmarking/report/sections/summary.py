@@ -11,6 +11,7 @@ from krkgpu.benchmarking.report.sections.figures import (
     kernel_in_words,
     parameters_of,
 )
+from krkgpu.benchmarking.report.sections.learning import more_data
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.report.sections.speed import (
     SpeedUp,
@@ -48,6 +49,7 @@ def model_summary(results: Results) -> list[str]:
         *_no_model_lines(results),
         _figures(results, shown),
         *where_it_errs(results, shown),
+        *more_data(results, shown),
         *_warning_lines(results),
     ]
 
@@ -176,6 +178,7 @@ def model_lines(results: Results) -> list[str]:
     return [
         _setting_line(results, shown),
         f"{_choice(results, shown)} {_figures(results, shown)}",
+        *more_data(results, shown),
         *_warning_lines(results),
         *_passed_over_lines(shown),
         *_edge_lines(results, shown),
@@ -206,6 +209,11 @@ def _warning_lines(results: Results) -> list[str]:
 
 
 def _no_model_lines(results: Results) -> list[str]:
+    if results.interim_rows:
+        return [
+            f"The folder holds a usable model, which has learnt from {results.interim_rows:,} of "
+            f"the {results.runs[0].train_size:,} training rows; --resume goes on from there."
+        ]
     return [f"No model is saved: {results.no_model}."] if results.no_model else []
 
 
@@ -244,7 +252,7 @@ def shown_run(results: Results) -> Run:
 
 def winner_of(run: Run, kernel: str) -> str:
     """Return the C and gamma that a run chose, in words."""
-    cell = cell_at(run.stages[-1].best.point, Kernel(1.0, kernel))
+    cell = cell_at(run.winner.point, Kernel(1.0, kernel))
     return parameters_of(cell.c, cell.kernel)
 
 
@@ -283,8 +291,8 @@ def _speed_line(results: Results, run: Run, other: Run, kind: str) -> str:
 
 
 def _passed_over_lines(run: Run) -> list[str]:
-    count = sum(len(stage.passed_over) for stage in run.stages)
-    if not count or run.stages[-1].has_only_free_cells:
+    count = sum(len(stage.passed_over) for stage in run.searched)
+    if not count or run.searched[-1].has_only_free_cells:
         return []
     return [
         f"The search passed over {counted(count, 'setting')} of at least that score, with which "
@@ -293,8 +301,8 @@ def _passed_over_lines(run: Run) -> list[str]:
 
 
 def _edge_lines(results: Results, run: Run) -> list[str]:
-    edges = edges_reached(run.stages, run.stages[-1].best)
-    if run.stages[-1].has_only_free_cells:  # A warning then advises a larger C.
+    edges = edges_reached(run.searched, run.winner)
+    if run.searched[-1].has_only_free_cells:  # A warning then advises a larger C.
         edges = [edge for edge in edges if edge != "smallest C"]
     if not edges:
         return []
@@ -311,7 +319,15 @@ def _setting_line(results: Results, run: Run) -> str:
     else:
         searched = f"{counted(run.cells, 'setting')} of C and gamma"
     kernel = kernel_in_words(kernel_of(results.settings))
-    return (
-        f"Searched {searched}{kernel} on {results.settings.folds} folds of "
-        f"{run.train_size:,} rows, seed {run.seed}."
-    )
+    rows = f"{run.search_size or run.train_size:,} rows"
+    if share := results.settings.hold_out:
+        rows = f"{rows}, of which {100 * share:g}% were held out"
+    else:
+        rows = f"{results.settings.folds} folds of {rows}"
+    line = f"Searched {searched}{kernel} on {rows}, seed {run.seed}."
+    rounds = counted(len(run.rounds), "round")
+    if run.search_size:
+        line += f" After {rounds} on more rows, the winner was fitted on all {run.train_size:,}."
+    elif run.rounds:
+        line += f" The winner was on the edge of the grid, and was followed in {rounds}."
+    return line

@@ -25,7 +25,7 @@ from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.timing.marks import marked, marks_of
 from krkgpu.svm.kernel import LINEAR
 
-_PHASES = ("import", "compile", "coarse", "fine", "refit", "evaluate")
+_PHASES = ("import", "compile", "coarse", "fine", "rounds", "refit", "evaluate")
 _STATISTICS = (min, statistics.median, max, statistics.stdev)
 
 
@@ -55,7 +55,7 @@ def _time_values(results: Results, run: Run, width: int) -> list[str]:
         samples = run.seconds["search"]
         values.append(f"{digits(min(samples))} to {digits(max(samples))}")
     else:
-        values.append(digits(run.cells * results.settings.folds / seconds))
+        values.append(digits(run.fits(results.settings.fits_per_cell) / seconds))
     if results.parity:
         rivals = results.finished(run.split)
         if run is baseline_of(rivals):
@@ -92,7 +92,7 @@ def winners(results: Results) -> Table:
 
 
 def _winner_values(run: Run, settings: Settings) -> dict[str, str]:
-    best = run.stages[-1].best
+    best = run.winner
     gamma, log2_gamma = gamma_values(settings.kernel, best)
     return {
         "C": parameter(best.log2_c),
@@ -150,7 +150,7 @@ def threshold_table(results: Results, shown: Run) -> Table:
 
 
 def _metrics(run: Run, kernel: str) -> dict[str, Metric]:
-    best = run.stages[-1].best
+    best = run.winner
     return {
         "log2 C": Metric(best.log2_c, "{:.3g}".format),
         "log2 gamma": Metric(None if kernel == LINEAR else best.log2_gamma, "{:.3g}".format),
