@@ -7,7 +7,7 @@ alone" is the verdict without the second solve and without the check of the scor
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from krkgpu.svm.defaults import COARSE_LOG2_C, COARSE_LOG2_GAMMA, SCORINGS
 from krkgpu.svm.judge import Finding
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import BALANCED, Cell, Problem, make_problem
+from krkgpu.svm.rounds import effective_rows_of
 from krkgpu.svm.search import Grid, Tally, cell_at, fill_stage
 from krkgpu.tables.encoding.scaling import fit_scaling
 from krkgpu.tables.generated.synthetic import generated
@@ -135,9 +136,9 @@ class Candidate:
         fits = self._timed_backend.backend.open(problem).cross_validate(grid.cells(_KERNEL))
         found = {r.point: r for _, done in Tally(problem, drawn.scoring).count(fits) for r in done}
         results = [found[cell.point] for cell in grid.cells(_KERNEL)]
-        self.run = Run(
-            name, 0, len(problem.y), stages=[fill_stage(grid, results, drawn.scoring != "accuracy")]
-        )
+        stage = fill_stage(grid, results, drawn.scoring != "accuracy", scored_rows=len(problem.y))
+        stage = replace(stage, effective_rows=effective_rows_of(problem, drawn.scoring))
+        self.run = Run(name, 0, len(problem.y), stages=[stage])
         self._refits: dict[Cell, EvaluatedRefit] = {}
 
     def refit_at(self, cell: Cell) -> EvaluatedRefit:

@@ -192,7 +192,12 @@ def regressions(
 
 
 def _beyond_parity(change: Change) -> str:
-    checks = ", ".join(change.failed_checks)
+    failed = [check for check in change.checks if not check.passed]
+    checks = "; ".join(
+        f"{check.name} differs by {check.value:.3g} {check.unit}".rstrip()
+        + f", and the limit is {check.limit:.3g}"
+        for check in failed
+    )
     if change.old.backend == change.new.backend:
         return f"{change.new.backend} changed beyond parity: {checks}"
     return f"{change.new.backend} differs from OLD's {change.old.backend} beyond parity: {checks}"

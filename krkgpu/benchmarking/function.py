@@ -55,10 +55,11 @@ def benchmark(
         raise TypeError(f"benchmark() got an unexpected keyword argument {next(iter(given))!r}")
 
     reading = ReadOptions(**for_reading)
-    settings = Settings.of(reading.regression, **for_settings)
     names = backends.split(",") if isinstance(backends, str) else list(backends)
     execution = Execution(backends=names, **for_execution)
-    prepared = Benchmark(_inputs_of(data, reading), sizes, settings, execution)
+    inputs = _inputs_of(data, reading)
+    settings = Settings.of(not inputs.data.classes, **for_settings)
+    prepared = Benchmark(inputs, sizes, settings, execution)
     with tempfile.TemporaryDirectory() as scratch:
         observer = _Publisher() if out else Observer()
         _, results = prepared.run(Destination(Path(out or scratch), force), observer)

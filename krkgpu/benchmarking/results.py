@@ -11,6 +11,7 @@ import numpy as np
 from krkgpu.backends.registry import BASELINE
 from krkgpu.benchmarking.settings import Execution, Settings, as_options
 from krkgpu.storage import upgrades
+from krkgpu.storage.own_files import claim
 from krkgpu.storage.records import load_json, save_json
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import could_be_dense
@@ -22,6 +23,7 @@ from krkgpu.svm.metrics.classification import AnyEvaluation, Curves
 from krkgpu.svm.metrics.regression import Predictions
 from krkgpu.svm.rounds import Round
 from krkgpu.svm.search import Best, Stage
+from krkgpu.tables.encoding.decisions import Decision
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.options import DEFAULT_RULES, ReadOptions, Rules
 from krkgpu.tables.splitting import group_codes
@@ -249,7 +251,7 @@ class DataSummary:
     positives: int | None  # None unless there are two classes.
     classes: list[str]  # Of two, the negative and then the positive. A regression has none.
     target: str | None = None  # In a regression, its column's name, if the file gives one.
-    groups: int | None = None  # How many there are, with --group.
+    groups: int | None = None  # How many there are, if any.
     rules: Rules = DEFAULT_RULES  # Those by which the file was read.
 
     @property
@@ -258,7 +260,7 @@ class DataSummary:
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        rows, features = data.x.shape
+        rows, features = len(data.y), data.schema.features
         return cls(
             name=data.name,
             sha256=_sha256(data),
@@ -365,6 +367,7 @@ class Results:
     probabilities: ProbabilityFigures | None = None
     description: list[str] = field(default_factory=list)  # How the data was read and split.
     interim_rows: int | None = None  # If the search timed out, those of the model that it left.
+    columns: list[Decision] = field(default_factory=list)  # What each was taken for.
 
     @property
     def experiment(self) -> Experiment:
@@ -401,6 +404,7 @@ RESULTS_FILE = "results.json"
 
 
 def save_results(folder: Path, results: Results) -> None:
+    claim(folder, [RESULTS_FILE])
     save_json(folder / RESULTS_FILE, results)
 
 

@@ -34,11 +34,12 @@ from krkgpu.svm.defaults import (
 )
 from krkgpu.tables.options import ALL, for_classes
 
+AUTO = "auto"
 REGRESSION_SCORINGS = ("rmse", "mae")
 CLASS_WEIGHT_RULES = ("balanced", "none")
 _CHOICES = {
     "features": ("raw", "distances"),
-    "scale": ("zscore", "minmax", "none"),
+    "scale": (AUTO, "zscore", "minmax", "none"),
     "kernel": ("rbf", "linear", "poly"),
     "gamma": GAMMA_RULES,
 }
@@ -62,7 +63,10 @@ _LEAST_SEARCH_SIZE = 100
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of a search. With the data, they define the answer."""
+    """The options of a search. With the data, they define the answer.
+
+    The defaults of the fields are those of the KRK table. `of` gives a user's.
+    """
 
     seeds: Annotated[list[int], Option("Several seeds: 0-19 or 1,5,8.", "LIST", typed=str)] = field(
         default_factory=lambda: [SEED]
@@ -89,7 +93,7 @@ class Settings:
     features: Annotated[
         str, Option("raw (default), or distances to add those between the pieces.", "NAME")
     ] = "raw"
-    scale: Annotated[str, Option("zscore (default), minmax or none.", "NAME")] = "zscore"
+    scale: Annotated[str, Option("auto (default), zscore, minmax or none.", "NAME")] = "zscore"
     log2_c: Annotated[
         list[float],
         Option("Exponents of C. Default: -5,15,2; in a regression -3,9,2.", _AXIS, "--log2c", str),
@@ -111,8 +115,8 @@ class Settings:
     scoring: Annotated[
         str,
         Option(
-            "What picks the winner: accuracy (default), balanced_accuracy, f1, f1_macro, "
-            "roc_auc or average_precision; in a regression rmse (default) or mae.",
+            "What picks the winner: auto (default), accuracy, balanced_accuracy, f1, f1_macro, "
+            "roc_auc or average_precision; in a regression rmse or mae.",
             "NAME",
         ),
     ] = SCORING
@@ -128,8 +132,8 @@ class Settings:
     class_weight: Annotated[
         str | dict[str, float] | None,
         Option(
-            "balanced to weigh the classes alike, none (default), or what an error in a class "
-            "costs, such as yes=5,no=1.",
+            "balanced to weigh the classes alike, none, or what an error in a class costs, such "
+            "as yes=5,no=1. Default: by --scoring auto.",
             "LABEL=WEIGHT",
             typed=list[str],
         ),
@@ -144,6 +148,9 @@ class Settings:
         given.setdefault(
             "open_axes", [axis for axis in ("log2_c", "log2_gamma") if axis not in given]
         )
+        given = {"scale": AUTO, "scoring": AUTO} | given
+        if regression and given["scoring"] == AUTO:
+            del given["scoring"]
         settings = cls(**(_FOR_A_REGRESSION | given)) if regression else cls(**given)
         if regression:
             settings._check_for_a_regression()
@@ -152,7 +159,7 @@ class Settings:
         elif settings.scoring in REGRESSION_SCORINGS:
             raise InputError(f"--scoring {settings.scoring} needs --regression")
         else:
-            require_choice("--scoring", settings.scoring, SCORINGS)
+            require_choice("--scoring", settings.scoring, (AUTO, *SCORINGS))
         return settings
 
     def __post_init__(self) -> None:
@@ -165,8 +172,6 @@ class Settings:
             )
             rule = "balanced, none or LABEL=WEIGHT"
             require(is_usable, "--class-weight", rule, repr(self.class_weight))
-        if self.class_weight == "none":
-            object.__setattr__(self, "class_weight", None)
         for seed in self.seeds:
             require(0 <= seed < 2**32, "--seed", f"from 0 to {2**32 - 1}", seed)
         require(self.folds >= 2, "--folds", "at least 2", self.folds)
@@ -194,7 +199,7 @@ class Settings:
     def _check_for_a_regression(self) -> None:
         if self.stratify:
             raise for_classes("--stratify")
-        if self.class_weight:
+        if self.class_weight not in (None, "none"):
             raise for_classes("--class-weight")
         if self.scoring in SCORINGS:
             raise for_classes(f"--scoring {self.scoring}")

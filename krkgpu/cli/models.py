@@ -12,8 +12,9 @@ from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.results import RESULTS_FILE, load_results
 from krkgpu.cli.prediction_output import PredictionOutput
 from krkgpu.storage.model_file import TEST_ROWS_FILE, interim_rows_in, load_model, load_test_rows
+from krkgpu.storage.own_files import require_own_or_empty, write_own, writing_anywhere
 from krkgpu.support.errors import InputError, log
-from krkgpu.support.files import require_replaceable, write_text
+from krkgpu.support.files import require_replaceable
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.text import counted, printable, wrapped
 from krkgpu.svm.votes import Decisions
@@ -134,12 +135,18 @@ def _write_all(texts: dict[Path, str], force: bool) -> None:
     for path, text in texts.items():
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a plain file; use another --out")
-        if path.exists() and not force and path.read_bytes() not in (b"", text.encode()):
-            raise InputError(
-                f"{path} holds something else; use another --out, or --force to replace it"
-            )
+        if path.exists() and path.read_bytes() not in (b"", text.encode()):
+            require_own_or_empty(path)
+            if not force:
+                raise InputError(
+                    f"{path} holds something else; use another --out, or --force to replace it"
+                )
     require_replaceable(texts)
     for path, text in texts.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, text)
+        if (path.parent / RESULTS_FILE).exists():  # A later run there then removes it.
+            write_own(path.parent, {path.name: text.encode()})
+        else:
+            with writing_anywhere(path) as stream:
+                stream.write(text.encode())
         print(printable(f"Wrote {counted(len(text.splitlines()), 'line')} to {path}"))

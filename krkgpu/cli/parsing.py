@@ -32,7 +32,10 @@ def workload_of(
     name: str, data: Path | None, source: Given, search: Given, reading: ReadOptions
 ) -> Workload:
     """Return the benchmark that the options describe. Its data is not loaded yet."""
-    settings = parse_settings(search, reading.regression)
+    given = parse_settings(search)
+    Settings(**given)  # What is wrong for any data is refused before the data is read.
+    if reading.regression:
+        Settings.of(regression=True, **given)
     asked_sizes = parse_sizes(search)
 
     def sizes(inputs: Inputs) -> list[Size]:
@@ -41,13 +44,17 @@ def workload_of(
         usual = count_training_rows(len(inputs.data.y), None, inputs.test is not None)
         return [min(QUICK_TRAIN_SIZE, usual)]
 
+    def settings(regression: bool) -> Settings:
+        return Settings.of(regression, **given)
+
     load = partial(load_inputs, data, source.get("test"), source.get("board"), reading)
     about = data.name if data else "KRK"
     return Workload(name, about, load, sizes, settings, load_by_rules=load)
 
 
-def parse_settings(given: Given, regression: bool) -> Settings:
-    """Return the settings. An option that needs no parsing goes to the setting of its name."""
+def parse_settings(given: Given) -> Given:
+    """Return the settings that are given. An option that needs no parsing goes to the setting of
+    its name."""
     declared = options_of(Settings)
     values = {
         name: given[name]
@@ -63,7 +70,7 @@ def parse_settings(given: Given, regression: bool) -> Settings:
         values["search_size"] = _size("--search-size", given["search_size"])
     values["seeds"] = _seeds(given)
     values["class_weight"] = _class_weight(given.get("class_weight"))
-    return Settings.of(regression, **values)
+    return values
 
 
 def parse_sizes(given: Given) -> list[Size]:

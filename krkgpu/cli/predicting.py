@@ -16,8 +16,9 @@ from krkgpu.benchmarking.harness.journal import JOURNAL_FILE
 from krkgpu.cli.models import sparing_a_core
 from krkgpu.cli.prediction_output import PredictionOutput
 from krkgpu.storage.model_file import load_model
+from krkgpu.storage.own_files import require_own_or_empty, writing_anywhere
 from krkgpu.support.errors import InputError, log
-from krkgpu.support.files import replacing, require_replaceable
+from krkgpu.support.files import require_replaceable
 from krkgpu.support.text import counted, inert, printable
 from krkgpu.svm.votes import Decisions
 from krkgpu.tables.diagnostics import Diagnostics
@@ -55,7 +56,13 @@ def predict_rows(
         if out and out.suffix.lower() in _PARQUET_ENDINGS:
             rows = _write_parquet(held, scored, output)
         else:
-            rows = _write_csv(text, scored, output, with_header or out is not None)
+            rows = _write_csv(
+                text,
+                scored,
+                output,
+                with_header or out is not None,
+                is_shown=not out and sys.stdout.isatty(),
+            )
         for warning in diagnostics.warnings:
             log.warning(warning)
         text.seek(0)
@@ -63,7 +70,7 @@ def predict_rows(
             shutil.copyfileobj(text, sys.stdout)
             return
         out.resolve().parent.mkdir(parents=True, exist_ok=True)
-        with replacing(out.resolve()) as stream:
+        with writing_anywhere(out.resolve()) as stream:
             shutil.copyfileobj(held, stream)
     print(printable(f"Wrote {counted(rows, 'row')} to {out}"))
 
@@ -89,6 +96,7 @@ def _require_writable(out: Path, data: Path, folder: Path) -> None:
         raise InputError(
             f"--out writes CSV or Parquet, not {out.suffix}; end it in .csv or .parquet"
         )
+    require_own_or_empty(out)
     require_replaceable([out])
 
 
@@ -97,15 +105,20 @@ def _write_csv(
     scored: Iterable[tuple[Unlabelled, Decisions]],
     output: PredictionOutput,
     header: bool,
+    is_shown: bool,
 ) -> int:
     """Return the number of rows. One that is left out gets empty fields, so the lines match."""
+
+    def field(text: str) -> str:
+        return inert(printable(text) if is_shown else text)
+
     writer = csv.writer(stream, lineterminator="\n")
-    labels = [inert(label) for label in output.labels]
+    labels = [field(label) for label in output.labels]
     rows = 0
     for number, (block, decisions) in enumerate(scored):
         if header and number == 0:
-            writer.writerow(map(inert, [*block.kept, *output.names(block.kept)]))
-        kept = [map(inert, values) for values in block.kept.values()]
+            writer.writerow(map(field, [*block.kept, *output.names(block.kept)]))
+        kept = [map(field, values) for values in block.kept.values()]
         columns = [_for_every_row(each, block) for each in output.columns(decisions, labels)]
         writer.writerows(zip(*kept, *columns, strict=True))
         rows += len(block.used)

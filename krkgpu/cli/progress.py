@@ -1,25 +1,29 @@
 """Progress on standard error, each answer as soon as there is one, and then the plots."""
 
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from krkgpu.benchmarking.harness.runner import Observer
 from krkgpu.benchmarking.report.documents.benchmark import compose, compose_short
 from krkgpu.benchmarking.report.documents.suite import compose_suite, verdict_on
-from krkgpu.benchmarking.report.formats.render import as_text
+from krkgpu.benchmarking.report.formats.render import Document, as_text
 from krkgpu.benchmarking.report.publish import publish
 from krkgpu.benchmarking.report.sections.next_step import Paths
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.report.sections.speed import marked_time
 from krkgpu.benchmarking.report.sections.summary import winner_of
+from krkgpu.benchmarking.report.sections.tables import columns_table
 from krkgpu.benchmarking.results import OK, SKIPPED, Results, Run
 from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.suites.suite import Suite, SuiteObserver
 from krkgpu.benchmarking.suites.workloads import Workload
 from krkgpu.support.text import printable, wrapped
+from krkgpu.tables.encoding.decisions import Decision
 
 _FIRST_LOG_LINE_SECONDS = 20.0
 _MOST_SECONDS_BETWEEN = 600.0
@@ -44,8 +48,13 @@ class Terminal(Observer):
         self.folder: Path | None = None  # It is set once it holds something to resume.
         self.interim_rows: int | None = None
 
-    def understood(self, lines: list[str]) -> None:
+    def understood(self, lines: list[str], columns: Sequence[Decision]) -> None:
         print("\n".join(map(wrapped, lines)), flush=True)
+        if columns:
+            print(
+                "\n" + as_text(Document("", [], [columns_table(columns)])).rstrip() + "\n",
+                flush=True,
+            )
 
     def began(self, folder: Path) -> None:
         self.folder = folder
@@ -57,7 +66,8 @@ class Terminal(Observer):
         self.interim_rows = None
         try:
             layout = compose if self._details else compose_short
-            document = layout(results, Paths(folder, self._data))
+            shown = replace(results, warnings=[]) if _share_a_screen() else results
+            document = layout(shown, Paths(folder, self._data))
             print("\n" + as_text(document), flush=True)
         finally:  # Even if the reader of the output has gone.
             publish(folder, results)
@@ -114,9 +124,9 @@ class SuiteTerminal(Terminal, SuiteObserver):
     def workload_began(self, workload: Workload, place: int, count: int) -> None:
         print(wrapped(f"[{place + 1}/{count}] {workload.name}: {workload.about}"), flush=True)
 
-    def understood(self, lines: list[str]) -> None:
+    def understood(self, lines: list[str], columns: Sequence[Decision]) -> None:
         if self._details:
-            super().understood(lines)
+            super().understood(lines, columns)
 
     def began(self, folder: Path) -> None:
         """The folder to resume is the suite's, so that of a workload is not kept."""
@@ -137,6 +147,14 @@ class SuiteTerminal(Terminal, SuiteObserver):
             print("\n" + as_text(document), flush=True)
         finally:
             publish(folder, suite)
+
+
+def _share_a_screen() -> bool:
+    """Return whether the reader of the report has already seen the warnings, on standard error."""
+    with suppress(OSError, ValueError):
+        both_are_terminals = sys.stdout.isatty() and sys.stderr.isatty()
+        return both_are_terminals or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
 
 
 def _log_lines(label: str, total: int) -> Callable[[int], None]:

@@ -25,13 +25,13 @@ from krkgpu.svm.formulation import Regression
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions
 from krkgpu.tables.choosing.matching import match_columns
-from krkgpu.tables.columns import CATEGORY, Schema
-from krkgpu.tables.encoding.features import read_features
+from krkgpu.tables.columns import CATEGORY, NUMBER, Schema
+from krkgpu.tables.encoding.features import read_features, with_word_counts
 from krkgpu.tables.encoding.gaps import warn_of_filling
 from krkgpu.tables.encoding.ranges import warn_of_far_values
-from krkgpu.tables.encoding.scaling import UNSEEN_CATEGORY
 from krkgpu.tables.model import Model
 from krkgpu.tables.reading.frames import table_of
+from krkgpu.tables.texts import decimal_mark_of
 from krkgpu.tables.values import number_of
 
 # The words that pandas.read_csv takes for a missing value, unless it is told otherwise.
@@ -179,23 +179,31 @@ class SavedColumns(TransformerMixin, BaseEstimator):
         spelt = {k for k, c in zip(places, schema.columns, strict=True) if c.kind == CATEGORY}
         if spelt & table.declared_times:  # The model has those dates as categories.
             table = table_of(X, rules=schema.rules, as_text=spelt)
-        x = read_features(table, places, schema, ".")
+        texts = [
+            table.columns[k]
+            for k, c in zip(places, schema.columns, strict=True)
+            if c.kind == NUMBER and not table.is_held_sparse(k)
+        ]
+        x = read_features(table, places, schema, decimal_mark_of(texts) or ".")
         table.diagnostics.raise_if_refused()
         rows, features = places_of(x, np.isnan(stored_values(x)))
         advice = _advice_on_pandas(schema, features)
-        if schema.missing != "mean" and len(rows):
+        if schema.missing not in ("mark", "mean") and len(rows):
             column = table.title(places[features[0]]) if places else features[0]
             problem = (
                 f"X lacks a value in row {rows[0]}, column {column}, and the model was not trained "
-                "with --missing mean"
+                "to fill gaps in, as with --missing mean"
             )
             raise InputError("; ".join([problem, *advice]))
-        warn_of_filling(table, features, places, advice)
-        table.diagnostics.count(self.model.encoding.count_unseen(x), "value", UNSEEN_CATEGORY)
+        if schema.missing == "mean":
+            warn_of_filling(table, features, places, advice)
+        else:
+            for sentence in advice:
+                table.diagnostics.warn(sentence)
         warn_of_far_values(x, schema, table.diagnostics)
         for warning in table.diagnostics.warnings:
             log.warning(warning)
-        return self.model.encoding.apply(x)
+        return self.model.encoding.apply(with_word_counts(table, places, schema, x))
 
 
 def _advice_on_pandas(schema: Schema, features: Ints) -> list[str]:

@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from krkgpu.storage import upgrades
+from krkgpu.storage.own_files import claim
 from krkgpu.storage.records import decoded, from_fields, to_json
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, describe, log
@@ -21,13 +22,16 @@ from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import pairs_of
 from krkgpu.tables.columns import Schema
-from krkgpu.tables.encoding.scaling import (
+from krkgpu.tables.encoding.decisions import Decision
+from krkgpu.tables.encoding.expansion import MEAN_BY_CATEGORY, MEAN_BY_DAY, Features
+from krkgpu.tables.encoding.inputs import (
+    EACH_COLUMN,
+    TF_IDF,
     DenseEncoding,
     Encoding,
-    Features,
-    Scaling,
     SparseEncoding,
 )
+from krkgpu.tables.encoding.scaling import Compression, Scaling
 from krkgpu.tables.model import Model
 
 MODEL_FILE, TEST_ROWS_FILE = "model.npz", "test_rows.npz"
@@ -51,6 +55,9 @@ class _About:
     regression: Regression | None = None
     calibration: Calibration | None = None
     interim_rows: int | None = None
+    decisions: tuple[Decision, ...] = ()
+    compressions: dict[int, Compression] = field(default_factory=dict)
+    sparse_method: str = EACH_COLUMN
 
 
 def model_bytes(model: Model) -> bytes:
@@ -60,10 +67,7 @@ def model_bytes(model: Model) -> bytes:
     stream = io.BytesIO()
     arrays = _stored("vectors", svm.vectors)
     arrays["coefficients"] = svm.coefficients.astype(np.float64)
-    if isinstance(encoding, DenseEncoding):
-        arrays |= vars(encoding.features) | vars(encoding.scaling)
-    else:
-        arrays |= {"columns": encoding.columns, "means": encoding.means, "spread": encoding.spread}
+    arrays |= _arrays_of(encoding)
     arrays["codes"] = svm.codes
     about = _About(
         format=upgrades.FORMAT,
@@ -71,7 +75,7 @@ def model_bytes(model: Model) -> bytes:
         c=model.c,
         gamma=svm.kernel.gamma,
         offset=svm.intercepts.tolist(),
-        distances=bool(arrays.pop("distances", False)),
+        distances=isinstance(encoding, DenseEncoding) and encoding.features.distances,
         schema=model.schema,
         kernel=svm.kernel.name,  # type: ignore[arg-type]
         degree=svm.kernel.degree,
@@ -79,12 +83,28 @@ def model_bytes(model: Model) -> bytes:
         regression=model.regression,
         calibration=model.calibration,
         interim_rows=model.interim_rows,
+        decisions=model.columns,
+        compressions=encoding.scaling.compressions if isinstance(encoding, DenseEncoding) else {},
+        sparse_method=encoding.method if isinstance(encoding, SparseEncoding) else EACH_COLUMN,
     )
     np.savez(stream, about=to_json(about).decode(), **arrays)
     return stream.getvalue()
 
 
+def _arrays_of(encoding: Encoding) -> dict[str, Any]:
+    if isinstance(encoding, SparseEncoding):
+        return {"columns": encoding.columns, "means": encoding.means, "spread": encoding.spread}
+    features, scaling = encoding.features, encoding.scaling
+    arrays = {"source": features.source, "code": features.code, "means": features.means}
+    arrays |= {"origin": scaling.origin, "centre": scaling.centre, "spread": scaling.spread}
+    arrays |= {f"lookup_{k}": lookup for k, lookup in features.lookups.items()}
+    for k, text in enumerate(encoding.texts):
+        arrays |= {f"words_{k}": text.columns, f"word_spread_{k}": text.spread}
+    return arrays
+
+
 def save_model(folder: Path, model: Model) -> None:
+    claim(folder, [MODEL_FILE])
     with replacing(folder / MODEL_FILE) as stream:
         stream.write(model_bytes(model))
 
@@ -147,6 +167,7 @@ def model_of_fields(fields: dict[str, Any]) -> Model:
         about.regression,
         calibration,
         about.interim_rows,
+        about.decisions,
     )
 
 
@@ -155,21 +176,31 @@ def _encoding(arrays: Any, about: _About) -> Encoding:
         columns = arrays["columns"].astype(np.int64)
         means = _numbers(arrays["means"], (len(columns),))
         spread = _numbers(arrays["spread"], (len(columns),))
-        return SparseEncoding(about.schema.features, columns, means, spread)
+        return SparseEncoding(about.schema.features, columns, means, spread, about.sparse_method)
     source = np.arange(len(about.schema.columns))[arrays["source"]]
     code = _numbers(arrays["code"], (len(source),))
     means = _numbers(arrays["means"], (len(source),))
-    features = Features(source, code.astype(np.int64), means, about.distances)
+    lookups = {}
+    for k in np.flatnonzero(np.isin(code, (MEAN_BY_CATEGORY, MEAN_BY_DAY))).tolist():
+        lookups[k] = _numbers(arrays[f"lookup_{k}"], (2, arrays[f"lookup_{k}"].shape[1]))
+    features = Features(source, code.astype(np.int64), means, about.distances, lookups)
     scaling = Scaling(
         origin=_numbers(arrays["origin"], (features.count,)),
         centre=_numbers(arrays["centre"], (features.count,)),
         spread=_numbers(arrays["spread"], (features.count,)),
+        compressions=about.compressions,
     )
-    return DenseEncoding(features, scaling)
+    texts = []
+    for k, words in enumerate(column.words for column in about.schema.columns if column.words):
+        used = np.arange(len(words))[arrays[f"words_{k}"]]
+        spread = _numbers(arrays[f"word_spread_{k}"], used.shape)
+        texts.append(SparseEncoding(len(words), used, np.zeros(len(used)), spread, TF_IDF))
+    return DenseEncoding(features, scaling, tuple(texts))
 
 
 def save_test_rows(folder: Path, x: Rows, y: Any, weights: Floats | None) -> None:
     """Save the rows as the schema's columns: neither encoded nor scaled."""
+    claim(folder, [TEST_ROWS_FILE])
     with replacing(folder / TEST_ROWS_FILE) as stream:
         arrays = _stored("x", x)
         if weights is not None:
@@ -184,7 +215,7 @@ def load_test_rows(folder: Path, model: Model) -> tuple[Rows, Any, Floats | None
         if not model.regression:
             y = np.arange(model.svm.classes)[y.astype(np.int64)]
         weights = _numbers(arrays["weights"], (len(y),)) if "weights" in arrays else None
-        return _loaded(arrays, "x", len(y), model.schema.features), y, weights
+        return _loaded(arrays, "x", len(y), model.schema.values), y, weights
 
 
 def _stored(name: str, rows: Rows) -> dict[str, Any]:

@@ -27,7 +27,9 @@ def to_json(value: Any) -> bytes:
 def from_fields(fields: Any, kind: type[T]) -> T:
     """Return the value of this type that decoded JSON stands for, or raise ValueError."""
     try:
-        return msgspec.convert(fields, kind, dec_hook=lambda measured, value: measured(value))
+        return msgspec.convert(
+            fields, kind, str_keys=True, dec_hook=lambda measured, value: measured(value)
+        )
     except msgspec.MsgspecError as error:
         raise ValueError(str(error)) from error
 

@@ -5,6 +5,8 @@ however today's dataclasses change. A field that a later format only added needs
 takes its default. docs/formats.md lists the formats, and tests/stored/ has samples of each.
 """
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,6 +49,7 @@ _RULES_BY_NUMBER: dict[int, Fields] = {
         "names_differ_by_case": False,
         "booleans_in_any_case": False,
         "checks_workbooks": False,
+        "prepares_columns": False,
     },
     2: {
         "dates_and_units": True,
@@ -55,6 +58,7 @@ _RULES_BY_NUMBER: dict[int, Fields] = {
         "names_differ_by_case": True,
         "booleans_in_any_case": True,
         "checks_workbooks": True,
+        "prepares_columns": False,
     },
 }
 
@@ -149,3 +153,38 @@ def _model_from_3(model: Fields) -> None:
 
 
 MODEL = Upgrades(FORMAT, {1: _model_from_1, 3: _model_from_3})
+
+
+def files_of_an_unlisted_folder(folder: Path) -> list[str]:
+    """Return the files that a run wrote before folders listed their own, as its records show."""
+
+    def record(name: str) -> Fields:
+        path = folder / name
+        text = path.read_bytes() if path.is_file() else b""
+        if not re.match(rb'\s*\{\s*"format"', text):
+            return {}
+        return dict(json.loads(text.partition(b"\n")[0] if name.endswith(".jsonl") else text))
+
+    names = ["journal.jsonl"] if record("journal.jsonl") else []
+    if "workloads" in record("suite.json"):
+        return [*names, "suite.json", "report.md", "report.html", "times.png"]
+    results = record("results.json")
+    if "runs" not in results:
+        return names
+    names += ["results.json", "report.md", "report.html"]
+    if results["model_backend"]:
+        names += ["model.npz", "test_rows.npz"]
+    classes = len(results["data"]["classes"])
+    if classes == 0:
+        names += ["predictions.png", "residuals.png"]
+    else:
+        names += ["roc.png", "roc.csv"]
+        names += ["roc-exact.csv", "calibration.png"] if classes == 2 else ["confusion.png"]
+    names += [f"heatmap-{stage['name']}.png" for stage in _stages(results)]
+    if len({run["backend"] for run in results["runs"] if run["status"] != "skipped"}) > 1:
+        names += ["times.png", "differences.png"]
+    if len(results["settings"]["train_sizes"]) > 1:
+        names.append("growth.png")
+    if results["execution"]["certify"]:
+        names.append("violations.png")
+    return names

@@ -90,6 +90,15 @@ def stacked(blocks: Sequence[Rows]) -> Rows:
     return vstack(list(map(compressed, blocks)), "csr")
 
 
+def side_by_side(blocks: Sequence[Rows]) -> Rows:
+    """Join blocks of columns. Several make sparse rows."""
+    if len(blocks) == 1:
+        return blocks[0]
+    from scipy.sparse import hstack
+
+    return compressed(hstack(list(map(compressed, blocks)), "csr"))
+
+
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Cut so many rows into blocks, at least one, of about a million values."""
     step = max(1, _BLOCK_VALUES // max(width, 1))

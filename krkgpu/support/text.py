@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 
 _LEAST_WIDTH = 80
@@ -17,12 +18,16 @@ def printable(text: str) -> str:
     """Spell out line breaks and control characters, which a label or a file name may hold."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in text)
+
+
+def _is_harmless(char: str) -> bool:
+    """Any kind of space is, and so are the joiners that some scripts need."""
+    return char.isprintable() or unicodedata.category(char) == "Zs" or char in "\u200c\u200d"
 
 
 def inert(text: str) -> str:
     """Return a CSV field that a spreadsheet will not run as a formula."""
-    text = printable(text)
     is_formula = text.lstrip().startswith(tuple("=+-@")) and not _PLAIN_NUMBER.fullmatch(text)
     return "'" + text if is_formula else text
 

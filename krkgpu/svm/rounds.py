@@ -55,16 +55,20 @@ class Round(Candidates, Stage):
         return min(tied, key=lambda point: (rounded(sum(point)), -merits[point], point))
 
 
-def margin_of(problem: Problem, scoring: str, merit: float) -> float:
-    """Return how close to this merit another must be to count as equal, given the held-out rows."""
-    held_out = problem.held_out
-    if problem.formulation.is_regression:
-        return _STANDARD_ERRORS * abs(merit) / math.sqrt(2 * held_out.sum())
-    counts = np.bincount(problem.y[held_out])
-    rows = float(counts.sum())
-    if scoring != "accuracy":  # The rarest classes then decide how certain a score is.
-        rows = np.count_nonzero(counts) ** 2 / float((1 / counts[counts > 0]).sum())
-    return _STANDARD_ERRORS * math.sqrt(max(merit * (1 - merit), 0.0) / rows)
+def effective_rows_of(problem: Problem, scoring: str) -> float:
+    """Return what the held-out rows are worth. For most scores, the rarest classes decide that."""
+    counts = np.bincount(problem.codes[problem.held_out])
+    if scoring == "accuracy":
+        return float(counts.sum())
+    return float(np.count_nonzero(counts) ** 2 / (1 / counts[counts > 0]).sum())
+
+
+def margin_of(stage: Stage) -> float:
+    """Return how close to the best merit another must be to count as equal."""
+    best = max(stage.merits.values())
+    if stage.target_spread is not None:
+        return _STANDARD_ERRORS * abs(best) / math.sqrt(2 * stage.effective_rows)
+    return _STANDARD_ERRORS * math.sqrt(max(best * (1 - best), 0.0) / stage.effective_rows)
 
 
 class Bounds(NamedTuple):
@@ -186,7 +190,17 @@ class Planner:
         new = [point for point in neighbours if point not in merits]
         if self._has_moved() and new:
             cells += 1
-        return _distinct([leader, *rivals[: cells // 2], *new, *_best_first(merits)])[:cells]
+        onward = self._onward(leader)
+        return _distinct([leader, *rivals[: cells // 2], *onward, *new, *_best_first(merits)])[
+            :cells
+        ]
+
+    def _onward(self, leader: Point) -> list[Point]:
+        """Return the next larger gamma, if the best one rose with the last doubling of the rows."""
+        before = self._merits[sorted(self._merits)[-2]]
+        if leader[1] > _best_first(before)[0][1]:
+            return [self._bounds.nearest(leader[0], leader[1] + 1)]
+        return []
 
     def _scouts(self, leader: Point) -> list[Point]:
         """Return the best cells of the coarse grid's largest gammas that have learnt anything.

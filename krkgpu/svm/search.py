@@ -118,6 +118,7 @@ class Stage(Grid):
     # Cells that would have won, but whose intercept is too free. See free_intercepts.py.
     passed_over: list[Point] = field(default_factory=list)
     scored_rows: int = 0  # Those that are held out, over all folds.
+    effective_rows: float = 0.0  # What they are worth to a score in which rare classes count more.
 
     def by_point(self, table: Sequence[Sequence[Any]]) -> dict[Point, Any]:
         return dict(zip(self.points, itertools.chain(*table), strict=True))
@@ -232,6 +233,7 @@ def fill_stage(
     scored: bool,
     target_spread: float | None = None,
     scored_rows: int = 0,
+    effective_rows: float = 0.0,
 ) -> Stage:
     """Return a grid with the tables of its results, which are in the order of its points."""
     width = len(results) // len(grid.log2_c)
@@ -246,6 +248,7 @@ def fill_stage(
         score=[[result.mean_score for result in row] for row in rows] if scored else None,
         target_spread=target_spread,
         scored_rows=scored_rows,
+        effective_rows=effective_rows,
     )
 
 

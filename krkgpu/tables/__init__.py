@@ -8,14 +8,15 @@ to start reading.
 3. `encoding/` encodes the chosen columns as numbers, and deals with missing values.
 4. `splitting.py` says which rows train, and which fold holds each of those out.
 
-One-hot encoding and scaling must learn from the training rows alone. So `encoding/scaling.py`,
+One-hot encoding and scaling must learn from the training rows alone. So `encoding/inputs.py`,
 which does both, is fitted after the split.
 
 The steps hand these to each other:
 
 - `options.py` has what the user says about a file.
 - `table.py` has the `Table`, and `texts.py` a column of text in it.
-- `values.py` says what one text means: a number, an amount, a date or a gap.
+- `values.py` says what one text means: a number, an amount or a gap. `dates.py` and `words.py` do
+  that for dates and for free text.
 - `columns.py` has the `Schema`, which is saved with a model.
 - `diagnostics.py` gathers warnings and problems, so that one message can list them all.
 

@@ -16,6 +16,7 @@ NUMBER = "number"
 CHESS_FILE = "chess file"
 CATEGORY = "category"
 TIME = "time"
+TEXT = "text"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Column:
     categories: list[str] = field(default_factory=list)
     unit: str = ""  # The currency or the per cent sign that its numbers were written with.
     span: tuple[float, float] | None = None  # Its least and its greatest value.
+    any_spelling: bool = False  # Whether Lyon and lyon are one of its categories.
+    date_format: str = ""  # In strptime's codes, unless its dates were written as in ISO 8601.
+    words: list[str] = field(default_factory=list)  # Of free text: those that are counted.
 
 
 class Classes(msgspec.Struct, frozen=True):
@@ -65,6 +69,8 @@ class Schema:
     dropped_names: list[str] = field(default_factory=list)
     group: str | None = None  # The name of the column of groups, which is among the dropped,
     group_position: int | None = None  # and its position.
+    # The dropped columns that no option named, each with what it was taken for.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -73,6 +79,11 @@ class Schema:
     @property
     def features(self) -> int:
         return self.unlisted or len(self.columns)
+
+    @property
+    def values(self) -> int:
+        """How many a row has: one for each column, and then a count for each word."""
+        return self.features + sum(len(column.words) for column in self.columns)
 
     @property
     def width(self) -> int:

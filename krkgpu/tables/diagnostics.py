@@ -60,7 +60,9 @@ class TableError(InputError):
         words = []
         for name, value in self.remedy.items():
             text = ",".join(dict.fromkeys(value)) if isinstance(value, list) else str(value)
-            words += [f"--{name.replace('_', '-')}", text]
+            words.append(f"--{name.replace('_', '-')}")
+            if value is not True:
+                words.append(text)
         return command_line(words)
 
 
@@ -90,6 +92,7 @@ class Diagnostics:
     gaps: dict[str, GapTally] = field(default_factory=dict)  # By the sentence that they end.
     # A warning for each column, from the first block in which it has any.
     new_categories: dict[int, str] = field(default_factory=dict)
+    date_formats: dict[int, str] = field(default_factory=dict)  # As each column's first block has.
     rows_predicted: int = 0
     far_rows: Counter[str] = field(default_factory=Counter)  # Of those, by what is far in them.
 

@@ -18,7 +18,10 @@ import numpy as np
 from krkgpu.support.arrays import Floats, Mask
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_values_held
-from krkgpu.support.sparse import Rows, by_density, stacked, stored_values
+from krkgpu.support.sparse import Rows, by_density, is_sparse, stacked, stored_values
+from krkgpu.support.text import counted, listed
+from krkgpu.tables.choosing.copies import groups_of_copies
+from krkgpu.tables.choosing.identifiers import without_identifiers
 from krkgpu.tables.choosing.matching import (
     find_groups,
     find_weights,
@@ -26,13 +29,13 @@ from krkgpu.tables.choosing.matching import (
     match_columns,
     text_columns,
 )
-from krkgpu.tables.choosing.training import infer_schema, training_text_columns
-from krkgpu.tables.columns import CHESS_FILE, NUMBER, TIME, Column, Schema
+from krkgpu.tables.choosing.training import infer_schema, roles_of, training_text_columns
+from krkgpu.tables.columns import CHESS_FILE, NUMBER, Column, Schema
 from krkgpu.tables.diagnostics import Diagnostics, TableError, with_all_problems
-from krkgpu.tables.encoding.features import read_features
+from krkgpu.tables.encoding.features import read_features, with_word_counts
 from krkgpu.tables.encoding.gaps import apply_missing_rule
-from krkgpu.tables.encoding.ranges import warn_of_one_value, warn_of_row_numbers, with_ranges
-from krkgpu.tables.encoding.rows import Labelled, codes_of, labelled_rows
+from krkgpu.tables.encoding.ranges import with_ranges
+from krkgpu.tables.encoding.rows import Labelled, codes_of, labelled_rows, rough_labels
 from krkgpu.tables.generated.krk import USUAL_BOARD, classes_of_krk, krk_table, label_of
 from krkgpu.tables.options import DEFAULT_RULES, ReadOptions, Rules
 from krkgpu.tables.reading.files import open_table, read_table
@@ -45,13 +48,15 @@ from krkgpu.tables.texts import Texts
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    x: Rows  # A column for each of the schema's: a category as its code, a missing value as NaN.
+    # A column for each of the schema's: a category as its code, a missing value as NaN. Then come
+    # the counts of the words in any free text.
+    x: Rows
     y: Any  # The code of each row's class, or the target of a regression.
     schema: Schema
     notes: list[str] = field(default_factory=list)  # How the file was understood.
     weights: Floats | None = None
     warnings: list[str] = field(default_factory=list)
-    groups: Any = None  # With --group, the name of each row's group.
+    groups: Any = None  # The name of each row's group, or a number that its copies share.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -80,7 +85,7 @@ def load_inputs(
     elif reading.regression:
         raise InputError("--regression needs a DATA file, for the KRK table has classes")
     elif reading.names_columns:
-        raise InputError("--label, --drop, --categorical, --weight and --group need a DATA file")
+        raise InputError("options that name columns, such as --label and --drop, need a DATA file")
     else:
         rows = krk_dataset(USUAL_BOARD if board is None else board, reading)
     return Inputs(rows, load_test(test, reading, rows.schema) if test else None, reading)
@@ -110,17 +115,39 @@ def _choose_and_encode(table: Table, options: ReadOptions) -> Dataset:
     # Each try has diagnostics of its own, which start from those of the reading.
     table = replace(table, diagnostics=replace(deepcopy(table.diagnostics), is_training=True))
 
+    table = replace(table, date_format=options.date_format)
+    options = replace(options, decimal=options.decimal or table.decimal)
+    decimal = options.decimal or "."
+    prepares = table.rules.prepares_columns
+    if not (prepares or options.missing):
+        options = replace(options, missing="refuse")
+
     # Step 2.
     schema = infer_schema(table, options)
     match = match_by_position(table, schema, labelled=True)
 
     # Step 3.
-    x = read_features(table, match.features, schema, options.decimal or ".")
-    x = _dense_or_sparse(x, schema)
+    x = _dense_or_sparse(read_features(table, match.features, schema, decimal), schema)
+    prepares &= not schema.is_krk
+    finds_groups = prepares and options.group is None and not options.no_groups
+    if prepares and schema.columns and not is_sparse(x):
+        y = rough_labels(table, schema, schema.label_position, decimal)
+        kept = roles_of(table, options).named_by
+        schema, staying = without_identifiers(schema, match.features, x, y, kept, finds_groups)
+        if len(staying) < x.shape[1]:
+            x = _dense_or_sparse(x[:, staying], schema)
+            match = match_by_position(table, schema, labelled=True)
+    if not schema.features:
+        table.diagnostics.raise_if_refused()
+        raise InputError(
+            f"{table.source} has no feature, for its other columns are empty or look like IDs "
+            f"({listed(list(schema.left_out))}); --feature or --text keeps one"
+        )
     schema = with_ranges(schema, x)
-    warn_of_row_numbers(table, match.features, schema, x)
-    warn_of_one_value(table, match.features, schema, x)
-    rows = labelled_rows(table, schema, match, x, options)
+    x = with_word_counts(table, match.features, schema, x)
+    rows = labelled_rows(table, schema, match, x, options, with_groups=True)
+    if finds_groups and rows.groups is None and len(rows.y):
+        rows = rows._replace(groups=groups_of_copies(rows.x, rows.y))
     return _dataset([rows], table, schema, match.label)
 
 
@@ -164,7 +191,7 @@ def load_test(path: Path, options: ReadOptions, schema: Schema) -> Dataset:
     """Return all the rows of a file that has the training file's columns and labels."""
     parts = []
     rows = values = 0
-    with labelled_blocks(path, options, schema) as (head, label, blocks):
+    with labelled_blocks(path, options, schema, with_groups=True) as (head, label, blocks):
         for part in blocks:
             parts.append(part)
             rows += len(part.y)
@@ -176,14 +203,14 @@ def load_test(path: Path, options: ReadOptions, schema: Schema) -> Dataset:
 
 @contextmanager
 def labelled_blocks(
-    path: Path, options: ReadOptions, schema: Schema
+    path: Path, options: ReadOptions, schema: Schema, with_groups: bool = False
 ) -> Iterator[tuple[Table, int | None, Iterator[Labelled]]]:
     """Give the first block as it was read, the column of its label, and all the encoded blocks.
 
     The first block's diagnostics are those of the whole file.
     """
-    options = _inherited(options, schema)
     with open_table(path, options, like=schema) as file:
+        options = _inherited(options, schema, file.head)
         match = match_columns(file.head, schema, labelled=True)
         as_text = text_columns(schema, match)
         if (group := find_groups(file.head, schema)) is not None:
@@ -191,8 +218,9 @@ def labelled_blocks(
 
         def encoded() -> Iterator[Labelled]:
             for table in file.blocks(as_text):
-                x = read_features(table, match.features, schema, options.decimal or ".")
-                yield labelled_rows(table, schema, match, x, options)
+                x = _later_rows(table, match.features, schema, options)
+                x = with_word_counts(table, match.features, schema, x)
+                yield labelled_rows(table, schema, match, x, options, with_groups)
 
         yield file.head, match.label, encoded()
 
@@ -213,17 +241,18 @@ def unlabelled_blocks(
     path: Path, options: ReadOptions, schema: Schema, keep: Sequence[str], diagnostics: Diagnostics
 ) -> Iterator[Unlabelled]:
     """Yield the encoded blocks of a file that has the training file's features."""
-    options = _inherited(options, schema)
     with open_table(path, options, like=schema, diagnostics=diagnostics) as file:
+        options = _inherited(options, schema, file.head)
         match = match_columns(file.head, schema)
         kept = file.head.find_all("--keep", keep)
         as_text = text_columns(schema, match)
         if not file.head.stored:
             as_text.update(kept)
-        blank_lines = BlankLines(are_rows=options.missing != "refuse")
+        blank_lines = BlankLines(are_rows=options.missing in ("drop", "mean"))
         for table in file.blocks(as_text):
-            x = read_features(table, match.features, schema, options.decimal or ".")
-            used = ~apply_missing_rule(table, x, match, options.missing)
+            x = _later_rows(table, match.features, schema, options)
+            used = ~apply_missing_rule(table, x, match, options.missing or schema.missing)
+            x = with_word_counts(table, match.features, schema, x)
             diagnostics.raise_if_refused()
             blanks = blank_lines.among_rows(table)
             yield Unlabelled(
@@ -237,12 +266,16 @@ def unlabelled_blocks(
 # What the three share.
 
 
-def _inherited(options: ReadOptions, schema: Schema) -> ReadOptions:
-    """Return the options, with the training file's in place of those that were not given."""
+def _later_rows(table: Table, places: list[int], schema: Schema, options: ReadOptions) -> Rows:
+    table = replace(table, date_format=options.date_format)
+    return read_features(table, places, schema, options.decimal or ".")
+
+
+def _inherited(options: ReadOptions, schema: Schema, head: Table) -> ReadOptions:
+    """Return the options, with the training file's for what neither they nor this file tell."""
     return replace(
         options,
-        encoding=options.encoding or schema.encoding,
-        decimal=options.decimal or schema.decimal,
+        decimal=options.decimal or head.decimal or schema.decimal,
         missing=options.missing or schema.missing,
     )
 
@@ -272,8 +305,8 @@ def labels_and_weights(parts: Sequence[Labelled], source: str) -> tuple[Any, Flo
     y = np.concatenate([part.y for part in parts])
     if not len(y):
         raise InputError(
-            f"every row of {source} has a missing value or a weight of 0; try --missing mean "
-            "or --drop"
+            f"every row of {source} has a missing value or a weight of 0; check --label and "
+            "--missing"
         )
     if all(part.weights is None for part in parts):
         return y, None
@@ -285,11 +318,8 @@ def notes_on(table: Table, schema: Schema, label: int | None) -> list[str]:
     """Return the sentences that tell the user how the file was understood."""
     role = "label" if schema.classes else "target"
     notes = [f"Read as {table.form}; the {role} is column {table.title(label or 0)}."]
-    for column in schema.columns:
-        if column.kind == TIME:
-            notes.append(f"Column {column.name!r} is read as one number, the time in days.")
-        elif column.unit:
-            notes.append(f"Column {column.name!r} is read as numbers, without the {column.unit}.")
+    if table.title_lines:
+        notes.append(f"The table begins after a title of {counted(table.title_lines, 'line')}.")
     if (weights := find_weights(table, schema)) is not None:
         notes.append(f"Rows are weighted by column {table.title(weights)}.")
     elif table.weights is not None:

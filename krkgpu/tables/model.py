@@ -11,8 +11,9 @@ from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions
 from krkgpu.tables.columns import Schema
 from krkgpu.tables.diagnostics import Diagnostics
+from krkgpu.tables.encoding.decisions import Decision
+from krkgpu.tables.encoding.inputs import Encoding
 from krkgpu.tables.encoding.ranges import warn_of_far_values
-from krkgpu.tables.encoding.scaling import UNSEEN_CATEGORY, Encoding
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Model:
     regression: Regression | None = None
     calibration: Calibration | None = None  # Of a classifier.
     interim_rows: int | None = None  # If its run has not ended, the rows that it was fitted on.
+    columns: tuple[Decision, ...] = ()  # What each was taken for, in words.
 
     @property
     def formulation(self) -> Formulation:
@@ -33,7 +35,6 @@ class Model:
     def decisions(self, x: Rows, diagnostics: Diagnostics) -> Decisions:
         """Predict rows of the schema's columns, a block at a time."""
         scorer = Scorer(self.svm, usable_cores())
-        diagnostics.count(self.encoding.count_unseen(x), "value", UNSEEN_CATEGORY)
         warn_of_far_values(x, self.schema, diagnostics)
         width = 1 if is_sparse(self.svm.vectors) else self.encoding.count
         blocks = (self.encoding.apply(x, part) for part in row_blocks(x.shape[0], width))

@@ -108,7 +108,10 @@ def require_rows_for_folds(y: Ints, folds: int, classes: Sequence[str]) -> None:
             )
 
 
-_ADVICE = "use fewer --folds, a larger --train-size, or a --group column that has more values"
+_ADVICE = (
+    "use fewer --folds, a larger --train-size, a --group column that has more values, or "
+    "--no-groups"
+)
 
 
 def group_codes(names: Any) -> Ints:

@@ -10,7 +10,8 @@ import numpy as np
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import Rows
-from krkgpu.support.text import listed
+from krkgpu.support.text import command_line, listed
+from krkgpu.tables.dates import day_of
 from krkgpu.tables.diagnostics import Diagnostics
 from krkgpu.tables.options import DEFAULT_RULES, Rules
 from krkgpu.tables.texts import Texts, Values, texts_of
@@ -53,6 +54,8 @@ class Table:
     rules: Rules = DEFAULT_RULES
     diagnostics: Diagnostics = field(default_factory=Diagnostics)  # Shared by a file's blocks.
 
+    date_format: str | None = None  # The user's.
+
     # What the file itself says of its columns and rows.
     is_typed: bool = False  # Whether it tells a null from a text, and a text from a number.
     declared_text: frozenset[int] = frozenset()  # The columns that it calls categories.
@@ -61,6 +64,9 @@ class Table:
 
     # Delimited text only.
     blank_lines: Sequence[int] = ()  # The lines that have delimiters and nothing else.
+    decimal: str | None = None  # The decimal mark, if the user or the numbers show it.
+    title_lines: int = 0  # Those above the table, which were passed over.
+    ends_in_a_line: bool = False  # Whether its last line has no end, as if the file were cut off.
 
     # LIBSVM text and SciPy's rows only.
     first_index: int | None = None  # Whether a LIBSVM file counts its features from 0 or from 1.
@@ -95,6 +101,17 @@ class Table:
             "open the file in a spreadsheet and save it"
         )
         return True
+
+    def refuse_ambiguous_dates(self, column: int, formats: Sequence[str]) -> None:
+        texts = texts_of(self.columns[column]).distinct
+        example = next(
+            text for text in texts if day_of(text, formats[0]) != day_of(text, formats[1])
+        )
+        options = " or ".join(command_line(["--date-format", codes]) for codes in formats)
+        self.diagnostics.refuse(
+            f"{self.quote(column, example)} is an ambiguous date, and no other in the column shows "
+            f"where the day and the month stand; say so with {options}"
+        )
 
     # Finding the columns that an option names.
 

@@ -10,7 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Floats, Mask
-from krkgpu.tables.values import cleaned, is_missing, looks_numeric, number_of
+from krkgpu.tables.values import (
+    amount_of,
+    cleaned,
+    is_missing,
+    is_missing_number,
+    looks_numeric,
+    number_of,
+    unit_of,
+)
+
+_JUDGED = 200  # So many texts of a column show its decimal mark.
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +131,11 @@ def present_texts(values: Values) -> list[str]:
     return [text for text in texts_of(values).distinct if not is_missing(text)]
 
 
+def texts_among_numbers(values: Values) -> list[str]:
+    """Return the same for a column of numbers or dates, where a dash is a gap too."""
+    return [text for text in texts_of(values).distinct if not is_missing_number(text)]
+
+
 def holds_numbers(values: Values, is_gap: Callable[[str], bool] = is_missing) -> bool:
     """Return whether half of the rows, or half of the different texts, look like numbers."""
     if not isinstance(values, Texts) or values.plain_numbers is not None:
@@ -147,7 +162,7 @@ def converted(texts: Texts, value_of: Callable[[str], float | None]) -> tuple[Fl
     strays = []
 
     def number_or_zero(text: str) -> float:
-        number = math.nan if is_missing(text) else value_of(text)
+        number = math.nan if is_missing_number(text) else value_of(text)
         if number is None:
             strays.append(text)
         return number or 0.0
@@ -164,3 +179,22 @@ def numbers_if_clean(values: Values, decimal: str) -> Floats | None:
         return values.plain_numbers
     numbers, strays = converted(values.clean, lambda text: number_of(text, decimal))
     return None if strays else numbers
+
+
+def decimal_mark_of(columns: Sequence[Values]) -> str | None:
+    """Return the mark that most columns of numbers show, or None if none shows any.
+
+    1,5 shows a comma, and 1.5 a point. 1,037 could have either.
+    """
+    shown = []
+    for values in columns:
+        if not isinstance(values, Texts):
+            continue
+        marked = [text.strip() for text in values.distinct[:_JUDGED] if "," in text or "." in text]
+        for text in marked:
+            marks = [mark for mark in ".," if amount_of(text, unit_of(text), mark) is not None]
+            if len(marks) == 1:
+                if holds_numbers(values[:_JUDGED]):
+                    shown.append(marks[0])
+                break
+    return max(".,", key=shown.count) if shown else None

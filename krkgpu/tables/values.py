@@ -1,8 +1,7 @@
-"""What one text means: a gap, a number, an amount of money, a date or a chess file."""
+"""What one text means: a gap, a number, an amount of money or a chess file."""
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta
 from functools import cache
 
 
@@ -14,11 +13,26 @@ def cleaned(text: str) -> str:
     return text
 
 
+def spelling_of(text: str) -> str:
+    """Return what all spellings of a cleaned category share."""
+    return " ".join(text.casefold().split())
+
+
 # Gaps.
 
 EMPTY_TEXT = '""'  # Stands for a typed file's text of no characters, since "" stands for its null.
 UNSAVED_FORMULA = "#FORMULA!"  # Stands for a workbook's formula that has no value.
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", EMPTY_TEXT})
+
+
+# Among numbers, these are gaps too.
+_NO_NUMBER = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "missing", "unknown", "n.a."})
+_SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"})
+
+
+def is_missing_number(text: str) -> bool:
+    folded = text.casefold()
+    return folded in MISSING or folded in _NO_NUMBER or folded in _SPREADSHEET_ERRORS
 
 
 def is_missing(text: str) -> bool:
@@ -90,43 +104,6 @@ def _grouped(decimal: str) -> re.Pattern[str]:
     mark = f"[{other_mark(decimal)}{_SPACES}]"
     groups = rf"([1-9]\d{{0,2}}({mark}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
     return re.compile(rf"[-+\u2212]?{groups}([{decimal}]\d*)?")
-
-
-# Dates and times. Each is read as one number: the days since 1970 began, in UTC.
-
-MICROSECONDS_IN_A_DAY = 86_400e6
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_SPELLINGS = (
-    r"\d\d?[-/]\d\d?[-/]\d\d(\d\d)?",
-    r"\d\d?\.\d\d?\.\d\d(\d\d)?",
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-    rf"\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH}[-., ]*\d\d(\d\d)?",
-    rf"{_MONTH}\.? \d\d?(st|nd|rd|th)?,? \d{{4}}",
-)
-_ANY_DATE = re.compile(rf"([a-z]+,? )?({'|'.join(_SPELLINGS)})(,?[T ]\d\d?:\d\d.*)?", re.IGNORECASE)
-
-
-def looks_like_iso_date(text: str) -> bool:
-    return bool(_ISO_DATE.fullmatch(text))
-
-
-def looks_like_date(text: str) -> bool:
-    """Return whether this is a date in any common spelling, even one like 01/02/2024."""
-    return bool(_ANY_DATE.fullmatch(text))
-
-
-def day_of(text: str) -> float | None:
-    """Return the days from 1970 to an ISO date or time, or else None."""
-    if not looks_like_iso_date(text):
-        return None
-    try:
-        time = datetime.fromisoformat(text.removesuffix(" UTC"))
-    except ValueError:
-        return None
-    since = time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH
-    return since // timedelta(microseconds=1) / MICROSECONDS_IN_A_DAY
 
 
 # The files of a chess board, which are its columns.

@@ -5,6 +5,7 @@ import pytest
 from matplotlib.image import imread
 
 from krkgpu.benchmarking.checks.parity import EVERY_CELL, prediction_check, search_checks
+from krkgpu.storage.own_files import write_own
 from krkgpu.svm.search import Stage
 from tests.support import SMALL, stored
 
@@ -156,9 +157,9 @@ def test_bad_input_gets_one_line_and_touches_nothing(cli, tmp_path, arguments, c
 
 
 def test_results_are_replaced_only_with_force(cli, tmp_path, no_plots):
-    for name in ("results.json", "heatmap-fine.png", "notes.txt"):
-        (tmp_path / name).write_text("old")
     arguments = ["run", *SMALL, "--backend", "batch-cpu", "--out", tmp_path]
+    (tmp_path / "notes.txt").write_text("old")
+    write_own(tmp_path, {"results.json": b"old", "heatmap-fine.png": b"old"})
     assert "--force" in cli(*arguments).refusal()
     assert "needs a folder" in cli(*arguments[:-1], tmp_path / "notes.txt").refusal()
     assert cli(*arguments, "--force").status == 0

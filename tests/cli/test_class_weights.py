@@ -61,7 +61,7 @@ def test_the_model_is_that_of_scikit_learn_however_it_is_asked_for(cli, rows):
 def test_in_a_suite(value):
     Path("suite.toml").write_text(f"[[workload]]\nclass-weight = {value}\n")
     [workload] = read_suite_file(Path("suite.toml"), quick=False)
-    assert workload.settings.class_weight == "yes=5,no=2"
+    assert workload.settings(False).class_weight == "yes=5,no=2"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from krkgpu.storage.own_files import write_own
 from tests.support import ROOT, SMALL, copy_folder, posix_only, start_command
 
 SAMPLE = ROOT / "tests" / "stored" / "format-3-classes" / "visits"
@@ -52,7 +53,7 @@ def test_a_file_that_is_open_elsewhere_is_named_and_nothing_is_lost(
 ):
     folder = copy_folder(SAMPLE, "model")
     Path("rows.csv").write_text("dose,age\n1,40\n")
-    (folder / held).write_text("earlier")
+    write_own(folder, {held: b"earlier"})
     before = {path: path.read_bytes() for path in folder.iterdir()}
     with held_open(folder / held, monkeypatch):
         assert f"{held}: another program may have it open" in cli(*command).refusal()

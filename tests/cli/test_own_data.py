@@ -39,20 +39,8 @@ def passengers():
 def test_one_refusal_one_paste_and_predictions_with_their_ids(cli, passengers, monkeypatch):
     refused = cli("run", "train.csv", *ONE_FIT)
     assert refused.status == 2 and refused.err.count("error: ") == 1
-    for words in (
-        "title",
-        "named like a label",
-        "'Name, full'",
-        "'Ticket no'",
-        "'Empty'",
-        "missing",
-    ):
-        assert words in refused.err
     options = shlex.split(refused.err.rpartition("add: ")[2])
-    assert dict(zip(options[::2], options[1::2], strict=True)) == {
-        **{"--skip-rows": "1", "--label": "Survived", "--drop": "3,Empty,Ticket no,Id"},
-        **{"--categorical": "Doors", "--missing": "mean"},
-    }
+    assert "named like a label" in refused.err and options == ["--label", "Survived"]
     outcome = cli("run", "train.csv", *ONE_FIT, *options, "--train-size", "all", "--out", "out")
     [run] = stored("out")["runs"]
     assert outcome.status == 0 and (run["train_size"], run["test"]) == (200, None)
@@ -75,7 +63,7 @@ def test_one_refusal_one_paste_and_predictions_with_their_ids(cli, passengers, m
     late = cli("predict", "out", "new.csv")
     assert "line 202, column 'Age': 'old'" in late.refusal() and late.out == ""
     assert "--drop" not in late.err and "give DATA" in cli("evaluate", "out").refusal()
-    assert cli("evaluate", "out", "train.csv", "--skip-rows", 1).status == 0
+    assert cli("evaluate", "out", "train.csv").status == 0
     for command in (["export"], ["report", "--format", "csv"], ["compare", "out"]):
         assert cli(*command, "out").status == 0
 
@@ -93,13 +81,12 @@ def test_all_rows_train_with_parity(cli):
     assert cli("bench", *arguments, "--no-refine", "--out", "out", "--resume").status == 0
 
 
-def test_a_row_number_is_warned_of_whatever_the_other_options(cli):
+def test_a_row_number_is_left_out_and_every_report_says_so(cli):
     table = pd.read_csv(shared("data/Heart.csv"), index_col=0).sort_values("AHD", kind="stable")
     table.reset_index(drop=True).to_csv("heart.csv")
-    assert "--drop 1" in cli("run", "heart.csv", "--missing", "drop", *ONE_FIT, "--out", "out").err
-    assert any("--drop 1" in warning for warning in stored("out")["warnings"])
-    assert "--drop 1" in cli("report", "out").words + Path("out/report.html").read_text("utf-8")
-    assert "--drop 1" in Path("out/report.md").read_text("utf-8")
+    assert "an ID: left out" in cli("run", "heart.csv", *ONE_FIT, "--out", "out").words
+    assert "an ID: left out" in Path("out/report.html").read_text("utf-8")
+    assert "an ID: left out" in Path("out/report.md").read_text("utf-8")
 
 
 def test_bare_commas_get_no_predictions(cli):

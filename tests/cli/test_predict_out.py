@@ -65,11 +65,12 @@ def test_a_row_that_is_left_out_has_nulls(cli):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_fault_leaves_the_earlier_file(cli, name):
-    Path(name).write_text("earlier")
+    cli("predict", "model", "rows.csv", "--out", name)
+    earlier = Path(name).read_bytes()
     Path("rows.csv").write_text("dose,age\n1,40\nmuch,50\n")
     assert "rows.csv" in cli("predict", "model", "rows.csv", "--out", name).refusal()
     assert "absent.csv" in cli("predict", "model", "absent.csv", "--out", name).refusal()
-    assert Path(name).read_text() == "earlier" and not [*Path().glob(".*")]
+    assert Path(name).read_bytes() == earlier and not [*Path().glob(".*")]
 
 
 @posix_only

@@ -120,9 +120,8 @@ def test_public_sets_are_read(name, shape, first):
 
 def test_gaps_and_nominal_columns_are_handled_as_for_classes(cli):
     data = shared("data/autompg.arff")
-    assert "--missing mean" in cli(*RUN, data).refusal()
     outcome = cli(*RUN, data, *GRID, "--missing", "mean", "--out", "out")
-    assert "3 text columns one-hot" in outcome.words and "6 missing values filled" in outcome.err
+    assert "13 categories" in outcome.words and "6 missing values filled" in outcome.err
     assert stored("out")["runs"][0]["test"]["r2"] > 0.8
 
 
@@ -233,7 +232,7 @@ def test_a_suite_resumes_and_compares(cli, monkeypatch):
         (["low", "high"] * 10, [], "is text, such as low"),
         ([*W[1:], "high"], [], "line 21, column 'y': 'high' stands in a column of numbers"),
         ([*W[1:], np.inf], [], "line 21, column 'y': inf is past the limit"),
-        ([*W[1:], None], [], "line 21, column 'y': a value is missing"),
+        ([*W[1:], None], ["--missing", "refuse"], "line 21, column 'y': a value is missing"),
         ([2.5] * 20, [], "the target is constant"),
         (W, ["--folds", 17], "17 folds need as many training rows, and there are 16"),
         (W, ["--epsilon", -1], "--epsilon must be"),
@@ -251,9 +250,9 @@ def test_bad_input_gets_one_error(cli, target, options, cause):
     assert cause in refusal and "--categorical" not in refusal
 
 
-def test_regression_is_never_a_guess(cli):
-    for target in (np.sin(W), 7 * np.arange(20)):
-        assert "use --regression" in cli("run", write(x=W, y=target)).refusal()
+def test_only_fractions_make_a_regression_by_themselves(cli):
+    assert "RMSE" in cli("run", write(x=W, y=np.sin(W)), *GRID).out
+    assert "use --regression" in cli("run", write(x=W, y=7 * np.arange(20))).refusal()
     for options in (["--epsilon", 0.1], ["--scoring", "mae"]):
         assert "needs --regression" in cli("run", *options).refusal()
     assert "needs a DATA file" in cli(*RUN).refusal()

@@ -165,7 +165,8 @@ def test_a_bad_suite_file_is_refused_before_anything_runs(cli, text, cause):
 def test_the_standard_workloads_stay_what_they_are():
     found = {}
     for workload in standard_workloads(quick=False):
-        inputs, settings = workload.load(), workload.settings
+        inputs = workload.load()
+        settings = workload.settings(not inputs.data.classes)
         data, cells = DataSummary.of(inputs.data), len(settings.log2_c) * len(settings.log2_gamma)
         found[workload.name] = *workload.sizes(inputs), data.features, len(data.classes), cells
     assert found == {
@@ -173,4 +174,5 @@ def test_the_standard_workloads_stay_what_they_are():
         **{"digits": (1437, 64, 10, 110), "xor": (4000, 8, 2, 20), "easy": (8000, 100, 2, 20)},
         **{"text": (5000, 50_000, 2, 20), "linear": (2000, 20, 2, 5)},
         "friedman": (1200, 10, 0, 42),
+        **{"large-checkers": (224_000, 3, 2, 1), "large-noisy": (112_000, 20, 2, 1)},
     }

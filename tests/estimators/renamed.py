@@ -27,7 +27,7 @@ GRID = {"C": [1, 30]}
 
 def rename(name):
     usual = importlib.machinery.SourceFileLoader.get_code
-    pattern = re.compile(rf"\b{name}\b")
+    pattern = re.compile(rf"(?<!sklearn\.utils\.)\b{name}\b(?! import)")  # A module keeps its name.
 
     def get_code(loader, module):
         if module.startswith(("sklearn.", "joblib.")):

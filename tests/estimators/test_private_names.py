@@ -36,7 +36,7 @@ NAMES = [
     *sklearn_private.LIBSVM_METHODS,
     *sklearn_private.FITTED_NAMES,
     *sklearn_private.SIGMOID_NAMES,
-    *("_sparse", "_effective_probability", "_align_api_if_sparse", "_scorers", "_skl_callbacks"),
+    *("_sparse", "_effective_probability", "_scorers", "_skl_callbacks"),
     *("_metadata_request", "BatchedCalls"),
 ]
 
@@ -44,7 +44,8 @@ NAMES = [
 def test_that_list_has_every_private_name_that_we_use():
     source = Path(sklearn_private.__file__).read_text("utf-8")
     used = set(re.findall(r"(?<=[.\":])_[a-z]\w*[^\W_]\b", source))
-    assert len(used) > 20 and used - set(NAMES) <= {"_base", "_validation"}
+    # Modules cannot be renamed, and nor can a function that scikit-learn's compiled code imports.
+    assert len(used) > 20 and used - set(NAMES) <= {"_base", "_validation", "_align_api_if_sparse"}
 
 
 @pytest.mark.slow

@@ -27,6 +27,7 @@ from krkgpu.solver.task import Chains, Task
 from krkgpu.support.errors import BackendError, BackendUnavailableError
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell
+from krkgpu.svm.search import Grid
 from tests.solver.gpu_cases import MIXED_CELLS, GpuCases, fingerprint, noisy_regression
 from tests.solver.large_cases import LargeCasesOnAGpu
 from tests.strategies import awkward_cells, awkward_problems
@@ -232,7 +233,7 @@ def test_nothing_compiles_on_the_clock(
     timed_backend.start(name, Execution())
     timed_backend.warm_up(scoring)
     timed_backend.load(problem, scoring, evaluation.TestRows(problem.x + 0.1, problem.y))
-    timed_backend.rehearse(cells[:2])
+    timed_backend.rehearse(Grid("coarse", [-3.0, 0.0], [-3.0]), Kernel(1.0))
     compiled, on_the_clock, timed = fake_cupy.cuda.compiled, [], clock.timed
 
     def watched(backend, work):

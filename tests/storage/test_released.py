@@ -23,6 +23,7 @@ OWN = STORED / "format-1-own"
 EXPECTED = json.loads((OWN / "expected.json").read_bytes())
 FRUIT = pd.read_csv(OWN / "fruit.csv")
 BENCH = ["bench", OWN / "fruit.csv", "--missing", "mean", "--positive", "apple", "--folds", 2]
+BENCH += ["--scale", "zscore"]
 BENCH += ["--backends", "batch-cpu,sklearn", "--log2c=0,4,2", "--log2g=-3,-1,2", "--scoring", "f1"]
 
 SECOND = STORED / "format-2"
@@ -152,7 +153,9 @@ def test_a_stored_suite_opens_and_agrees_with_a_new_one(cli, tmp_path, no_plots)
     old = shutil.copytree(SECOND / "suite", tmp_path / "old")
     assert "Parity passed on every workload" in cli("report", old).words
     backends = ["--backends", "batch-cpu,sklearn"]
-    assert cli("suite", SECOND / "suite.toml", *backends, "--out", "new").status == 0
+    suite = shutil.copytree(SECOND, tmp_path / "today") / "suite.toml"
+    suite.write_text('scale = "zscore"\nscoring = "accuracy"\n' + suite.read_text())
+    assert cli("suite", suite, *backends, "--out", "new").status == 0
     outcome = cli("compare", old, "new")
     assert outcome.status == 0 and "left out" not in outcome.words
     for name in ("trees", "words"):
@@ -199,6 +202,6 @@ def test_a_classifier_of_format_3_keeps_its_probabilities(cli, tmp_path, no_plot
         assert model.predict_proba(pd.read_csv(data)[:3])[:, 0] == pytest.approx(expected)
     assert all(cli(command, folder).status == 0 for command in ("report", "evaluate", "export"))
     options = "--group patient --positive +ill --class-weight +ill=2 --folds 2 --log2c=0,2,2"
-    options += " --log2g=-3,-3,1 --no-refine --backend batch-cpu"
+    options += " --log2g=-3,-3,1 --no-refine --backend batch-cpu --scale zscore --scoring accuracy"
     assert cli("run", data, *options.split(), "--out", "new").status == 0
     assert cli("compare", folder, "new").status == 0

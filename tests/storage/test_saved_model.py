@@ -55,7 +55,7 @@ def test_what_was_understood_is_said_first(own):
     said = outcome.words[: outcome.words.index(" took ")] + outcome.err
     for fact in ("240 rows, 2 features", "label is column 'kind'", f"class is {HOSTILE}"):
         assert fact in said
-    for fact in ("180 rows train", "6 missing values filled", "1 text column one-hot"):
+    for fact in ("180 rows train", "6 missing values filled", " categories"):
         assert fact in said
     assert stored(folder)["parity"]["passed"] and "CV f1" in (folder / "report.md").read_text(
         "utf-8"
@@ -78,9 +78,7 @@ def test_predict_and_load_agree_on_the_original_columns(cli, own):
 
 def test_each_row_gets_a_line_whatever_it_lacks(cli, own, tmp_path):
     (tmp_path / "new.csv").write_text("size,colour\n1,pink\n,red\n2,red\n")
-    assert (
-        "1 value with a category that no training row has" in cli("predict", own[0], "new.csv").err
-    )
+    assert "training file lacks, such as 'pink'" in cli("predict", own[0], "new.csv").err
     assert [
         bool(label) for label, _ in predictions(cli, own[0], "new.csv", "--missing", "drop")
     ] == [*(True, False, True)]

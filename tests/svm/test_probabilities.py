@@ -135,10 +135,11 @@ def test_what_cannot_give_a_probability_says_why(cli):
 @pytest.mark.parametrize("name", ["phoneme.csv", "mammography.csv", "vehicle.arff"])
 def test_the_brier_score_is_that_of_scikit_learns_calibration(cli, no_plots, name):
     path, rows = shared(f"data/{name}"), 670 if name == "vehicle.arff" else 3000
-    assert cli("run", path, *GRID, "--train-size", rows, "--out", "model").status == 0
+    plain = ["--scale", "zscore", "--scoring", "accuracy", "--no-groups"]
+    assert cli("run", path, *GRID, *plain, "--train-size", rows, "--out", "model").status == 0
     model, split = (
         load_model(ROOT.cwd() / "model"),
-        split_of(load_training(path, ReadOptions()), rows),
+        split_of(load_training(path, ReadOptions(no_groups=True)), rows),
     )
     winner, problem = SVC(C=model.c, gamma=model.svm.kernel.gamma), split.problem
     theirs = CalibratedClassifierCV(winner, ensemble=False).fit(problem.x, problem.y)

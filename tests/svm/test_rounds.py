@@ -43,7 +43,8 @@ def test_the_rounds_follow_a_gamma_that_rises_with_the_rows():
     def score(c, gamma, rows):
         return peak_at(3, -5 + math.log2(rows / 5000))(c, gamma, rows)
 
-    assert planned(score)[-1].best.point == (3, -1)
+    leaders = {each.rows: each.best.point for each in planned(score)}
+    assert [*leaders.values()] == [(3, -4), (3, -3), (3, -2), (3, -1)]
 
 
 def test_a_large_gamma_can_come_from_far_behind():

@@ -17,7 +17,8 @@ from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import dense, is_sparse
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.problem import Cell, make_problem
-from krkgpu.tables.encoding.scaling import fit_encoding
+from krkgpu.tables.encoding.expansion import Labels
+from krkgpu.tables.encoding.inputs import fit_encoding
 from krkgpu.tables.export import rows_text
 from krkgpu.tables.generated.synthetic import text_like
 from tests.support import assert_certified, backend, fit_all, rbf, shared, split_of, stored
@@ -96,14 +97,15 @@ def test_density_decides_and_never_the_format():
 def test_scaling_keeps_the_zeros_and_the_distances_of_dense_rows(method):
     x = X.toarray()[:60, :300]
     x[:, 5], x[3, 7], x[55, 0] = 0.1, np.nan, np.nan
-    schema = read(rows_text(np.ones((2, 300)), np.array([0, 1]), [0, 1])).schema
+    schema = read(rows_text(np.ones((2, 300)), np.array([0, 1]), [0, 1]), missing="mean").schema
+    labels = Labels(Y[:50], 2, np.arange(50))
     ours, theirs = (
-        fit_encoding(form(x[:50]), schema, "raw", method, None).apply(form(x))
+        fit_encoding(form(x[:50]), schema, "raw", method, None, labels)[0].apply(form(x))
         for form in (csr_array, np.array)
     )
     assert ours.nnz == np.count_nonzero(x)
     assert np.diff(ours.toarray(), axis=0) == pytest.approx(np.diff(theirs, axis=0), abs=1e-9)
-    centred = fit_encoding(csr_array(x[:50]), schema, "raw", "zscore", "--kernel poly")
+    centred, _ = fit_encoding(csr_array(x[:50]), schema, "raw", "zscore", "--kernel poly", labels)
     assert not is_sparse(centred.apply(csr_array(x)))
 
 
@@ -114,8 +116,7 @@ def test_hashed_indices_from_the_file_to_the_model(cli, no_plots):
     Path("hashed").write_text(rows_text(x, Y, [0, 1]) + f"1 {2**31}:0.5\n", "utf-8")
     outcome = cli("bench", "hashed", *GRID, "--certify", "--out", "out")
     assert outcome.status == 0 and stored("out")["parity"]["passed"], outcome
-    assert "--scale none is usual" in " ".join(stored("out")["warnings"])
-    assert "--scale none" in cli("run", "hashed", "--kernel", "poly").refusal()
+    assert "--scale none" in cli("run", "hashed", "--kernel", "poly", "--scale", "zscore").refusal()
     scores = [float(line.split(",")[1]) for line in cli("predict", "out", "hashed").out.split()]
     model = pickle.loads(pickle.dumps(krkgpu.load("out")))
     assert model.decision_function(x) == pytest.approx(scores[:300], abs=1e-12)

@@ -139,8 +139,9 @@ def test_decimal_commas_in_blocks(monkeypatch):
     in_blocks(monkeypatch)
     text = FRAME.to_csv(index=False, sep=";", decimal=",")
     assert read(text, decimal=",").x[:, 0].tolist() == FRAME["size"].tolist()
-    with pytest.raises(InputError, match=r"line 122, column 'size': '1\.234'"):
-        read(text + "1.234;1;red;+1", decimal=",")
+    assert read(text + "1.234;1;red;+1").x[-1, 0] == 1234
+    with pytest.raises(InputError, match=r"line 122, column 'size': '1\.23'"):
+        read(text + "1.23;1;red;+1", decimal=",")
 
 
 @pytest.mark.parametrize("last_row", ["1.5,7,0", "1.5,7,0,,"])
@@ -160,7 +161,7 @@ def test_the_limit_on_rows_is_met_while_reading(monkeypatch, caplog, start, rows
     caplog.set_level(logging.INFO, "krkgpu")
     cut_short = gzip.compress((start + rows * 500_000).encode())[:-20]
     with pytest.raises(InputError, match=r"at least 1,0\d\d rows, and the limit is 1,000"):
-        read(cut_short)
+        read(cut_short, encoding="utf-8")
     assert "rows so far" in caplog.text
 
 
@@ -187,6 +188,5 @@ def test_a_workbook_with_a_title_and_two_sheets(tmp_path):
         book.sheets["June"]["A1"] = "Fruit"
     content = file((tmp_path / "book.xlsx").read_bytes()).read_bytes()
     assert len(read(content).y) == 30 and "May, June" in read(content).warnings[0]
-    with pytest.raises(InputError, match=r"--skip-rows 2$"):
-        read(content, sheet="June")
+    assert read(content, sheet="June").x.shape == (120, 3)
     assert read(content, sheet="June", skip_rows=2).x.shape == (120, 3)

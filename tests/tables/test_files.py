@@ -8,12 +8,11 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 import krkgpu
-from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.splits.data_warnings import warnings_about
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import dense
 from krkgpu.tables.diagnostics import Diagnostics
-from krkgpu.tables.encoding.scaling import fit_features
+from krkgpu.tables.encoding.expansion import fit_features
 from krkgpu.tables.generated.krk import DEPTH_WORDS, krk_text
 from krkgpu.tables.loading import Inputs, krk_dataset, load_test, load_training, unlabelled_blocks
 from krkgpu.tables.options import ReadOptions
@@ -63,6 +62,12 @@ def read_like(training, content, **options):
         ("My measurements\n\n" + CLEAN, {"skip_rows": 1}),
         (CLEAN.replace("x", "é").encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16"), {}),
+        (CLEAN.encode("utf-16-le"), {}),
+        (CLEAN.replace(",", ";").replace(".", ","), {}),
+        ("My measurements\n" + CLEAN, {}),
+        ("Results,,\n,,\nOf May,,\n" + CLEAN, {}),
+        ("x,note,z,y\n1.5,,2.25,a\n3,,4.75,b\n-2,,.001,a\n7,,8,b", {}),
         (gzip.compress(CLEAN.encode(), mtime=0), {}),
         (
             "y,id,x,z\na,p,1.5,2.25\nb,q,3,4.75\na,r,-2,.001\nb,s,7,8",
@@ -90,24 +95,18 @@ def test_other_forms_give_the_clean_rows(content, options):
     [
         ("", "no rows"),
         ("x,z,y\n", "--header|no rows|one label"),
-        ("x;z;y\n1,5;2,25;a\n3,0;4,75;b", "line 2, column 'x': '1,5'.*--decimal ','"),
-        (CLEAN + '"1,234",1,a', "line 6, column 'x'.*column of numbers"),
+        (CLEAN + '"1,23",1,a', "line 6, column 'x'.*column of numbers"),
         ("x,y\n5%,a\n$6,b\n5%,a\n5%,b", "line 2, column 'x'.*column of numbers"),
-        ("My measurements\n" + CLEAN, "line 1 looks like a title.*--skip-rows 1"),
-        ("Results,,\n,,\nOf May,,\n" + CLEAN, "--skip-rows 3"),
         (CLEAN + "\n4,oops,a", "line 7, column 'z': 'oops'"),
         (CLEAN + "4,1_000,a", "'1_000'"),
         (CLEAN + "4,inf,a", "line 6, column 'z'"),
         (CLEAN + "4,1e200,a", "past the limit"),
         ("1,oops,a\n2,3,b\n4,5,a\n6,7,b", "line 1, column 2: 'oops'.*--header"),
         ("400,410,kind\n1,2,a\n3,4,b\n5,6,a\n7,8,b", "'kind'.*--header"),
-        (CLEAN + "4,,a", r"line 6, column 'z': a value is missing \(1 in all.*--missing"),
-        (CLEAN + "4,NaN,a", "missing"),
         (CLEAN + "4,5", "line 6 has 2 fields"),
         (CLEAN + "4,5,a,6", "line 6 has 4 fields"),
         (CLEAN + '4,"5,a\n1,2,b', "line 6"),
         (CLEAN + '4,5,"a\n1,2,b', "line 6 opens a quote that is never closed"),
-        ("".join(f"{k},{k / 4}\n" for k in range(9)), "fractions.*--label"),
         (
             "".join(f"{k},{20 + k % 60}\n" for k in range(3000)),
             "measurements.*--label.*--multiclass",
@@ -115,11 +114,8 @@ def test_other_forms_give_the_clean_rows(content, options):
         ("".join(f"{k},name{k}\n" for k in range(40)), "--header|IDs.*--label"),
         ("".join(f"{k},c{k % 301}\n" for k in range(3010)), "301 classes, and the limit is 300"),
         (CLEAN.replace(",b", ",a"), "one label"),
-        ("id,x,y\n" + "".join(f"p{k},{k},{k % 2}\n" for k in range(20)), "like an ID.*--drop 'id'"),
-        ("x,note,y\n1,,a\n2,,b\n", "no values.*--drop 'note'"),
+        ("id,y\n" + "".join(f"p{k},{k % 2}\n" for k in range(20)), "look like IDs.*--feature"),
         ("a\nb\nc\n", "at least one feature"),
-        (CLEAN.encode("utf-16"), "--encoding"),
-        (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         ("1 1:1\n-1 3:1 2:1 3:2", "line 2 has index 3 twice"),
         ("1 1:1\n-1 1:1e200", "line 2, column 1.*past the limit"),
@@ -233,21 +229,17 @@ def test_one_number_in_two_spellings():
 
 def test_categories_and_means_come_from_the_training_rows():
     data = read("n,colour,y\n1,red,a\n3,blue,b\n2,red,a\n2,red,b\n99,green,a\n?,,b", missing="mean")
-    features = fit_features(data.x[:4], data.schema, "raw")
+    features, _ = fit_features(data.x[:4], data.schema, "raw")
     assert features.apply(data.x[[1, 4, 5]]).tolist() == [[3, 1, 0], [99, 0, 0], [2, 0.25, 0.75]]
-    assert features.count_unseen(data.x) == 1 and "2 missing values filled" in " ".join(
-        data.warnings
-    )
+    assert "2 missing values filled" in " ".join(data.warnings)
     unseen = read_like(data, "5,pink,a").x
-    assert (features.apply(unseen).tolist(), features.count_unseen(unseen)) == ([[5, 0, 0]], 1)
+    assert features.apply(unseen).tolist() == [[5, 0, 0]]
 
 
-@pytest.mark.parametrize("rule", ["mean", "drop"])
-@pytest.mark.parametrize("value", ["yes", "1"])
-def test_a_column_of_one_value_and_gaps_gets_a_warning(value, rule):
-    data = read(f"n,smoker,y\n1,{value},a\n,{value},a\n3,,b\n5,{value},b\n2,,b", missing=rule)
-    [warning] = [warning for warning in data.warnings if "only one value" in warning]
-    assert "column 'smoker'" in warning
+@pytest.mark.parametrize("gap", ["", "NaN"])
+def test_a_gap_can_be_refused(gap):
+    with pytest.raises(InputError, match=r"line 6, column 'z': a value is missing \(1 in all"):
+        read(CLEAN + f"4,{gap},a", missing="refuse")
 
 
 def test_truth_values_match_in_any_letter_case():
@@ -262,12 +254,10 @@ def test_new_categories_are_shown_with_their_column():
     assert "column 'town'" in warning and warning.endswith("such as 'Orléans'")
 
 
-def test_a_category_garbled_by_the_training_files_encoding_names_that_cause():
+def test_a_later_file_does_not_take_the_training_files_encoding():
     content = "n,town,y\n1,Orléans,a\n3,Nice,b\n2,Nice,a"
     data = read(content.encode("cp1252"), encoding="cp1252")
-    [warning] = read_like(data, content).warnings
-    assert "'OrlÃ©ans'" in warning and "--encoding" in warning and "cp1252" in warning
-    assert read_like(data, content, encoding="utf-8").x.tolist() == data.x.tolist()
+    assert read_like(data, content).x.tolist() == data.x.tolist()
 
 
 def test_a_column_can_be_declared_categorical():
@@ -276,7 +266,7 @@ def test_a_column_can_be_declared_categorical():
 
 
 def test_distances_between_the_pieces():
-    features = fit_features(krk().x, krk().schema, "distances")
+    features, _ = fit_features(krk().x, krk().schema, "distances")
     assert features.apply(np.array([[1.0, 2, 8, 4, 3, 7]]))[0, 6:].tolist() == [7, 2, 2, 5, 5, 3]
     with pytest.raises(InputError, match="six coordinates"):
         fit_features(np.zeros((2, 2)), read(CLEAN).schema, "distances")
@@ -284,13 +274,11 @@ def test_distances_between_the_pieces():
 
 def test_warnings_name_their_option():
     def warnings(data, rows):
-        return warnings_about(
-            Inputs(data, None, ReadOptions()), Settings(), split_of(data, rows, folds=2)
-        )
+        return warnings_about(Inputs(data, None, ReadOptions()), split_of(data, rows, folds=2))
 
     data = read("".join(f"{k},{k * k}.5,{int(k % 5 > 0)}\n" for k in range(60)))
     options = [line.split("--")[-1].split()[0] for line in warnings(data, 25)]
-    assert options == ["drop", "train-size", "positive"]
+    assert options == ["positive"]
     assert read(CLEAN).warnings == warnings(krk(), 5000) == []
 
 
@@ -399,11 +387,10 @@ def test_the_weights_that_arff_rows_end_in():
     assert (data.x.tolist(), data.weights.tolist()) == ([[1, 2], [3, 4], [5, 0]], [3, 1, 0.5])
 
 
-@pytest.mark.parametrize("other", ["lyon", "Lyon.", "Ly\u00f4n"])
-def test_spellings_of_one_category_are_shown(other):
+@pytest.mark.parametrize("other", ["Lyon.", "Ly\u00f4n"])
+def test_spellings_of_one_label_are_shown(other):
     towns = ["Lyon", other, "Nice", "A+", "A-"] * 4
-    data = read("town,x,y\n" + "".join(f"{t},{k}.5,{k % 2}\n" for k, t in enumerate(towns)))
-    [warning] = data.warnings
+    [warning] = read("x,y\n" + "".join(f"{k}.5,{town}\n" for k, town in enumerate(towns))).warnings
     assert "'Lyon'" in warning and repr(other) in warning and "A+" not in warning
 
 

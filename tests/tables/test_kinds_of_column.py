@@ -70,12 +70,12 @@ def test_in_parquet_only_null_is_missing():
     assert read_like(data, "region,n,y\nNA,1,NA").x.tolist() == [[2, 1]]
     assert parquet(doors=["2", "4", "5more"] * 4).schema.columns[0].kind == "category"
     with pytest.raises(InputError, match="line 2, column 'region': a value is missing"):
-        parquet(region=["NA", None] * 6)
+        parquet(ReadOptions(missing="refuse"), region=["NA", None] * 6)
 
 
 def test_in_csv_the_message_names_a_way_to_keep_na():
     with pytest.raises(InputError, match="'NA' is a real value, --categorical v keeps it"):
-        read(csv(["NA", "EU"]))
+        read(csv(["NA", "EU"]), missing="refuse")
     assert read(csv(["NA", "EU"]), categorical=["v"]).x[:2, 0].tolist() == [1, 0]
     assert read(csv(["NA", "EU"]), label="v", categorical=["v"]).classes == ("EU", "NA")
     data = read(csv(["NA", "EU", "AS"]), label="v", categorical=["v"], missing="drop")
@@ -108,7 +108,7 @@ def test_a_folder_of_parts():
 
 def test_lists_of_numbers(monkeypatch):
     monkeypatch.setattr("krkgpu.tables.reading.parquet._BLOCK_VALUES", 20)
-    lists, n = [[k / 2, -k] for k in range(12)], [0.5] * 12
+    lists, n = [[k / 2, -k / 4] for k in range(12)], [0.5] * 12
     data = parquet(v=lists, n=n)
     assert data.x[:, :2].tolist() == lists
     np.testing.assert_equal(load_test(Path("data.parquet"), ReadOptions(), data.schema).x, data.x)
@@ -118,7 +118,7 @@ def test_lists_of_numbers(monkeypatch):
         assert parquet(ReadOptions(drop=[name]), v=lists, n=n).x.shape == (12, 1)
     assert parquet(ReadOptions(drop=["2"]), v=lists, n=n).x.tolist() == lists
     with pytest.raises(InputError, match=r"line 12, column 'v\[0\]': a value is missing"):
-        parquet(v=[*lists[:11], None])
+        parquet(ReadOptions(missing="refuse"), v=[*lists[:11], None])
     with pytest.raises(InputError, match="lists of unequal lengths"):
         parquet(v=[*lists[:11], [1.0]])
 
@@ -133,20 +133,16 @@ def test_dates_are_one_number():
         read(csv(days.strftime("%Y-%m-%dT01:00:00+01:00").tolist())),
     ):
         assert data.x[:, 0].tolist() == [*range(19723, 19735)]
-        assert "Column 'v' is read as one number, the time in days." in data.notes
     assert read_like(data, "2024-03-01 12:00,0.5,left").x.tolist() == [[19783.5, 0.5]]
     with pytest.raises(InputError, match="'2024-02-30' stands in a column of dates"):
         read_like(data, "v,n,y\n2024-02-30,0.5,left")
 
 
 @pytest.mark.parametrize("spelling", ["%m/%d/%Y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y", "%Y/%m/%d"])
-def test_other_spellings_are_named_as_dates(spelling):
-    days = pd.date_range("2024-01-01", periods=12).strftime(spelling).tolist()
-    with pytest.raises(InputError, match="has dates such as"):
-        read(csv(days))
+def test_other_spellings_are_dates_or_else_categories(spelling):
+    days = pd.date_range("2024-01-02", periods=12).strftime(spelling).tolist()
+    assert read(csv(days)).x[:, 0].tolist() == [*range(19724, 19736)]
     assert len(read(csv(days), categorical=["v"]).schema.columns[0].categories) == 12
-    if "." not in spelling:
-        assert "has dates such as" in read(csv(days[:2])).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +151,7 @@ def test_other_spellings_are_named_as_dates(spelling):
         (["$1,037.72", "-$5.00", "($7.50)"], None, [1037.72, -5, -7.5]),
         (["46%", "3.5 %"], None, [46, 3.5]),
         (["1.037,72 €", "5,00\u00a0€"], ",", [1037.72, 5]),
+        (["€1.037,72", "€12"], None, [1037.72, 12]),
         (["$1,037", "$12"], ".", [1037, 12]),
         (["1,037,000", "1,037"], None, [1_037_000, 1037]),
         (["₹1,03,700.50", "₹5"], None, [103_700.5, 5]),
@@ -173,7 +170,6 @@ def test_amounts_that_are_ambiguous_or_mixed():
     for texts, cause in (
         (["$1,037", "$12"], "--decimal"),
         (["€1.037", "€12"], "--decimal"),
-        (["€1.037,72", "€12"], "--decimal '?,"),
         (["$5", "€5"], "write them all alike"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -24,7 +24,10 @@ def test_the_table_is_the_public_one_byte_for_byte(cli, tmp_path):
 
 def test_another_file_is_not_overwritten(cli, tmp_path):
     (tmp_path / "mine").write_text("mine")
-    assert "--force" in cli("data", "--out", "mine", "--board", 4).refusal()
+    assert "did not write" in cli("data", "--out", "mine", "--board", 4, "--force").refusal()
+    assert cli("data", "--out", "ours", "--board", 4).status == 0
+    assert "--force" in cli("data", "--out", "ours", "--board", 6).refusal()
+    assert cli("data", "--out", "ours", "--board", 6, "--force").status == 0
     assert (tmp_path / "mine").read_text() == "mine"
 
 

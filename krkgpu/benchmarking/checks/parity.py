@@ -24,12 +24,13 @@ class Limit(NamedTuple):
     share: float
     rows: float
 
-    def of(self, total: int) -> float:
+    def of(self, total: float) -> float:
         return max(self.share * total, self.rows)
 
 
 EVERY_CELL = Limit(0.005, 4)  # Of the training rows: three times the worst seen.
 ALL_CELLS = Limit(0.0005, 0.5)  # A small bias in all cells, which EVERY_CELL would let through.
+EVERY_SCORE = Limit(0.01, 8)  # Of the effective rows. One row of a rare class is worth two.
 WINNER = Limit(0.002, 4)  # Several cells tie, so winners may differ, but not in merit.
 WINNER_SCORE = 0.002
 TEST_ROWS = Limit(0.001, 2)  # Of the test rows: only those on the boundary may change sides.
@@ -66,12 +67,23 @@ Place: TypeAlias = tuple[str, Point]  # A stage's name, and a point of its grid.
 
 
 def cell_differences(stages: list[Stage], baseline: list[Stage]) -> dict[Place, float]:
-    """Return how far the two searches' figures are apart in each cell."""
+    """Return how far the two searches' figures are apart in each cell.
+
+    Where a score picks the winner among classes, its difference counts too. It is given in the rows
+    for which it has the same share of its own limit.
+    """
     differences = {}
     for ours, theirs in zip(stages, baseline, strict=True):
         pairs = zip(ours.figures.values(), theirs.figures.values(), strict=True)
         for point, (figure, other) in zip(ours.points, pairs, strict=True):
             differences[ours.name, point] = abs(figure - other)
+        if ours.score and theirs.score and ours.target_spread is None:
+            rows = ours.effective_rows or ours.scored_rows
+            rows_per_unit = EVERY_CELL.of(ours.scored_rows) / (EVERY_SCORE.of(rows) / rows)
+            their_scores = theirs.merits
+            for point, score in ours.merits.items():
+                in_rows = round(abs(score - their_scores[point]) * rows_per_unit, 1)
+                differences[ours.name, point] = max(differences[ours.name, point], in_rows)
     return differences
 
 

@@ -55,11 +55,18 @@ class SecondSolve:
         figures = stage.figures
         cells = [cell_at(point, kernel) for point in points]
         timed = {cell: figures[point] for cell, point in zip(cells, points, strict=True)}
-        found = self.cells(timed, stage.cells(kernel), stage.seed(kernel))
+        scores = {}
+        if stage.score and self._spread is None:
+            scores = {cell: stage.merits[point] for cell, point in zip(cells, points, strict=True)}
+        found = self.cells(timed, stage.cells(kernel), stage.seed(kernel), scores)
         return {point: found[cell] for cell, point in zip(cells, points, strict=True)}
 
     def cells(
-        self, timed: dict[Cell, float], grid: list[Cell], seed: Cell | None
+        self,
+        timed: dict[Cell, float],
+        grid: list[Cell],
+        seed: Cell | None,
+        scores: dict[Cell, float],
     ) -> dict[Cell, Finding]:
         """Judge the cells whose figures are given. Our solvers repeat their whole chains."""
         problem = self._problem
@@ -74,7 +81,9 @@ class SecondSolve:
                 if cell in timed:
                     by_cell[cell][part.fold] = fit
                     if len(by_cell[cell]) == len(problem.folds):
-                        findings[cell] = self._cell(cell, by_cell.pop(cell), timed[cell])
+                        findings[cell] = self._cell(
+                            cell, by_cell.pop(cell), timed[cell], scores.get(cell)
+                        )
         return findings
 
     def refit(self, cell: Cell, x: Rows, predictions: Any) -> Finding:
@@ -90,7 +99,7 @@ class SecondSolve:
         """Compare a cell's figure with the referee's. Between two that are right it counts as 0."""
         difference = abs(figure - self._figure(cell, self._referee.folds(cell)))
         limit, _, unit = cell_limits(int(self._problem.held_out.sum()), self._spread)
-        if difference > limit and not self.cells({cell: figure}, grid, seed)[cell].fault:
+        if difference > limit and not self.cells({cell: figure}, grid, seed, {})[cell].fault:
             difference = 0
         return Check.at_most("winner's cell", difference, limit, unit)
 
@@ -100,10 +109,16 @@ class SecondSolve:
         result = result_of(self._problem, self._scoring, cell, scores)
         return sum(result.correct) if self._spread is None else result.mean_score / self._spread
 
-    def _cell(self, cell: Cell, folds: dict[int, ScoredFit], timed: float) -> Finding:
+    def _cell(
+        self, cell: Cell, folds: dict[int, ScoredFit], timed: float, score: float | None
+    ) -> Finding:
         if not abs(self._figure(cell, folds) - timed) <= _REPEAT:
             what = "count" if self._spread is None else "error"
             return Finding(f"a second solve gives another {what}")
+        by_fold = {k: fit.scores for k, fit in folds.items()}
+        again = result_of(self._problem, self._scoring, cell, by_fold).mean_score
+        if score is not None and abs(again - score) > _REPEAT:
+            return Finding("a second solve gives another score")
         inexact = False
         for k in sorted(folds):
             found = self._fit(folds[k], partial(self._referee.fold, cell, k))

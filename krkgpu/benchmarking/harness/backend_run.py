@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+import msgspec
+
 from krkgpu.backends.registry import listing
 from krkgpu.backends.self_test import SELF_TEST_SECONDS
 from krkgpu.benchmarking.checks.parity import Place, cell_differences, cell_limits, in_units
@@ -28,6 +30,7 @@ from krkgpu.support.errors import BackendError, BackendUnavailableError, log
 from krkgpu.support.text import counted
 from krkgpu.support.worker import TimedOutError, WatchedWorker
 from krkgpu.svm.judge import Finding
+from krkgpu.svm.metrics.classification import AnyEvaluation, Evaluation
 from krkgpu.svm.metrics.roc import Roc
 from krkgpu.svm.problem import Cell
 from krkgpu.svm.rounds import Candidates, Planner, Round
@@ -220,13 +223,19 @@ class BackendRun:
         run.best = run.winner
         if self._split.has_test:
             evaluated = refit.evaluated
-            run.test = evaluated.figures
+            run.test = self._allowing_for_groups(evaluated.figures)
         else:
             evaluated = worker.call(TimedBackend.cross_validated, self.winner_fits())
-            run.cross_validated = evaluated.figures
+            run.cross_validated = self._allowing_for_groups(evaluated.figures)
         self.exact_roc = evaluated.exact_roc
         run.predictions = evaluated.predictions
         run.class_rocs = evaluated.curves
+
+    def _allowing_for_groups(self, figures: AnyEvaluation) -> AnyEvaluation:
+        if not isinstance(figures, Evaluation):
+            return figures
+        share = figures.effective_share * self._split.independent_share
+        return msgspec.structs.replace(figures, effective_share=share)
 
     def _record_checks(
         self, worker: WatchedWorker[TimedBackend], search: TimedSearch, refit: EvaluatedRefit

@@ -12,15 +12,16 @@ import numpy as np
 from krkgpu.benchmarking.harness.journal import JOURNAL_FILE, read_journal
 from krkgpu.benchmarking.results import RESULTS_FILE, Experiment, load_results
 from krkgpu.storage.model_file import MODEL_FILE, TEST_ROWS_FILE
-from krkgpu.support.errors import InputError
-from krkgpu.support.files import remove_files, replacing, require_replaceable
+from krkgpu.storage.own_files import is_own, remove_own, write_own
+from krkgpu.support.errors import InputError, log
+from krkgpu.support.files import require_replaceable
 from krkgpu.support.sparse import row_blocks
 from krkgpu.svm.metrics.roc import Roc
 from krkgpu.tables.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE
 
 EXACT_ROC_FILE = "roc-exact.csv"
 SUITE_FILE = "suite.json"
-# Every file that a finished run or `export` may leave, results first. No other is ever touched.
+# Every file that a finished run or `export` may leave, results first.
 OUTPUTS = (
     RESULTS_FILE,
     MODEL_FILE,
@@ -45,6 +46,7 @@ OUTPUTS = (
     LIBSVM_ROWS_FILE,
     SUITE_FILE,
 )
+_NEEDED = (RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, JOURNAL_FILE)  # No run can do without these.
 _LOCK_FILE = ".lock"
 
 
@@ -66,6 +68,12 @@ class Destination:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file, and --out needs a folder")
+        for name in _NEEDED:
+            if (self.force or self.resume) and self._has(name) and not is_own(folder / name):
+                raise InputError(
+                    f"krkgpu did not write {folder / name}, and so does not replace it; move it, "
+                    "or use another --out"
+                )
         if self.force:  # Better now than after the search.
             require_replaceable(folder / name for name in OUTPUTS)
         if self.force or (self.resume and (self._has(JOURNAL_FILE) or self._has(RESULTS_FILE))):
@@ -129,16 +137,24 @@ def claim_folder(destination: Destination) -> Iterator[Path]:
 def save_exact_roc(folder: Path, curve: Roc) -> None:
     """Write the curve with a point for each distinct score, which is too many for results.json."""
     points = np.column_stack([np.append(np.inf, curve.thresholds), curve.fpr, curve.tpr])
-    with replacing(folder / EXACT_ROC_FILE) as stream:
-        stream.write(b"threshold,fpr,tpr\n")
-        for part in row_blocks(len(points), 32):
-            lines = b"%r,%.10g,%.10g\n" * len(points[part])
-            stream.write(lines % tuple(points[part].ravel().tolist()))
+    lines = [b"threshold,fpr,tpr\n"]
+    for part in row_blocks(len(points), 32):
+        pattern = b"%r,%.10g,%.10g\n" * len(points[part])
+        lines.append(pattern % tuple(points[part].ravel().tolist()))
+    write_missing(folder, {EXACT_ROC_FILE: b"".join(lines)})
+
+
+def write_missing(folder: Path, files: dict[str, bytes]) -> None:
+    """Write those of the files that the folder lacks. One of the user's stays, with a warning."""
+    for name in files:
+        if (folder / name).exists() and not is_own(folder / name):
+            log.warning(f"{folder / name} is not as krkgpu wrote it, so it is left as it is")
+    write_own(folder, {name: files[name] for name in files if not (folder / name).exists()})
 
 
 def clear_outputs(folder: Path, keep: Collection[str] = ()) -> None:
     """Remove an earlier run's files, so that none can be taken for this run's."""
-    remove_files([folder / name for name in OUTPUTS if name not in keep])
+    remove_own(folder, [name for name in OUTPUTS if name not in keep])
 
 
 def _new_folder(parent: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 from krkgpu.benchmarking.results import Experiment
 from krkgpu.benchmarking.settings import Execution
 from krkgpu.storage import upgrades
+from krkgpu.storage.own_files import claim
 from krkgpu.storage.records import DAMAGE, decoded, from_fields, to_json
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.files import naming, write_text
@@ -67,6 +68,7 @@ class Journal:
         cls, folder: Path, experiment: Experiment, execution: Execution, budget: int
     ) -> "Journal":
         heading = Heading(upgrades.FORMAT, experiment, execution, budget)
+        claim(folder, [JOURNAL_FILE])
         write_text(folder / JOURNAL_FILE, _line(heading))
         return cls(folder, heading, [])
 

@@ -101,7 +101,14 @@ def _model_of(
     A classifier is calibrated on its backend's held-out scores, which no clock counts.
     """
     assert refit.svm
-    model = Model(data.schema, split.encoding, refit.svm, refit.cell.c, backend.run.backend)
+    model = Model(
+        data.schema,
+        split.encoding,
+        refit.svm,
+        refit.cell.c,
+        backend.run.backend,
+        columns=split.columns,
+    )
     if isinstance(split.problem.formulation, Regression):
         return replace(model, regression=split.problem.formulation), None
     if backend.run.searched[-1].has_only_free_cells:
@@ -131,7 +138,15 @@ def interim_model(
 ) -> Model:
     """Return the model of a round's leader, which has been fitted on only so many rows."""
     assert fits.svm
-    model = Model(data.schema, split.encoding, fits.svm, cell.c, backend, interim_rows=rows)
+    model = Model(
+        data.schema,
+        split.encoding,
+        fits.svm,
+        cell.c,
+        backend,
+        interim_rows=rows,
+        columns=split.columns,
+    )
     if isinstance(split.problem.formulation, Regression):
         return replace(model, regression=split.problem.formulation)
     calibration, _ = Calibration.fit(fits.decisions.scores, fits.y, fits.weights)

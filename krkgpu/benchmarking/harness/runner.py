@@ -57,6 +57,7 @@ from krkgpu.support.version import __version__
 from krkgpu.svm.defaults import require_scoring_for
 from krkgpu.svm.kernel import NOT_CONVEX
 from krkgpu.svm.problem import Cell
+from krkgpu.tables.encoding.decisions import Decision
 from krkgpu.tables.loading import Inputs
 from krkgpu.tables.model import Model
 from krkgpu.tables.splitting import Size
@@ -65,7 +66,7 @@ from krkgpu.tables.splitting import Size
 class Observer:
     """The events of a benchmark. This class ignores them; the command line's subclass prints."""
 
-    def understood(self, lines: list[str]) -> None:
+    def understood(self, lines: list[str], columns: Sequence[Decision]) -> None:
         """This is how the data was read and split."""
 
     def began(self, folder: Path) -> None:
@@ -113,13 +114,14 @@ class Benchmark:
         test_summary = DataSummary.of(inputs.test) if inputs.test else None
         self.experiment = Experiment(DataSummary.of(data), test_summary, self.settings)
         require_scoring_for(len(data.classes), self.settings.scoring)
+        self._columns: Sequence[Decision] = ()
         self._description, self._warnings = self._examine_splits()
         self._check_backends()
 
     def run(self, destination: Destination, observer: Observer) -> tuple[Path, Results]:
         """Run the benchmark, or what is left of it. Return its folder and its results."""
         destination.check()
-        observer.understood(self._description)
+        observer.understood(self._description, self._columns)
         for warning in self._warnings:
             log.warning(warning)
         if destination.folder and destination.has_finished_run():
@@ -169,7 +171,8 @@ class Benchmark:
             size = split.asked_size or split.train_size
             if split.seed == settings.seeds[0] and size == settings.train_sizes[-1]:
                 description = describe_data(self.inputs, settings, split)
-                data_warnings = warnings_about(self.inputs, settings, split)
+                data_warnings = warnings_about(self.inputs, split)
+                self._columns = () if self.inputs.data.schema.is_krk else split.columns
         return description, list(dict.fromkeys(data_warnings + class_warnings))
 
     def _check_backends(self) -> None:
@@ -271,7 +274,7 @@ class Benchmark:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             data=self.experiment.data,
             test_data=self.experiment.test_data,
-            reading=self.inputs.reading,
+            reading=replace(self.inputs.reading, regression=self.experiment.data.is_regression),
             settings=self.settings,
             execution=self.execution,
             machine=describe_machine(),
@@ -280,6 +283,7 @@ class Benchmark:
             model_backend=None,
             warnings=self._warnings,
             description=self._description,
+            columns=list(self._columns),
         )
 
     def _open_journal(self, folder: Path, resume: bool) -> Journal:

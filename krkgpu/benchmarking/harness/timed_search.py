@@ -23,7 +23,7 @@ from krkgpu.support.resources import Resources
 from krkgpu.svm.certificate import Certificate
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.problem import Cell
-from krkgpu.svm.rounds import Candidates, Round, margin_of
+from krkgpu.svm.rounds import Candidates, Round, effective_rows_of, margin_of
 from krkgpu.svm.search import Grid, Point, Stage, cell_at, fill_stage
 
 SLOW_SECONDS = 30.0
@@ -95,10 +95,7 @@ class TimedSearch:
         if (
             self._split.schedule.rounds
         ):  # On the rows of the grids, their rule for ties still holds.
-            best = max(searched.merits.values())
-            searched = replace(
-                searched, margin=margin_of(problem, self._context.settings.scoring, best)
-            )
+            searched = replace(searched, margin=margin_of(searched))
 
         def is_too_free(point: Point) -> bool:
             """Ask of the sample, with the C at which its rows together weigh as much."""
@@ -131,12 +128,14 @@ class TimedSearch:
         if self._certify:
             self.certificates[grid.name] = _certificates_in_order(entries, cells)
         results = {result.point: result for entry in entries for result in entry.cells}
+        problem = self._problems.of(grid)
         return fill_stage(
             grid,
             [results[cell.point] for cell in cells],
             scored=scored,
             target_spread=split.problem.formulation.target_spread,
-            scored_rows=int(self._problems.of(grid).held_out.sum()),
+            scored_rows=int(problem.held_out.sum()),
+            effective_rows=effective_rows_of(problem, self._context.settings.scoring),
         )
 
     def _solve(self, key: StageKey, grid: Grid, cells: list[Cell]) -> Entry:

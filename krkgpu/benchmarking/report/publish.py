@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from krkgpu.benchmarking.harness.folder import write_missing
 from krkgpu.benchmarking.report.documents.benchmark import compose
 from krkgpu.benchmarking.report.documents.sheet import as_csv, roc_csv, suite_csv
 from krkgpu.benchmarking.report.documents.suite import compose_suite
@@ -18,7 +19,6 @@ from krkgpu.benchmarking.report.sections.summary import shown_run
 from krkgpu.benchmarking.results import Results
 from krkgpu.benchmarking.suites.suite import Suite
 from krkgpu.support.errors import BackendError, describe, log
-from krkgpu.support.files import replacing
 
 REPORT_FORMATS = ("text", "md", "csv", "latex", "html")
 
@@ -77,7 +77,4 @@ def publish(folder: Path, results: Results | Suite) -> None:
     files["report.html"] = as_html(document, pictures).encode()
     if isinstance(results, Results) and results.finished():
         files["roc.csv"] = roc_csv(shown_run(results), results.data.classes).encode()
-    for name, content in files.items():
-        if content and not (folder / name).exists():
-            with replacing(folder / name) as stream:
-                stream.write(content)
+    write_missing(folder, {name: content for name, content in files.items() if content})

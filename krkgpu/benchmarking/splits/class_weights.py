@@ -17,8 +17,9 @@ def resolved_class_weight(
 ) -> str | dict[str, float] | None:
     """Return the weights as they are stored: under the classes' own names, and in their order.
     Those of 1 are left out, so that all ways to ask for the same weights compare equal."""
-    if asked is None or asked == BALANCED:
-        return asked
+    if asked in (None, "none", BALANCED):
+        return BALANCED if asked == BALANCED else None
+    assert asked is not None
     pairs: Iterable[tuple[str, object]]
     pairs = _pairs(asked, classes) if isinstance(asked, str) else asked.items()
     weights: dict[str, float] = {}

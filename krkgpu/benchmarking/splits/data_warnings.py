@@ -4,17 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.splits.split import Split
-from krkgpu.support.arrays import Floats
-from krkgpu.support.sparse import is_sparse, row_blocks, row_sums
 from krkgpu.support.text import counted, listed
-from krkgpu.tables.encoding.scaling import UNSEEN_CATEGORY
+from krkgpu.tables.choosing.copies import fingerprints
 from krkgpu.tables.loading import Dataset, Inputs
 
 _LARGE_MAJORITY = 0.75
-_USUAL_OVERLAP = 0.05  # The share of one file's test rows that may equal training rows by chance.
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which mixes bits well.
 
 
 def small_classes(split: Split, data: Dataset) -> list[str]:
@@ -39,7 +34,7 @@ def small_classes(split: Split, data: Dataset) -> list[str]:
     ]
 
 
-def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
+def warnings_about(inputs: Inputs, split: Split) -> list[str]:
     """Return the warnings of reading the files, and those that only the split can show."""
     data, test = inputs.data, inputs.test
     warnings = _overlap(inputs, split) + _shared_groups(inputs, split)
@@ -47,24 +42,12 @@ def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str
     if test:
         for warning in test.warnings:
             warnings.append(warning if test.name in warning else f"{test.name}: {warning}")
-    if unseen := split.encoding.count_unseen(split.tested.x, split.test_rows):
-        warnings.append(UNSEEN_CATEGORY.format(counted(unseen, "test value")))
     if data.schema.is_krk:
         return warnings
-    if 2 * split.train_size < len(data.y):
-        warnings.append(
-            f"only {split.train_size:,} of {len(data.y):,} rows train; --train-size 0.8 would "
-            "use more"
-        )
     if len(data.classes) == 2 and data.y.mean() >= _LARGE_MAJORITY:
         warnings.append(
             f"the positive class, {data.classes[1]}, is {data.y.mean():.0%} of the rows; if the "
             "rare class is the one to detect, name it with --positive"
-        )
-    if is_sparse(data.x) and settings.scale != "none":
-        warnings.append(
-            f"the rows are mostly zeros, for which --scale none is usual: --scale {settings.scale} "
-            "makes rare features large, which can cost much accuracy"
         )
     return warnings
 
@@ -72,7 +55,7 @@ def warnings_about(inputs: Inputs, settings: Settings, split: Split) -> list[str
 def _shared_groups(inputs: Inputs, split: Split) -> list[str]:
     """Warn of groups that are on both sides, as they can be when the user gives a test file."""
     data, test = inputs.data, inputs.test
-    if data.groups is None or test is None:
+    if data.schema.group is None or test is None:
         return []
     if test.groups is None:
         return [f"{test.name} lacks the --group column, so its groups may also train"]
@@ -85,14 +68,11 @@ def _shared_groups(inputs: Inputs, split: Split) -> list[str]:
 
 
 def _overlap(inputs: Inputs, split: Split) -> list[str]:
-    """Say how many test rows also train. Of one file's own rows, a few may by chance."""
-    if not split.has_test:
+    """Say how many rows of a test file also train."""
+    if not inputs.test:
         return []
-    own = _fingerprints(inputs.data)
-    trained = own[split.train_rows]
-    tested = _fingerprints(inputs.test) if inputs.test else own[split.test_rows]
-    count = int(np.isin(tested, trained).sum())
-    if count <= (0 if inputs.test else _USUAL_OVERLAP * len(tested)):
+    trained, tested = _fingerprints(inputs.data)[split.train_rows], _fingerprints(inputs.test)
+    if not (count := int(np.isin(tested, trained).sum())):
         return []
     return [
         f"{count / len(tested):.1%} of the test rows ({count:,} of {len(tested):,}) also train, "
@@ -101,17 +81,4 @@ def _overlap(inputs: Inputs, split: Split) -> list[str]:
 
 
 def _fingerprints(data: Dataset) -> Any:
-    """Return 64 bits for each row and its label, the same whether the rows are dense or sparse."""
-
-    def mixed(values: Floats, columns: Any) -> Any:
-        bits = (np.nan_to_num(values, nan=np.inf) + 0.0).view(np.uint64)  # Zero stays zero.
-        for factor in (_ODD * (2 * columns.astype(np.uint64) + 1), _ODD):
-            bits = (bits ^ bits >> 32) * factor
-        return bits ^ bits >> 32
-
-    x = data.x
-    labels = (data.y + 0.0).view(np.uint64)
-    if is_sparse(x):
-        return row_sums(x, mixed(x.data, x.indices)) + labels
-    sums = (mixed(x[part], np.arange(x.shape[1])).sum(axis=1) for part in row_blocks(*x.shape))
-    return np.concatenate(list(sums)) + labels
+    return fingerprints(data.x) + (data.y + 0.0).view(np.uint64)

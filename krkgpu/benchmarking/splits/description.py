@@ -1,19 +1,20 @@
 """The sentences that tell the user, before a search, how the data was read and split."""
 
+import numpy as np
+
 from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.splits.split import Split
 from krkgpu.support.sparse import is_sparse
 from krkgpu.support.text import counted, listed
 from krkgpu.svm.formulation import Regression
 from krkgpu.svm.problem import BALANCED
-from krkgpu.tables.columns import CATEGORY
 from krkgpu.tables.loading import Dataset, Inputs
 
 
 def describe_data(inputs: Inputs, settings: Settings, split: Split) -> list[str]:
-    """Return a short paragraph on each of the rows, labels, groups, weights and text columns."""
+    """Return a short paragraph on each of the rows, labels, groups and weights."""
     data, test = inputs.data, inputs.test
-    rows, columns = data.x.shape
+    rows, columns = len(data.y), data.schema.features
     shape = f"{counted(rows, 'row')}, {counted(columns, 'feature')}"
     if is_sparse(data.x):
         shape += ", held sparse"
@@ -29,6 +30,12 @@ def describe_data(inputs: Inputs, settings: Settings, split: Split) -> list[str]
         )
     if data.groups is not None:
         paragraphs.append(_describe_groups(data, split))
+    if data.classes and settings.scoring != "accuracy":
+        weighted = ", with balanced class weights" if settings.class_weight == BALANCED else ""
+        paragraphs.append(
+            f"The winner is picked by {settings.scoring}{weighted}; --scoring and --class-weight "
+            "say otherwise."
+        )
     if isinstance(settings.class_weight, dict):
         weights = [f"{weight:g} for {name}" for name, weight in settings.class_weight.items()]
         others = ", and 1 for any other" if len(weights) < len(data.classes) else ""
@@ -39,15 +46,16 @@ def describe_data(inputs: Inputs, settings: Settings, split: Split) -> list[str]
         )
     if test:
         paragraphs.append(f"The test rows are those of {test.name}. " + " ".join(test.notes))
-    if text := [column.name for column in data.schema.columns if column.kind == CATEGORY]:
-        paragraphs.append(
-            f"{counted(len(text), 'text column')} one-hot encoded from the training rows "
-            f"({listed(text)}), so the table has {split.encoding.count:,} features in all."
-        )
     return paragraphs
 
 
 def _describe_groups(data: Dataset, split: Split) -> str:
+    if data.schema.group is None:
+        copies = len(data.y) - len(np.unique(data.groups))
+        return (
+            f"{counted(copies, 'row')} repeat others more than chance explains, so copies stay on "
+            "one side of every split; --no-groups lets them part."
+        )
     column = repr(data.schema.group) if data.schema.named else data.schema.group
     counts = f"{len(set(data.groups[split.train_rows])):,} groups train"
     if not split.has_test:

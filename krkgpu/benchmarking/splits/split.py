@@ -21,10 +21,13 @@ from krkgpu.svm.formulation import Classification, Formulation, Regression
 from krkgpu.svm.kernel import LINEAR, POLY, Kernel, gamma_by_rule
 from krkgpu.svm.problem import Problem, make_problem
 from krkgpu.svm.search import Grid
-from krkgpu.tables.encoding.scaling import Encoding, fit_encoding
+from krkgpu.tables.encoding.decisions import Decision, decisions_about
+from krkgpu.tables.encoding.expansion import Labels
+from krkgpu.tables.encoding.inputs import Encoding, fit_encoding
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.splitting import (
     drawn_groups,
+    group_codes,
     held_out_groups,
     held_out_masks,
     require_groups_for_folds,
@@ -50,6 +53,7 @@ class Split:
     has_test: bool
     asked_size: int | None = None  # With groups, which seldom make exactly that many rows.
     schedule: Schedule = field(default_factory=Schedule)
+    columns: tuple[Decision, ...] = ()  # What each was taken for.
 
     @property
     def search_size(self) -> int:
@@ -60,6 +64,14 @@ class Split:
     @property
     def train_size(self) -> int:
         return len(self.problem.y)
+
+    @property
+    def independent_share(self) -> float:
+        """Return what the test rows are worth, as a share of them, if a group counts as one row."""
+        if self.tested.groups is None:
+            return 1.0
+        sizes = np.bincount(group_codes(self.tested.groups[self.test_rows]))
+        return float(sizes.sum() / (sizes**2).sum())
 
     @property
     def test_y(self) -> Any:
@@ -109,10 +121,13 @@ def make_split(
         order = order_of_use(codes, own_groups, settings.search_size, seed)
         train = train[order.rows]
 
-    x = data.x[train]
+    labels = Labels(
+        data.y[train], len(data.classes), np.arange(len(train)) if groups is None else groups[train]
+    )
     centring_option = _option_that_needs_centring(settings)
-    encoding = fit_encoding(x, data.schema, settings.features, settings.scale, centring_option)
-    x = encoding.apply(x)
+    encoding, x = fit_encoding(
+        data.x[train], data.schema, settings.features, settings.scale, centring_option, labels
+    )
     rows = _TrainingRows(
         x=x,
         y=data.y[train],
@@ -148,6 +163,7 @@ def make_split(
         has_test=bool(test or len(rest)),
         asked_size=None if data.groups is None else train_size,
         schedule=schedule,
+        columns=tuple(decisions_about(data.schema, encoding, settings.scale)),
     )
 
 

@@ -12,6 +12,7 @@ from krkgpu.benchmarking.results import FAILED, OK, RESULTS_FILE, Results, load_
 from krkgpu.benchmarking.settings import Execution
 from krkgpu.benchmarking.suites.workloads import Workload
 from krkgpu.storage import upgrades
+from krkgpu.storage.own_files import claim, is_own, remove_own
 from krkgpu.storage.records import load_json, save_json
 from krkgpu.support.errors import BackendError, InputError, describe
 from krkgpu.support.version import __version__
@@ -117,11 +118,12 @@ def run_suite(
         if destination.force and not destination.resume:
             for workload in workloads:
                 clear_outputs(folder / workload.name)
-                (folder / workload.name / JOURNAL_FILE).unlink(missing_ok=True)
+                remove_own(folder / workload.name, [JOURNAL_FILE])
         if destination.resume and is_suite(folder):
             earlier = {entry.name: entry for entry in _load_record(folder).workloads}
             record.workloads[:] = [earlier.get(entry.name, entry) for entry in record.workloads]
         clear_outputs(folder)
+        claim(folder, [SUITE_FILE])
         save_json(folder / SUITE_FILE, record)
         for place, workload in enumerate(workloads):
             observer.workload_began(workload, place, len(workloads))
@@ -140,6 +142,10 @@ def _check_destination(destination: Destination, record: Record) -> None:
     if folder is None:
         destination.check()
         return
+    if (folder / SUITE_FILE).exists() and not is_own(folder / SUITE_FILE):
+        raise InputError(
+            f"krkgpu did not write {folder / SUITE_FILE}; move it, or use another --out"
+        )
     if destination.resume and is_suite(folder):
         title = _load_record(folder).title
         if title != record.title:
@@ -194,7 +200,7 @@ def needs_retiming(results: Results) -> bool:
 
 
 def is_suite(folder: Path) -> bool:
-    return (folder / SUITE_FILE).is_file()
+    return (folder / SUITE_FILE).is_file() and not (folder / RESULTS_FILE).exists()
 
 
 def load_suite(folder: Path) -> Suite:

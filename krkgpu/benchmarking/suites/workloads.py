@@ -32,7 +32,7 @@ class Workload:
     about: str
     load: Callable[[], Inputs]
     sizes: Callable[[Inputs], list[Size]]
-    settings: Settings
+    settings: Callable[[bool], Settings]  # It is told whether the data is for a regression.
     load_by_rules: Callable[[Rules], Inputs] | None = None  # Only data from a file has this.
     timeout: float | None = None  # In seconds, unless the user gives one.
 
@@ -44,8 +44,10 @@ class Workload:
         else:
             inputs = self.load()
         execution = replace(execution, timeout=execution.timeout or self.timeout)
-        settings = begun.settings if begun else None
-        return Benchmark(inputs, self.sizes(inputs), self.settings, execution, settings)
+        settings = self.settings(not inputs.data.classes)
+        return Benchmark(
+            inputs, self.sizes(inputs), settings, execution, begun.settings if begun else None
+        )
 
 
 def standard_workloads(quick: bool) -> list[Workload]:
@@ -112,7 +114,7 @@ def standard_workloads(quick: bool) -> list[Workload]:
             about="A regression: Friedman's first problem",
             train_size=200 if quick else 1200,
             load=_friedman,
-            settings=Settings.of(regression=True, refine=False),
+            settings=Settings.of(regression=True, refine=False, scale="zscore"),
         ),
         _large_fit(
             name="large-noisy",
@@ -141,7 +143,9 @@ def _workload(
     That is a quarter more than train, to test on. KRK and the digits have a fixed size.
     """
     rows = train_size * 5 // 4
-    return Workload(name, about, partial(load, rows), lambda inputs: [train_size], settings)
+    return Workload(
+        name, about, partial(load, rows), lambda inputs: [train_size], lambda regression: settings
+    )
 
 
 def _large_fit(
@@ -186,6 +190,6 @@ def _friedman(rows: int) -> Inputs:
 def _as_inputs(name: str, x: Any, y: Any, regression: bool = False) -> Inputs:
     """Make a named data set of arrays. The features are rounded in place."""
     stored_values(x).round(_DECIMALS, out=stored_values(x))
-    reading = ReadOptions(regression=regression)
+    reading = ReadOptions(regression=regression, no_groups=True)
     data = training_rows(table_of(x, y), reading)
     return Inputs(replace(data, name=name, notes=[]), None, reading)

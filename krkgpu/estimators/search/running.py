@@ -222,12 +222,15 @@ def _common_scorers(cv: Any, params: Routed) -> CommonScorers | None:
 
 def _splits(cv: Any, splitter: Any, search: Search) -> list[Split]:
     X, y, params = search.X, search.y, search.params.split
-    if splitter is None:
+    is_given = splitter is not None
+    if not is_given:
         splitter = model_selection.check_cv(cv.cv, y, classifier=is_classifier(cv.estimator))
         cv.n_splits_ = splitter.get_n_splits(X, y, **params)
     splits = [
         (np.asarray(train), np.asarray(test)) for train, test in splitter.split(X, y, **params)
     ]
+    if is_given:
+        cv.n_splits_ = len(splits)
     if len(splits) != cv.n_splits_:
         raise sklearn_private.inconsistent_splits(cv.n_splits_, len(splits))
     return splits

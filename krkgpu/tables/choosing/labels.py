@@ -3,19 +3,29 @@
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_class_count
 from krkgpu.support.text import listed
 from krkgpu.tables.columns import Classes
-from krkgpu.tables.diagnostics import Diagnostics
+from krkgpu.tables.diagnostics import Diagnostics, TableError
 from krkgpu.tables.options import ReadOptions
 from krkgpu.tables.table import Table
-from krkgpu.tables.texts import holds_numbers, labels_of, present_texts, texts_of
-from krkgpu.tables.values import cleaned, identity, number_of
+from krkgpu.tables.texts import (
+    Texts,
+    holds_numbers,
+    labels_of,
+    present_texts,
+    texts_among_numbers,
+    texts_of,
+)
+from krkgpu.tables.values import amount_of, cleaned, identity, number_of, unit_of
 
 _FEW_ROWS = 5  # A label is rare if fewer rows have it.
 _MANY_RARE = 5
 _MANY_VALUES = 30
+_FEW_CODES = 5
 # The names that a label often has, the likeliest first.
 _LABEL_NAMES = ("target", "label", "survived", "outcome", "churn", "diagnosis", "class", "response")
 # A label may well have one of these names, but so may a feature.
@@ -27,7 +37,9 @@ def label_counts(
 ) -> dict[str, int]:
     """Count each label under its commonest spelling, in scikit-learn's order of classes."""
     is_named = k in table.find_all("--categorical", options.categorical)
-    is_gap = table.gap_test(words_are_values=is_named and options.missing in (None, "refuse"))
+    is_gap = table.gap_test(
+        words_are_values=is_named and options.missing in (None, "mark", "refuse")
+    )
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in Counter(
@@ -43,6 +55,26 @@ def label_counts(
         return dict(sorted(counts.items()))
     names = (spelling[number] for number in sorted(spelling))
     return {name.replace("\u2212", "-"): counts[name] for name in names}
+
+
+def is_target(table: Table, k: int, options: ReadOptions) -> bool:
+    """Return whether a column of labels holds measurements: fractions, and more than a few."""
+    if options.multiclass or options.positive is not None or not table.rules.prepares_columns:
+        return False
+    values = table.columns[k]
+    if isinstance(values, Texts):
+        texts = texts_among_numbers(values)
+        unit = unit_of(texts[0]) if texts else ""
+        amounts = [amount_of(text, unit, options.decimal or ".") for text in texts]
+        numbers = np.unique([amount for amount in amounts if amount is not None])
+        if 2 * amounts.count(None) >= len(amounts):
+            return False
+    else:
+        numbers = np.unique(values[~np.isnan(values)])
+    are_codes = len(numbers) <= 2 or (
+        len(numbers) <= _FEW_CODES and 2 * len(numbers) <= len(values)
+    )
+    return bool((numbers != numbers.round()).any()) and not are_codes
 
 
 def choose_classes(where: str, counts: dict[str, int], options: ReadOptions) -> Classes:
@@ -69,26 +101,22 @@ def choose_classes(where: str, counts: dict[str, int], options: ReadOptions) -> 
 
 
 def _refuse_unless_classes(where: str, counts: dict[str, int], multiclass: bool) -> None:
-    """Refuse labels that look like measurements or IDs. --multiclass allows all but fractions."""
+    """Refuse labels that look like measurements or IDs. --multiclass allows them."""
     numbers = [number for name in counts if (number := number_of(name)) is not None]
     is_numeric = len(numbers) == len(counts)
     sizes = list(counts.values())
     what = f"{where} has {len(counts):,} different values, such as {listed(list(counts), most=5)}"
-    if is_numeric and not all(number.is_integer() for number in numbers):
-        raise InputError(
-            f"{what}; fractions are measurements, not classes, so use --regression to predict "
-            "them, or name the column of the labels with --label"
-        )
     if multiclass:
         return
     advice = (
         "name the column of the labels with --label or, if these are the classes, use --multiclass"
     )
     if is_numeric and _look_like_measurements(numbers, sizes):
-        raise InputError(
+        problem = (
             f"{what}, which look like measurements, not classes; use --regression to predict "
             f"them, or {advice}"
         )
+        raise TableError({problem: {"regression": True}})
     if not is_numeric and _count_rare(sizes) >= _MANY_RARE and 2 * len(sizes) > sum(sizes):
         raise InputError(f"{what}, which look like IDs, not classes; {advice}")
 
@@ -138,6 +166,8 @@ def likelier_label(
 def _could_be_label(table: Table, k: int, options: ReadOptions) -> bool:
     if options.regression:
         return holds_numbers(table.columns[k])
+    if is_target(table, k, options):
+        return True
     try:
         choose_classes("", label_counts(table, k, options, Diagnostics()), options)
     except InputError:
@@ -152,9 +182,9 @@ def warn_of_odd_labels(table: Table, k: int, counts: dict[str, int]) -> None:
     if "None" in counts:
         table.diagnostics.warn(
             f"{table.where(k)} has the label 'None', which is read as a class; if it means that "
-            "the label is missing, empty those fields and use --missing drop"
+            "the label is missing, empty those fields"
         )
-    if k != len(table.columns) - 1:
+    if k != len(table.columns) - 1 or not table.ends_in_a_line:
         return
     last = texts_of(table.columns[k][-1:]).at(0)
     longer = [name for name in counts if name != last and name.startswith(last)]

@@ -1,12 +1,15 @@
 """From a training table and the options to a schema."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import MAX_FEATURES
+from krkgpu.support.text import command_line
 from krkgpu.tables.choosing.kinds import feature_column, find_unit, krk_column, warn_of_spellings
 from krkgpu.tables.choosing.labels import (
     choose_classes,
+    is_target,
     label_counts,
     likelier_label,
     require_numeric_target,
@@ -24,7 +27,7 @@ class Roles(NamedTuple):
 
     label: int
     dropped: list[int]  # The columns of the weights and of the groups are among them.
-    categorical: list[int]
+    named_by: dict[int, str]  # The option that says what kind a column is.
     weight: int | None = None
     group: int | None = None
 
@@ -35,9 +38,9 @@ def roles_of(table: Table, options: ReadOptions) -> Roles:
         if options.names_columns:
             raise InputError(
                 f"{table.source} has over {MAX_FEATURES:,} features, too many for --label, --drop, "
-                "--categorical, --weight or --group"
+                "--categorical, --feature, --text, --weight or --group"
             )
-        return Roles(label=0, dropped=[], categorical=[])
+        return Roles(label=0, dropped=[], named_by={})
     weight = None if options.weight is None else table.find("--weight", options.weight)
     group = None if options.group is None else table.find("--group", options.group)
     dropped_by = dict.fromkeys(table.find_all("--drop", options.drop), "--drop")
@@ -54,15 +57,27 @@ def roles_of(table: Table, options: ReadOptions) -> Roles:
     label = kept[-1] if options.label is None else table.find("--label", options.label)
     if label in dropped_by:
         raise InputError(f"--label and {dropped_by[label]} both name column {table.title(label)}")
-    categorical = table.find_all("--categorical", options.categorical)
-    return Roles(label, sorted(dropped_by), categorical, weight, group)
+    named_by: dict[int, str] = {}
+    kinds = {
+        "--feature": options.feature,
+        "--categorical": options.categorical,
+        "--text": options.text,
+    }
+    for option, names in kinds.items():
+        for k in table.find_all(option, names):
+            other = dropped_by.get(k) or named_by.get(k, "--feature")
+            if other != "--feature" and (option != "--categorical" or k not in dropped_by):
+                raise InputError(f"{option} and {other} both name column {table.title(k)}")
+            named_by[k] = option
+    return Roles(label, sorted(dropped_by), named_by, weight, group)
 
 
 def training_text_columns(head: Table, options: ReadOptions) -> set[int]:
     """Return the columns that must keep their spelling, even if they look like numbers."""
     roles = roles_of(head, options)
-    columns = set(roles.categorical)
-    if not options.regression:
+    columns = {k for k, option in roles.named_by.items() if option != "--feature"}
+    options = replace(options, decimal=options.decimal or head.decimal)
+    if not (options.regression or is_target(head, roles.label, options)):
         columns.add(roles.label)
     if roles.group is not None:
         columns.add(roles.group)
@@ -70,13 +85,14 @@ def training_text_columns(head: Table, options: ReadOptions) -> set[int]:
 
 
 def infer_schema(table: Table, options: ReadOptions) -> Schema:
-    """Return the schema, and note problems in the diagnostics. A refused column is dropped."""
+    """Return the schema, and note problems in the diagnostics."""
     roles = roles_of(table, options)
     features = sorted(set(range(len(table.columns))) - {roles.label, *roles.dropped})
     if table.refuse_formulas(roles.label):
         table.diagnostics.raise_if_refused()
 
-    if options.regression:
+    is_regression = options.regression or is_target(table, roles.label, options)
+    if is_regression:
         target_unit = find_unit(table, roles.label, options.decimal)
         counts = {}
     else:
@@ -86,17 +102,18 @@ def infer_schema(table: Table, options: ReadOptions) -> Schema:
     classes = None if target_unit else _check_label(table, roles, counts, options, is_krk)
 
     columns = []
-    refused = []
+    left_out: dict[int, str] = {}
     for feature, k in enumerate(features):
-        column: Column | None
-        if is_krk and k not in roles.categorical:
+        column: Column | str
+        if is_krk and k not in roles.named_by:
             column = krk_column(table, k, is_file=feature % 2 == 0)
         else:
-            column = feature_column(table, k, k in roles.categorical, options.decimal)
-        if column:
+            column = feature_column(table, k, options, roles.named_by.get(k))
+        if isinstance(column, Column):
             columns.append(column)
         else:
-            refused.append(k)
+            left_out[k] = column
+    dropped = sorted([*roles.dropped, *left_out])
 
     unlisted = 0 if table.unlisted is None else table.unlisted.shape[1]
     return Schema(
@@ -104,21 +121,22 @@ def infer_schema(table: Table, options: ReadOptions) -> Schema:
         classes=classes,
         label=table.names[roles.label],
         label_position=unlisted or roles.label,
-        dropped=sorted(roles.dropped + refused),
+        dropped=dropped,
         named=table.named,
         is_krk=is_krk,
         first_index=table.first_index,
         encoding=options.encoding or "utf-8",
         decimal=options.decimal or ".",
-        missing=options.missing or "refuse",
+        missing=options.missing or "mark",
         weight=None if roles.weight is None else table.names[roles.weight],
         weight_position=roles.weight,
         unlisted=unlisted,
         rules=table.rules,
         target_unit=target_unit,
-        dropped_names=[table.names[k] for k in roles.dropped],
+        dropped_names=[table.names[k] for k in dropped],
         group=None if roles.group is None else table.names[roles.group],
         group_position=roles.group,
+        left_out={table.names[k]: what for k, what in left_out.items()},
     )
 
 
@@ -137,7 +155,7 @@ def _check_label(
         advice = f"column {table.title(better)} is named like a label, so try --label {name}"
     classes = None
     try:
-        if options.regression:
+        if options.regression or is_target(table, label, options):
             require_numeric_target(table, label)
         elif is_krk:
             classes = classes_of_krk(table.where(label), counts, options)
@@ -145,13 +163,18 @@ def _check_label(
             classes = choose_classes(table.where(label), counts, options)
     except InputError as error:
         if remedy:  # It is raised alone, since another label changes what else is wrong.
-            raise TableError({f"{error}; {advice}": remedy}) from error
-        table.diagnostics.refuse(str(error))
+            problem = next(iter(error.problems)) if isinstance(error, TableError) else error
+            raise TableError({f"{problem}; {advice}": remedy}) from error
+        problems = error.problems if isinstance(error, TableError) else {str(error): {}}
+        table.diagnostics.problems |= problems
         return Classes("", "")  # With these, the other columns can still be checked.
-    if remedy:
-        table.diagnostics.warn(
-            f"the label is the last column, {table.title(label)}, but {advice}", **remedy
+    if better is not None and table.rules.prepares_columns:
+        last = command_line(["--label", table.option_for(label)])
+        problem = (
+            f"{table.where(better)} is named like a label, but the label is by default the last "
+            f"column, {table.title(label)}; {last} confirms that one"
         )
-    warn_of_spellings(table, label, "labels", list(counts))
+        raise TableError({problem: remedy})
+    warn_of_spellings(table, label, list(counts))
     warn_of_odd_labels(table, label, counts)
     return classes

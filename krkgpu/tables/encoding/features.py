@@ -11,22 +11,24 @@ import numpy as np
 
 from krkgpu.support.arrays import Floats
 from krkgpu.support.limits import MAX_MAGNITUDE, check_data_size
-from krkgpu.support.sparse import Rows, compressed, places_of
+from krkgpu.support.sparse import Rows, compressed, places_of, side_by_side
 from krkgpu.support.text import counted, listed
-from krkgpu.tables.columns import CATEGORY, CHESS_FILE, NUMBER, TIME, Column, Schema
+from krkgpu.tables.columns import CATEGORY, CHESS_FILE, NUMBER, TEXT, TIME, Column, Schema
+from krkgpu.tables.dates import ISO, day_of, formats_of
 from krkgpu.tables.diagnostics import TableError
 from krkgpu.tables.table import SparseColumns, Table
-from krkgpu.tables.texts import Texts, converted, numbers_if_clean, present_texts, texts_of
+from krkgpu.tables.texts import Texts, converted, numbers_if_clean, texts_among_numbers, texts_of
 from krkgpu.tables.values import (
     LAST_CHESS_FILE,
     amount_of,
     chess_file_of,
-    day_of,
     is_surely_grouped,
     looks_numeric,
     number_of,
     other_mark,
+    spelling_of,
 )
+from krkgpu.tables.words import word_counts
 
 _UNSEEN = -1.0  # The code of a category that the training file does not have.
 _EXAMPLES = 3
@@ -53,20 +55,33 @@ def read_features(table: Table, places: list[int], schema: Schema, decimal: str)
     return x
 
 
+def with_word_counts(table: Table, places: list[int], schema: Schema, x: Rows) -> Rows:
+    """Return the rows, followed by the counts of the words of each column of free text."""
+    pairs = zip(places, schema.columns, strict=True)
+    counts = [
+        word_counts(texts_of(table.columns[k]), column.words) for k, column in pairs if column.words
+    ]
+    return side_by_side([x, *counts])
+
+
 def _read_column(table: Table, k: int, column: Column, schema: Schema, decimal: str) -> Floats:
     if table.refuse_formulas(k):
         return np.zeros(len(table.lines))
     if column.kind == CATEGORY:
-        return _read_categories(table, k, column.categories, schema.encoding)
+        return _read_categories(table, k, column)
     if column.kind == TIME:
-        return _read_times(table, k)
+        return _read_times(table, k, column.date_format)
+    if column.kind == TEXT:
+        return texts_of(table.columns[k]).per_row(
+            lambda text: math.nan if table.gap_test()(text) else 0, float
+        )
     if column.kind == CHESS_FILE:
         return _read_chess_files(table, k, decimal)
     return read_amounts(table, k, decimal, column.unit)
 
 
-def _read_categories(table: Table, k: int, categories: list[str], encoding: str) -> Floats:
-    """Return each value's position among the categories. `encoding` is the training file's.
+def _read_categories(table: Table, k: int, column: Column) -> Floats:
+    """Return each value's position among the categories.
 
     The category 1 may be written as 1.0, and True as TRUE, since spreadsheets respell both.
     """
@@ -74,8 +89,10 @@ def _read_categories(table: Table, k: int, categories: list[str], encoding: str)
     def meaning_of(text: str) -> float | str | None:
         if text.casefold() in ("true", "false") and table.rules.booleans_in_any_case:
             return text.casefold()
-        return number_of(text)
+        number = number_of(text)
+        return spelling_of(text) if number is None and column.any_spelling else number
 
+    categories = column.categories
     by_text = {name: code for code, name in enumerate(categories)}
     by_meaning = {meaning_of(name): code for code, name in enumerate(categories)}
     by_meaning.pop(None, None)
@@ -94,28 +111,39 @@ def _read_categories(table: Table, k: int, categories: list[str], encoding: str)
 
     codes: Floats = texts_of(table.columns[k]).per_row(code_of, np.float64)
     if new_categories:
-        _warn_of_new_categories(table, k, new_categories, encoding)
+        _warn_of_new_categories(table, k, new_categories)
     return codes
 
 
-def _warn_of_new_categories(table: Table, k: int, texts: list[str], encoding: str) -> None:
-    """Show a few of them, since a wrong spelling or encoding is then plain to see."""
+def _warn_of_new_categories(table: Table, k: int, texts: list[str]) -> None:
+    """Show a few of them, since a wrong spelling is then plain to see."""
     examples = listed([f"{text!r:.60}" for text in texts[:_EXAMPLES]])
     warning = f"{table.where(k)} has categories that the training file lacks, such as {examples}"
-    if encoding != "utf-8" and not "".join(texts).isascii():
-        warning += f"; if they look garbled, name the --encoding, for that file's was {encoding}"
     table.diagnostics.new_categories.setdefault(k, warning)
 
 
-def _read_times(table: Table, k: int) -> Floats:
+def _read_times(table: Table, k: int, trained_format: str) -> Floats:
     values = table.columns[k]
     if k in table.declared_times and not isinstance(values, Texts):
         return values
-    days, strays = converted(texts_of(values), day_of)
+    texts = texts_of(values)
+    date_format = table.diagnostics.date_formats.get(k, table.date_format or trained_format)
+    days, strays = converted(texts, lambda text: day_of(text, date_format))
+    is_open = not (
+        table.diagnostics.is_training or table.date_format or k in table.diagnostics.date_formats
+    )
+    if strays and is_open:  # This file has a spelling of its own.
+        formats = formats_of(texts_among_numbers(texts))
+        if len(formats) > 1:
+            table.refuse_ambiguous_dates(k, formats)
+        date_format = formats[0] if formats else date_format
+        days, strays = converted(texts, lambda text: day_of(text, date_format))
+    if date_format != ISO and not np.isnan(days).all():
+        table.diagnostics.date_formats[k] = date_format
     if strays:
         problem = (
-            f"{table.quote(k, strays[0])} stands in a column of dates; write it like 2024-01-31 "
-            "or 2024-01-31 14:30"
+            f"{table.quote(k, strays[0])} stands in a column of dates; write it like the others, "
+            "or like 2024-01-31 or 2024-01-31 14:30"
         )
         if table.diagnostics.is_training:
             problem += ", or name the column in --drop or --categorical"
@@ -136,7 +164,7 @@ def _read_chess_files(table: Table, k: int, decimal: str) -> Floats:
 def read_amounts(table: Table, k: int, decimal: str, unit: str) -> Floats:
     """Read a column of numbers that may have grouped digits, and the training column's unit."""
     values = table.columns[k]
-    if unit == "%" and not all(unit in text for text in present_texts(values)):
+    if unit == "%" and not all(unit in text for text in texts_among_numbers(values)):
         table.diagnostics.warn(
             f"{table.where(k)} had per cent signs in the training file; a bare 46 is read as 46%, "
             "and 0.46 as 0.46%"
@@ -146,7 +174,8 @@ def read_amounts(table: Table, k: int, decimal: str, unit: str) -> Floats:
     if not unit:
         if (numbers := numbers_if_clean(values, decimal)) is not None:
             return _within_limits(table, k, numbers)
-        if not any(is_surely_grouped(text, decimal) for text in values.clean.distinct):
+        is_grouped = any(is_surely_grouped(text, decimal) for text in values.clean.distinct)
+        if not (is_grouped or table.decimal):
             return read_numbers(table, k, decimal)
     numbers, strays = converted(values.clean, lambda text: amount_of(text, unit, decimal))
     if not strays:

@@ -19,12 +19,12 @@ _LEFT_OUT = "{} with a missing value left out"
 
 
 def apply_missing_rule(
-    table: Table, x: Rows, match: Match, rule: str | None, lacks_label: Mask | None = None
+    table: Table, x: Rows, match: Match, rule: str, lacks_label: Mask | None = None
 ) -> Mask:
     """Return which rows to leave out. `lacks_label` is None for rows that are to be predicted.
 
     A missing label is never filled in, and neither is a row to predict that has no value at all.
-    The gaps that stay in `x` are filled by `scaling.py`, once the training rows are known.
+    The gaps that stay in `x` are filled by `expansion.py`, once the training rows are known.
     """
     rows, features = places_of(x, np.isnan(stored_values(x)))
     gaps_in_row = np.bincount(rows, minlength=x.shape[0])
@@ -35,7 +35,7 @@ def apply_missing_rule(
     if lacks_label is not None and match.label is not None:
         rows = np.append(rows, np.flatnonzero(lacks_label))
         columns = np.append(columns, np.full(lacks_label.sum(), match.label))
-    if rule not in ("drop", "mean"):
+    if rule == "refuse":
         _refuse_gaps(table, rows, columns)
         return left_out
     if rule == "drop":
@@ -43,7 +43,9 @@ def apply_missing_rule(
 
     is_filled = ~left_out[rows]
     is_cause = ~is_filled  # Whether the gap is why its row is left out.
-    if rule == "mean" and lacks_label is not None:
+    if rule == "mark":  # Those gaps are features like any other, so they need no warning.
+        is_filled[:] = False
+    if rule != "drop" and lacks_label is not None:
         is_cause = columns == match.label
     table.diagnostics.count(left_out.sum(), "row", _LEFT_OUT)
     table.diagnostics.count(is_filled.sum(), "missing value", _FILLED)

@@ -1,4 +1,4 @@
-"""Warnings that come from the range of a feature: row numbers, one value, and other units."""
+"""The range of each feature, and a warning of later values that may be in other units."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,16 +7,11 @@ import numpy as np
 
 from krkgpu.support.arrays import Floats
 from krkgpu.support.sparse import Rows, dense, is_sparse, row_blocks
-from krkgpu.support.text import command_line
 from krkgpu.tables.columns import NUMBER, TIME, Schema
 from krkgpu.tables.diagnostics import Diagnostics
-from krkgpu.tables.table import Table
 
 _FAR = 5  # A value is far if it lies so many widths of the training range beyond either end.
-_SAMPLE_ROWS = 1000
 _ROWS_AT_A_STEP = 64
-_FEWEST_IDS = 10
-_FEWEST_RISING_IDS = 30
 
 
 def with_ranges(schema: Schema, x: Rows) -> Schema:
@@ -49,8 +44,8 @@ def warn_of_far_values(x: Rows, schema: Schema, diagnostics: Diagnostics) -> Non
     low, high = np.array(list(spans.values())).T
     margin = _FAR * (high - low)
     counts = np.zeros(len(spans), np.int64)
-    for part in row_blocks(x.shape[0], x.shape[1]):
-        values = dense(x[part])[:, list(spans)]
+    for part in row_blocks(x.shape[0], schema.features):
+        values = dense(x[part][:, list(spans)])
         counts += ((values < low - margin) | (values > high + margin)).sum(axis=0)
     diagnostics.rows_predicted += x.shape[0]
     for (k, (least, most)), count in zip(spans.items(), counts.tolist(), strict=True):
@@ -62,40 +57,3 @@ def warn_of_far_values(x: Rows, schema: Schema, diagnostics: Diagnostics) -> Non
         else:
             how = f"far outside its training range, {least:g} to {most:g},"
         diagnostics.far_rows[f"column {column.name!r} is {how}"] += count
-
-
-def warn_of_one_value(table: Table, places: list[int], schema: Schema, x: Rows) -> None:
-    """Warn of each training feature like "yes or empty", which is constant without its gaps."""
-    if schema.is_krk or is_sparse(x):
-        return
-    for k, column, values in zip(places, schema.columns, x.T, strict=True):
-        varies = column.span is not None or len(column.categories) > 1
-        if not varies and np.isnan(values).any():
-            table.diagnostics.warn(
-                f"column {table.title(k)} has only one value besides its gaps, so the model learns "
-                "nothing from it; if a gap means no or 0, write that into the file"
-            )
-
-
-def warn_of_row_numbers(table: Table, places: list[int], schema: Schema, x: Rows) -> None:
-    """Warn of each training feature that only numbers the rows."""
-    if schema.is_krk or is_sparse(x):
-        return
-    for k, column, values in zip(places, schema.columns, x.T, strict=True):
-        if column.kind == NUMBER and _are_row_numbers(values):
-            drop = table.option_for(k)
-            table.diagnostics.warn(
-                f"column {table.names[k]} numbers the rows, like an ID; leave it out with "
-                f"{command_line(['--drop', drop])}",
-                drop=[drop],
-            )
-
-
-def _are_row_numbers(values: Floats) -> bool:
-    """Return whether these are different whole numbers that fill half their range, or only rise."""
-    start = values[:_SAMPLE_ROWS]
-    if len(start) < _FEWEST_IDS or (start != start.round()).any() or len(set(start)) < len(start):
-        return False
-    if np.ptp(values) < 2 * len(values) and len(np.unique(values)) == len(values):
-        return True
-    return len(values) >= _FEWEST_RISING_IDS and bool((np.diff(values) > 0).all())

@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
 
 
 def labelled_rows(
-    table: Table, schema: Schema, match: Match, x: Rows, options: ReadOptions
+    table: Table, schema: Schema, match: Match, x: Rows, options: ReadOptions, with_groups: bool
 ) -> Labelled:
     """Add the table's labels to its features `x`, or raise the error that lists its problems."""
     if match.label is None:
@@ -43,9 +43,9 @@ def labelled_rows(
     else:
         target = _read_target(table, match.label, decimal, schema.target_unit)
         lacks_label = np.isnan(target)
-    left_out = apply_missing_rule(table, x, match, options.missing, lacks_label)
+    left_out = apply_missing_rule(table, x, match, options.missing or schema.missing, lacks_label)
     weights = _read_weights(table, schema, decimal, left_out)
-    groups = None if options.group is None else _read_groups(table, schema, left_out)
+    groups = _read_groups(table, schema, left_out) if with_groups else None
     table.diagnostics.raise_if_refused()
 
     if weights is not None:
@@ -63,6 +63,13 @@ def labelled_rows(
         weights=None if weights is None else weights[used],
         groups=None if groups is None else groups[used],
     )
+
+
+def rough_labels(table: Table, schema: Schema, k: int, decimal: str) -> Any:
+    """Return a code for every row's label, or its target, with nothing checked."""
+    if schema.classes:
+        return labels_of(table.columns[k], decimal).codes.astype(np.int64)
+    return _read_target(table, k, decimal, schema.target_unit)
 
 
 def _missing_labels(table: Table, labels: Texts, classes: Classes) -> Mask:
@@ -124,9 +131,13 @@ def _read_groups(table: Table, schema: Schema, left_out: Mask) -> Any:
         names = Texts.of_numbers(values, repr)
         is_gap = np.isnan(values)
     gaps = np.flatnonzero(is_gap & ~left_out)
+    groups = names.per_row(lambda name: name.removesuffix(".0"), object)
+    if schema.group in schema.left_out:  # It was found. A row without one is a group of its own.
+        groups[gaps] = [f"{table.source}, line {table.lines[row]}" for row in gaps.tolist()]
+        return groups
     if len(gaps) and table.diagnostics.is_training:
         table.diagnostics.refuse(
             f"{table.place(gaps[0], k)}: the group is missing ({counted(len(gaps), 'row')} "
             "in all), and --group needs one for every row; fill it in, or delete those rows"
         )
-    return names.per_row(lambda name: name.removesuffix(".0"), object)
+    return groups

@@ -1,89 +1,34 @@
-"""From encoded rows to an SVM's inputs: one-hot features, filled gaps, and scaling.
+"""Scaling dense features: all alike, or each as its values ask."""
 
-All of it is fitted to the training rows alone, and is then applied to any rows.
-"""
-
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from krkgpu.support.arrays import Floats, Ints
-from krkgpu.support.errors import InputError
-from krkgpu.support.limits import check_data_size, could_be_dense
-from krkgpu.support.sparse import Rows, compressed, dense, is_sparse, locate, row_blocks
-from krkgpu.tables.columns import CATEGORY, NUMBER, Column, Schema
+from krkgpu.support.arrays import Floats, Mask
 
-UNSEEN_CATEGORY = "{} with a category that no training row has, set to zeros"
-_NOT_A_CATEGORY = -2
-# In a KRK table, each distance is between a feature in _FIRST and the one below it in _SECOND.
-_FIRST = [0, 1, 0, 1, 2, 3]
-_SECOND = [2, 3, 4, 5, 4, 5]
-
-
-@dataclass(frozen=True)
-class Features:
-    """A feature is a column's number, or 1 where the column has a certain category."""
-
-    source: Ints  # The column of each feature.
-    code: Ints  # Its category, or _NOT_A_CATEGORY.
-    means: Floats  # What a missing value becomes.
-    distances: bool  # Whether the six distances between the pieces follow.
-
-    @property
-    def count(self) -> int:
-        if self.distances:
-            return len(self.source) + len(_FIRST)
-        return len(self.source)
-
-    def apply(self, x: Floats) -> Floats:
-        features = _one_hot(x, self.source, self.code)
-        np.copyto(features, self.means, where=np.isnan(features))
-        if self.distances:
-            return np.hstack([features, np.abs(features[:, _FIRST] - features[:, _SECOND])])
-        return features
-
-    def count_unseen(self, x: Floats) -> int:
-        """Count the values whose category no training row has. They become zeros."""
-        unseen = 0
-        for k in np.unique(self.source[self.code != _NOT_A_CATEGORY]):
-            is_known = np.isin(x[:, k], self.code[self.source == k])
-            unseen += int((~is_known & ~np.isnan(x[:, k])).sum())
-        return unseen
+AUTO = "auto"
+_JUDGED_ROWS = 20_000
+_FAR = 10  # A stray lies so many spans beyond the middle eight tenths of the values.
+_FAR_ONCE_COMPRESSED = 3
+_TAIL = 2
+_HEAVY = 0.6  # In such spans. The standard deviation of a normal column is 0.39 of one.
+_LEAST_SPREAD = 0.3  # As a share of a rare value. At a tenth of the rows, that is its z-score's.
+_LEAST_PIXELS = 30
 
 
-def fit_features(x: Floats, schema: Schema, feature_set: str) -> Features:
-    """Return a feature for each number, and one for each category that these rows have."""
-    if feature_set == "distances" and not _are_coordinates(schema.columns):
-        raise InputError("--features distances needs the six coordinates of a KRK table, in order")
-    codes: list[Any] = []
-    for values, column in zip(x.T, schema.columns, strict=True):
-        if np.isnan(values).all():
-            raise InputError(f"column {column.name} has no value in any training row; use --drop")
-        if column.kind == CATEGORY:
-            codes.append(np.unique(values[~np.isnan(values)]))
-        else:
-            codes.append([_NOT_A_CATEGORY])
-    source = np.repeat(np.arange(len(codes)), [len(each) for each in codes])
-    code = np.concatenate(codes).astype(np.int64)
-    means = np.nanmean(_one_hot(x, source, code), axis=0)
-    return Features(source, code, means, feature_set == "distances")
+class Compression(NamedTuple):
+    """What draws in the tails of a feature. With a knee of 0, it is only clipped."""
 
+    pivot: float
+    knee: float  # So far from the pivot, arcsinh turns from a line into a logarithm.
+    low: float
+    high: float
 
-def _are_coordinates(columns: list[Column]) -> bool:
-    """Return whether the columns could be the file and the rank of each of three pieces."""
-    has_categories = any(column.kind == CATEGORY for column in columns)
-    ranks_are_numbers = all(column.kind == NUMBER for column in columns[1::2])
-    return len(columns) == 6 and ranks_are_numbers and not has_categories
-
-
-def _one_hot(x: Floats, source: Ints, code: Ints) -> Floats:
-    check_data_size("the data, once encoded,", len(x), len(source))
-    features = np.take(x, source, axis=1)
-    text = code != _NOT_A_CATEGORY
-    given = features[:, text]
-    features[:, text] = np.where(np.isnan(given), np.nan, given == code[text])
-    return features
+    def apply(self, values: Floats) -> Floats:
+        if self.knee:
+            values = np.arcsinh((values - self.pivot) / self.knee)
+        return np.clip(values, self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -93,12 +38,16 @@ class Scaling:
     origin: Floats
     centre: Floats
     spread: Floats
+    compressions: dict[int, Compression] = field(default_factory=dict)  # They come before all that.
 
     def apply(self, x: Floats) -> Floats:
-        scaled = x - self.origin
-        scaled -= self.centre
-        scaled /= self.spread
-        return scaled
+        """Scale the rows in place."""
+        for k, compression in self.compressions.items():
+            x[:, k] = compression.apply(x[:, k])
+        x -= self.origin
+        x -= self.centre
+        x /= self.spread
+        return x
 
 
 def fit_scaling(x: Floats, method: str) -> Scaling:
@@ -115,97 +64,90 @@ def fit_scaling(x: Floats, method: str) -> Scaling:
     return Scaling(origin, centre, np.where(spread == 0, 1.0, spread))
 
 
-@dataclass(frozen=True)
-class DenseEncoding:
-    features: Features
-    scaling: Scaling
+def fit_suitable_scaling(x: Floats, is_number: Mask) -> Scaling:
+    """Return z-scores for well-behaved numbers, and for the others what suits them.
 
-    @property
-    def count(self) -> int:
-        return self.features.count
-
-    def count_unseen(self, x: Rows, rows: Ints | slice = slice(None)) -> int:
-        has_categories = (self.features.code != _NOT_A_CATEGORY).any()
-        return self.features.count_unseen(x[rows]) if has_categories else 0
-
-    def apply(self, x: Rows, rows: Ints | slice = slice(None)) -> Floats:
-        """Encode these rows, a block at a time."""
-        rows = np.arange(x.shape[0])[rows]
-        check_data_size("the data, once encoded,", len(rows), self.count)
-        inputs = np.empty((len(rows), self.count))
-        for part in row_blocks(len(rows), 16 * self.count):  # Small ones stay in the cache.
-            inputs[part] = self.scaling.apply(self.features.apply(dense(x[rows[part]])))
-        return inputs
-
-
-@dataclass(frozen=True)
-class SparseEncoding:
-    """Scaling with no centring, which leaves zeros as they are.
-
-    Distances are the same without centring, and so are the scores of a linear SVM.
+    The features that are no numbers lie between -1 and 1, and stay as they are.
     """
+    is_pixel = pixels_among(x.min(axis=0), x.max(axis=0), is_number)
+    own = np.flatnonzero(is_number & ~is_pixel).tolist()
+    sample = np.sort(x[:: 1 + len(x) // _JUDGED_ROWS, own], axis=0).T
+    compressions = {}
+    least_spreads = np.zeros(x.shape[1])
+    for k, ordered in zip(own, sample, strict=True):
+        if compression := _compression_of(ordered, x[:, k].min(), x[:, k].max()):
+            compressions[k] = compression
+            ordered = compression.apply(ordered)
+        least_spreads[k] = _LEAST_SPREAD * _size_of_a_rare_value(ordered)
+    if compressions:
+        x = x.copy()
+        for k, compression in compressions.items():
+            x[:, k] = compression.apply(x[:, k])
+    z_scores = fit_scaling(x, "zscore")
+    spread = np.maximum(z_scores.spread, least_spreads)
+    if is_pixel.any():
+        spread[is_pixel] = np.sqrt(x[:_JUDGED_ROWS, is_pixel].var(axis=0).mean()) or 1.0
+    origin, centre = (np.where(is_number, each, 0.0) for each in (z_scores.origin, z_scores.centre))
+    return Scaling(origin, centre, np.where(is_number, spread, 1.0), compressions)
 
-    count: int
-    # The columns that the training rows use. The others have a mean of 0 and a spread of 1.
-    columns: Ints
-    means: Floats  # What a missing value becomes.
-    spread: Floats
 
-    def count_unseen(self, x: Rows, rows: Ints | slice = slice(None)) -> int:
-        return 0
+def pixels_among(lows: Floats, highs: Floats, is_number: Mask) -> Mask:
+    """Return the features that share one range from 0, if there are many. They get one scale.
 
-    def apply(self, x: Rows, rows: Ints | slice = slice(None)) -> Rows:
-        inputs = compressed(x[rows])
-        places, known = locate(self.columns, inputs.indices)
-        places[~known] = -1
-        means = np.append(self.means, 0.0)[places]
-        spread = np.append(self.spread, 1.0)[places]
-        inputs.data = np.where(np.isnan(inputs.data), means, inputs.data) / spread
-        return inputs
-
-
-Encoding: TypeAlias = DenseEncoding | SparseEncoding
-
-
-def fit_encoding(
-    x: Rows, schema: Schema, feature_set: str, method: str, needs_centring: str | None
-) -> Encoding:
-    """Fit the encoding to the training rows `x`.
-
-    `needs_centring` names the option, if any, for which sparse rows must be dense to be scaled.
+    Z-scores would make a pixel that is nearly always blank count as much as any other.
     """
-    if is_sparse(x) and feature_set == "raw":
-        if method == "none" or not needs_centring:
-            return _fit_sparse(x, method)
-        if not could_be_dense(*x.shape):
-            raise InputError(
-                f"with {needs_centring}, --scale {method} would make these sparse rows dense, and "
-                "they are too many for that; use --scale none"
-            )
-    x = dense(x)
-    features = fit_features(x, schema, feature_set)
-    return DenseEncoding(features, fit_scaling(features.apply(x), method))
+    tops, counts = np.unique(highs[is_number & (lows == 0) & (highs > 0)], return_counts=True)
+    if not len(tops) or counts.max() < max(_LEAST_PIXELS, np.count_nonzero(is_number) / 2):
+        return np.zeros(len(lows), bool)
+    return np.asarray(is_number & (lows >= 0) & (highs <= tops[counts.argmax()]))
 
 
-def _fit_sparse(x: Rows, method: str) -> SparseEncoding:
-    n = x.shape[0]
-    gaps = np.isnan(x.data)
-    columns, places, counts = np.unique(x.indices, return_inverse=True, return_counts=True)
+def _quantile(ordered: Floats, share: float) -> float:
+    return float(ordered[round(share * (len(ordered) - 1))])
 
-    def sums(values: Any) -> Floats:
-        return np.bincount(places, values, len(columns)).astype(np.float64)
 
-    means = sums(np.where(gaps, 0.0, x.data)) / np.maximum(n - sums(gaps), 1)
-    values = np.where(gaps, means[places], x.data)
-    has_zeros = counts < n
-    low = np.where(has_zeros, 0.0, np.inf)
-    high = np.where(has_zeros, 0.0, -np.inf)
-    np.minimum.at(low, places, values)
-    np.maximum.at(high, places, values)
-    spread = (high - low) / 2
-    if method == "zscore":
-        of_stored = sums((values - means[places]) ** 2)
-        of_zeros = (n - counts) * means**2
-        spread = np.sqrt((of_stored + of_zeros) / (n - 1))
-    spread = np.where((high > low) & (spread > 0) & (method != "none"), spread, 1.0)
-    return SparseEncoding(x.shape[1], columns.astype(np.int64), means, spread)
+def _size_of_a_rare_value(ordered: Floats) -> float:
+    """Return how far the others usually lie from a value that most rows have, or else 0."""
+    usual = _quantile(ordered, 0.1)
+    if usual != _quantile(ordered, 0.9) or ordered[0] == ordered[-1]:
+        return 0.0
+    return float(np.median(np.abs(ordered[ordered != usual] - usual)))
+
+
+def _middle(ordered: Floats) -> tuple[float, float]:
+    """Return the ends of the usual values. A code such as 999999 may fill many rows."""
+    low, lower, upper, high = (_quantile(ordered, share) for share in (0.1, 0.25, 0.75, 0.9))
+    return (lower, upper) if high - low > 100 * (upper - lower) > 0 else (low, high)
+
+
+def _compression_of(ordered: Floats, least: float, greatest: float) -> Compression | None:
+    """Return what a feature needs for its heavy tails or its strays, given a sorted sample."""
+    low, high = _middle(ordered)
+    span = high - low
+    if span == 0:
+        size = _size_of_a_rare_value(ordered)
+        if max(greatest - low, low - least) <= _FAR * size or not size:
+            return None
+        return Compression(low, size, -_FAR / 2, _FAR / 2)
+    body = ordered[(ordered >= low - _FAR * span) & (ordered <= high + _FAR * span)]
+    has_a_tail = max(body[-1] - high, low - body[0]) > _TAIL * span
+    if has_a_tail and body.std() > _HEAVY * span:
+        return _logarithm_for(ordered, low, high)
+    if least < low - _FAR * span or greatest > high + _FAR * span:
+        return Compression(0.0, 0.0, float(body[0] - span / 2), float(body[-1] + span / 2))
+    return None
+
+
+def _logarithm_for(ordered: Floats, low: float, high: float) -> Compression:
+    """One long tail is measured from the other end, and two from the median."""
+    span = high - low
+    pivot = median = _quantile(ordered, 0.5)
+    share = 0.5
+    if high - median > 2 * (median - low):
+        pivot, share = max(float(ordered[0]), low - span), 0.25
+    elif median - low > 2 * (high - median):
+        pivot, share = min(float(ordered[-1]), high + span), 0.25
+    knee = float(np.quantile(np.abs(ordered[ordered != pivot] - pivot), share))
+    low, high = np.arcsinh((np.array([low, high]) - pivot) / knee).tolist()
+    margin = _FAR_ONCE_COMPRESSED * (high - low)
+    return Compression(pivot, knee, low - margin, high + margin)

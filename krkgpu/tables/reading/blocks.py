@@ -76,6 +76,7 @@ def joined(blocks: Iterator[Table], decimal: str) -> Table:
         lines=np.frombuffer(lines, np.int64),
         weights=_all_weights(weights, len(lines)),
         is_whole=True,
+        ends_in_a_line=block.ends_in_a_line,
         stored=(),
     )
 

@@ -29,10 +29,13 @@ from krkgpu.tables.reading.layout import (
     find_delimiter,
     judge_layout,
     locate_rows,
+    title_rows,
+    usual_tabs,
+    with_plain_quotes,
 )
 from krkgpu.tables.reading.lines import Lines, TextBlock, lines_of
 from krkgpu.tables.table import Table, positions
-from krkgpu.tables.texts import Texts, Values, numbers_if_clean
+from krkgpu.tables.texts import Texts, Values, decimal_mark_of, numbers_if_clean
 from krkgpu.tables.values import MISSING
 
 # The spellings of a gap that pandas is told of. With any other, a column comes back as text.
@@ -61,12 +64,18 @@ def read_delimited(
         delimiter = "\t"
     else:
         delimiter = find_delimiter(sample.text)
-    decimal = options.decimal or "."
     training_width = like.width if like else 0
+    tabs = usual_tabs(sample.text) if delimiter == "\t" else 0
+    if tabs:
+        sample = with_plain_quotes(lines, sample, tabs)
 
     rows, blank_lines = locate_rows(lines, sample, delimiter)
+    title = 0 if options.skip_rows else title_rows(rows, delimiter)
+    rows = rows[title:]
     layout = judge_layout(lines.source, rows, delimiter, training_width)
-    columns = _parse_rows(lines.source, rows, layout, decimal, numeric=set())
+    columns = _parse_rows(lines.source, rows, layout, ".", numeric=set())
+    shown_decimal = options.decimal or decimal_mark_of(columns)
+    decimal = shown_decimal or (like.decimal if like else ".")
     # An empty column is passed over. Within the training file's width, it is a column of gaps.
     kept = [
         k
@@ -81,11 +90,18 @@ def read_delimited(
         names=positions(len(kept)),
         blank_lines=[line for line in blank_lines if line > rows[0].line],
         is_whole=lines.ended,
+        decimal=shown_decimal,
+        title_lines=rows[0].line - 1 if title else 0,
+        ends_in_a_line=lines.ends_in_a_line,
         diagnostics=diagnostics,
         rules=rules,
     )
     head = with_names(table, options.header, like)
-    return OpenTable(head, _BlockReader(lines, head, layout, kept, decimal).blocks)
+    if title and like:
+        diagnostics.warn(
+            f"{lines.source} is read from line {rows[0].line}, as a title stands above"
+        )
+    return OpenTable(head, _BlockReader(lines, head, layout, kept, decimal, tabs).blocks)
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,7 @@ class _BlockReader:
     layout: Layout
     kept: list[int]  # The field from which each column of the table comes.
     decimal: str
+    tabs: int  # Those of a line, if they are the delimiter.
 
     def blocks(self, as_text: Collection[int]) -> Iterator[Table]:
         if self.head.is_whole:
@@ -112,13 +129,15 @@ class _BlockReader:
             while coming or not self.lines.ended:
                 while len(coming) <= _PARSERS and not self.lines.ended:
                     block = self.lines.block()
+                    if self.tabs:
+                        block = with_plain_quotes(self.lines, block, self.tabs)
                     parsed = parsers.submit(
                         self._regular_block, block, self.lines.next_line, numeric
                     )
                     coming.append((block, parsed))
                 block, parsed = coming.popleft()
                 if table := parsed.result():
-                    yield table
+                    yield replace(table, ends_in_a_line=self.lines.ends_in_a_line)
                     continue
                 while coming:  # A quoted field may run on into the next block.
                     self.lines.put_back(coming.pop()[0])
@@ -219,7 +238,7 @@ def _parse(
             decimal=decimal,
             header=None,
             usecols=range(fields) if ignore_more else None,
-            skipinitialspace=True,
+            skipinitialspace=_is_padded(text, delimiter),
             dtype={k: object for k in range(fields) if k not in numeric},
             na_values=dict.fromkeys(numeric, _GAPS),
             keep_default_na=False,
@@ -243,6 +262,14 @@ def _parse(
         else:
             return None
     return columns
+
+
+def _is_padded(text: str, delimiter: str) -> bool:
+    """Return whether spaces after a delimiter are layout, and not the start of a value."""
+    first_line = text[: text.find("\n")]
+    if delimiter == " " or first_line.count(delimiter) == first_line.count(f"{delimiter} "):
+        return True
+    return ' "' in text and bool(re.search(rf'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE))
 
 
 def _gaps_in(column: Values) -> Mask:

@@ -20,13 +20,15 @@ from krkgpu.tables.reading.arff import read_arff
 from krkgpu.tables.reading.blocks import OpenTable, joined
 from krkgpu.tables.reading.delimited import MisleadingSampleError, read_delimited
 from krkgpu.tables.reading.libsvm import read_libsvm
-from krkgpu.tables.reading.lines import Lines, lines_of
+from krkgpu.tables.reading.lines import Lines, damage_to_gzip, lines_of
 from krkgpu.tables.reading.parquet import PARQUET_MAGIC, read_parquet
 from krkgpu.tables.reading.workbooks import workbook_as_csv
 from krkgpu.tables.table import Table
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Those of .xlsx and of .xls.
+_SAMPLE_BYTES = 2**20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LIBSVM_LINE = re.compile(r"([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[^\s:,;]+(\s+\d+:\S*|\s*$|\s+#)")
 
 
@@ -40,7 +42,8 @@ def read_table(
 
     def read(sample_all: bool) -> Table:
         with open_table(path, options, rules=rules, sample_all=sample_all) as file:
-            return joined(file.blocks(text_columns(file.head)), options.decimal or ".")
+            decimal = options.decimal or file.head.decimal or "."
+            return joined(file.blocks(text_columns(file.head)), decimal)
 
     try:
         return read(sample_all=False)
@@ -70,7 +73,7 @@ def open_table(
     if path.is_dir():
         yield read_parquet(path, None, diagnostics, rules)
         return
-    with path.open("rb") as file:
+    with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as file:
         magic = file.peek(8)
         if magic.startswith(PARQUET_MAGIC):
             yield read_parquet(path, file, diagnostics, rules)
@@ -84,7 +87,8 @@ def open_table(
             options = replace(options, format="csv", delimiter=",")
         else:
             unpacked: Any = gzip.GzipFile(fileobj=file) if magic.startswith(_GZIP_MAGIC) else file
-            stream = io.TextIOWrapper(unpacked, options.encoding or "utf-8")
+            encoding = options.encoding or _encoding_of(path, unpacked, like)
+            stream = io.TextIOWrapper(unpacked, encoding)
         # Only a training file is held whole, so only its size is limited.
         lines = Lines(str(path), stream, limit=math.inf if like else MAX_FILE_BYTES)
         lines.skip(options.skip_rows)
@@ -98,6 +102,30 @@ def open_table(
             yield _opened(read_libsvm(lines, sample, like, diagnostics), diagnostics, rules)
         else:
             yield read_delimited(lines, sample, options, like, diagnostics, rules, form)
+
+
+def _encoding_of(path: Path, file: Any, like: Schema | None) -> str:
+    """Have chardet judge this file, by its first part that is not plain ASCII.
+
+    Of the code pages, which little text can tell apart, it may choose only Windows' western one,
+    or the one that was named for the training file.
+    """
+    with damage_to_gzip(str(path)):
+        if path.is_file():
+            parts = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
+            sample = next((part for part in parts if not part.isascii() or b"\0" in part), b"")
+            file.seek(0)
+        else:  # A pipe cannot be read twice.
+            sample = file.peek(_SAMPLE_BYTES)
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
+    import chardet
+
+    named = like.encoding if like and not like.encoding.lower().startswith("utf") else "cp1252"
+    found = chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=[*_UNICODE, named], no_match_encoding=named
+    )
+    return found["encoding"] or "utf-8"
 
 
 def _format_of(text: str) -> str:

@@ -12,10 +12,11 @@ from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError, describe
 from krkgpu.support.limits import MAX_FEATURES, check_data_size
 from krkgpu.support.sparse import compressed, is_sparse
+from krkgpu.tables.dates import MICROSECONDS_IN_A_DAY
 from krkgpu.tables.options import DEFAULT_RULES, Rules
 from krkgpu.tables.table import SparseColumns, Table, positions
 from krkgpu.tables.texts import Texts, Values
-from krkgpu.tables.values import EMPTY_TEXT, MICROSECONDS_IN_A_DAY
+from krkgpu.tables.values import EMPTY_TEXT
 
 
 def table_of(

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from krkgpu.support.errors import InputError
 from krkgpu.tables.columns import NUMBER, TIME, Schema
+from krkgpu.tables.dates import looks_like_date
 from krkgpu.tables.options import Rules
 from krkgpu.tables.table import Table, positions
 from krkgpu.tables.texts import holds_numbers, texts_of
-from krkgpu.tables.values import is_missing, looks_like_date, looks_numeric
+from krkgpu.tables.values import is_missing, looks_numeric
 
 _SAMPLE_ROWS = 2000
 

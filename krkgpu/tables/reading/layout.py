@@ -7,6 +7,7 @@ empty. Unlike pandas, that module can tell on which line a row starts. No value 
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,12 +16,15 @@ from typing import Any, NamedTuple
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_data_size
 from krkgpu.support.text import counted
-from krkgpu.tables.diagnostics import TableError
 from krkgpu.tables.reading.lines import SAMPLE_LINES, Lines, TextBlock, lines_of
+from krkgpu.tables.values import looks_numeric
 
 # Of delimiters that do equally well the first is taken, for a comma may be only a decimal mark.
 _USUAL_DELIMITERS = ("\t", ";", ",", "|")
 _DELIMITER_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+
+
+_QUOTED = re.compile(r' *"([^"]|"")*" *')
 
 
 class Row(NamedTuple):
@@ -54,6 +58,8 @@ def find_delimiter(text: str) -> str:
             widths = Counter(map(len, _reader(sample, delimiter)))
         except csv.Error:
             return 0
+        if delimiter == "\t":  # Its quotes may be plain text.
+            widths |= Counter(line.count("\t") + 1 for line in sample)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     best = max(_USUAL_DELIMITERS, key=lines_alike)
@@ -93,6 +99,8 @@ def locate_rows(lines: Lines, block: TextBlock, delimiter: str) -> tuple[list[Ro
         if any(is_filled):
             check_data_size(lines.source, len(rows), len(fields) - 1)
             text = "".join(own_lines[start : reader.line_num]).removesuffix("\n")
+            if reader.line_num > start + 1 and not has_run_out:
+                _require_sound_quotes(lines.source, line, text, delimiter)
             width = len(fields) - is_filled[::-1].index(True)
             rows.append(Row(line, text, len(fields), sum(is_filled), width, has_run_out))
         elif len(fields) > 1:
@@ -100,24 +108,87 @@ def locate_rows(lines: Lines, block: TextBlock, delimiter: str) -> tuple[list[Ro
     return rows, blank_lines
 
 
+def _require_sound_quotes(source: str, line: int, text: str, delimiter: str) -> None:
+    """Refuse a row of several lines whose quote ends within a field. It has swallowed other
+    rows."""
+    try:
+        list(csv.reader(lines_of(text), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise InputError(
+            f"{source}, line {line} opens a quote that is not closed at the end of a field"
+        ) from None
+
+
+def with_plain_quotes(lines: Lines, block: TextBlock, tabs: int) -> TextBlock:
+    """Return tab-separated lines in which a quote that encloses no field is quoted, as text.
+
+    Most programs write such files with no quoting. A line is a whole row if it has all its `tabs`,
+    unless its last field opens a quote, and the next line is no whole row.
+    """
+    if '"' not in block.text:
+        return block
+    own = block.text.split("\n")[:-1]
+    while '"' in own[-1] and not lines.ended:
+        own.append(lines.line().removesuffix("\n"))
+    is_inside_a_field = False
+    for k, line in enumerate(own):
+        fields = line.split("\t")
+        if is_inside_a_field or len(fields) != tabs + 1:
+            opens = any(field.startswith('"') for field in fields)
+            is_inside_a_field ^= line.count('"') % 2 == 1 and (is_inside_a_field or opens)
+            continue
+        following = (
+            next((text for text in own[k + 1 : k + SAMPLE_LINES] if text.strip()), None)
+            if '"' in line
+            else None
+        )
+        is_open = fields[-1].startswith('"') and fields[-1].count('"') % 2 == 1
+        if is_open and following is not None and following.count("\t") < tabs:
+            is_inside_a_field = True
+        elif '"' in line:
+            own[k] = "\t".join(map(_as_text, fields))
+    return TextBlock(block.first_line, "\n".join(own) + "\n")
+
+
+def _as_text(field: str) -> str:
+    if not field.lstrip(" ").startswith('"') or _QUOTED.fullmatch(field):
+        return field
+    return '"' + field.replace('"', '""') + '"'
+
+
+def usual_tabs(text: str) -> int:
+    return _commonest([line.count("\t") for line in text.split("\n") if "\t" in line] or [0])
+
+
 def judge_layout(source: str, rows: list[Row], delimiter: str, least_width: int) -> Layout:
     """Judge the layout from the first rows. Up to `least_width`, an empty column still counts."""
     if not rows:
         raise InputError(f"{source} has no rows")
-    _refuse_title(source, rows)
     fields = _commonest(row.fields for row in rows)
     widest = max(row.width for row in rows if row.fields == fields)
     return Layout(delimiter, fields, width=max(widest, min(fields, least_width)))
 
 
-def _refuse_title(source: str, rows: list[Row]) -> None:
-    """Refuse first rows that fill no more than half as many fields as the usual row."""
+def title_rows(rows: list[Row], delimiter: str) -> int:
+    """Return how many of the first rows stand above the table.
+
+    They are far shorter than the usual row. Rows of data can be so too, if they have many gaps. So
+    a title must lack the table's delimiters, or be followed by a row without a number.
+    """
+    if len(rows) <= 2:
+        return 0
     start = rows[:SAMPLE_LINES]
-    usual = _commonest(row.filled for row in reversed(start))
-    first_of_table = next(row for row in start if 2 * row.filled > usual)
-    if first_of_table is not rows[0] and len(rows) > 2:
-        problem = f"{source}, line {rows[0].line} looks like a title above the table"
-        raise TableError({problem: {"skip_rows": first_of_table.line - 1}})
+    filled = _commonest(row.filled for row in reversed(start))
+    fields = _commonest(row.fields for row in reversed(start))
+    of_table = (
+        k for k, row in enumerate(start) if 2 * row.filled > filled and row.fields + 1 >= fields
+    )
+    count = next(of_table, 0)
+    if not count or all(row.fields < fields for row in rows[:count]):
+        return count
+    has_number = [any(map(looks_numeric, next(_reader([row.text], delimiter)))) for row in start]
+    is_over_a_header = not has_number[count] and (any(has_number[count:]) or rows[0].filled == 1)
+    return count if is_over_a_header else 0
 
 
 def checked_text(source: str, rows: list[Row], layout: Layout) -> str:

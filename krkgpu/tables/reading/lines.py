@@ -31,6 +31,7 @@ class Lines:
         self._stream = stream
         self._limit = limit
         self._size = 0
+        self.ends_in_a_line = False  # Whether the last line that was read has no end of its own.
         self._put_back: list[str] = []  # Blocks to be read again, the next one last.
         with self._decoding():
             # One character is kept in hand, which tells whether the file has ended.
@@ -96,6 +97,7 @@ class Lines:
                 raise UnicodeError
         if text and not text.endswith("\n"):
             text += "\n"
+            self.ends_in_a_line = True
         self._size += len(text)
         if len(rest) == _LONGEST_LINE:
             raise InputError(f"{self.source} has a line of over {_LONGEST_LINE:,} characters")
@@ -106,14 +108,21 @@ class Lines:
     @contextmanager
     def _decoding(self) -> Iterator[None]:
         try:
-            yield
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{self.source} is a damaged gzip file ({describe(error)})") from error
+            with damage_to_gzip(self.source):
+                yield
         except UnicodeError:
             raise InputError(
                 f"{self.source} is not {self._stream.encoding} text; name its --encoding, such as "
-                "cp1252 or utf-16, or save it as CSV in UTF-8"
+                "cp1251 or utf-16, or save it as CSV in UTF-8"
             ) from None
+
+
+@contextmanager
+def damage_to_gzip(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{source} is a damaged gzip file ({describe(error)})") from error
 
 
 def lines_of(text: str) -> list[str]:

@@ -15,7 +15,7 @@ from krkgpu.tables.values import UNSAVED_FORMULA
 
 def workbook_as_csv(
     path: Path,
-    file: io.BufferedReader,
+    file: Any,
     options: ReadOptions,
     diagnostics: Diagnostics,
     rules: Rules,

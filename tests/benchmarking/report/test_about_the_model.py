@@ -140,8 +140,8 @@ def test_groups_have_no_intervals(results):
 @pytest.mark.parametrize(
     ("used", "named"),
     [
-        ({}, ["--class-weight", "--scoring"]),
-        ({"class_weight": "balanced"}, ["--scoring"]),
+        ({"scoring": "accuracy"}, ["--class-weight", "--scoring"]),
+        ({"scoring": "accuracy", "class_weight": "balanced"}, ["--scoring"]),
         ({"scoring": "f1", "scale": "none"}, ["--class-weight", "--scale"]),
         ({"scoring": "f1", "class_weight": "balanced"}, ["--label"]),
     ],

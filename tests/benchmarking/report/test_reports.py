@@ -31,7 +31,7 @@ def test_everything_is_redrawn_from_the_results_file(cli, changed, benchmark_fol
     page = cli("report", changed(), "--format", "html").out
     redrawn = {path.name for path in Path("new").iterdir()}
     assert {"roc.png", "roc.csv", "heatmap-fine.png", "differences.png", "report.html"} < redrawn
-    for name in redrawn - {"results.json"}:
+    for name in redrawn - {"results.json", ".own-files.json"}:
         assert Path("new", name).read_bytes() == (benchmark_folder[0] / name).read_bytes()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     order = [page.index(part) for part in ("Parity passed", "<img", "<table", "Environment")]

@@ -24,6 +24,7 @@ from krkgpu.benchmarking.report.sections.summary import (
 )
 from krkgpu.benchmarking.report.sections.tables import (
     answer_tables,
+    columns_table,
     phases,
     spread,
     test_metrics,
@@ -57,6 +58,7 @@ def _about_the_model(results: Results, paths: Paths | None) -> Document:
         *answer_tables(results, shown),
         threshold_table(results, shown),
         how_it_was_read(results),
+        columns_table(results.columns),
     ]
     if paths:
         blocks.append(next_step(results, paths))
@@ -107,7 +109,7 @@ def _about_the_race(results: Results) -> Document:
         blocks.append(Plot("differences.png"))
     else:
         details.append(Plot("differences.png"))
-    details += [how_it_was_read(results), *_circumstances(results)]
+    details += [how_it_was_read(results), columns_table(results.columns), *_circumstances(results)]
     return Document(_title(results), summary(results), blocks, details)
 
 

@@ -73,19 +73,23 @@ def stage_picture(run: Run, stage: Stage, settings: Settings) -> Picture:
 
 def _draw_scores(axes: Any, stage: Stage, settings: Settings) -> None:
     shares = np.array(stage.score) if stage.score else np.array(stage.correct) / stage.scored_rows
-    scores = 100 * shares
+    is_a_share = settings.scoring.endswith("accuracy")
+    unit = 100 if is_a_share else 1
+    scores = unit * shares
     # The cells that matter are all near the best, so the colours are stretched there.
-    norm = PowerNorm(4, min(scores.min(), scores.max() - 0.01), scores.max())
-    places = decimals(stage.scored_rows)
+    norm = PowerNorm(4, min(scores.min(), scores.max() - unit / 10_000), scores.max())
+    places = decimals(stage.scored_rows) if is_a_share else min(3, decimals(stage.scored_rows) + 2)
     scale = _Scale(
         colour_map="viridis",
         norm=norm,
         write=lambda score: f"{score:.{places}f}",
-        label=f"Cross-validated {settings.scoring.replace('_', ' ')} (%)",
+        label=f"Cross-validated {settings.scoring.replace('_', ' ')}{' (%)' if is_a_share else ''}",
     )
     image = _draw_grid(axes, stage, settings.kernel, scores, scale)
     ticks = norm.inverse(np.linspace(0, 1, 6))
-    axes.figure.colorbar(image, ax=axes, label=scale.label, ticks=ticks, format="%.2f")
+    axes.figure.colorbar(
+        image, ax=axes, label=scale.label, ticks=ticks, format="%.2f" if is_a_share else "%.4f"
+    )
 
 
 def _draw_errors(axes: Any, stage: Stage, settings: Settings) -> None:

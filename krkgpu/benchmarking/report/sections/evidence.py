@@ -14,7 +14,7 @@ from krkgpu.support.text import counted
 from krkgpu.svm.certificate import INFEASIBILITY_LIMIT, TOLERANCE_MARGIN, Sample
 
 _MEANINGS = {
-    "every cell": "the largest difference in the count of any cell",
+    "every cell": "the largest difference in the count of any cell, or in its score as if in rows",
     "all cells": "the mean difference",
     "winner": "how far its winner falls short in the baseline's table",
     "test rows": "predictions that differ",

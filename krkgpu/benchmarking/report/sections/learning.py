@@ -59,13 +59,16 @@ def score_name(results: Results) -> str:
     return names.get(scoring, scoring.replace("_", " "))
 
 
-def _score_text(results: Results, step: Step) -> str:
-    rows = step.stage.scored_rows
+def score_text(results: Results, score: float | None, rows: int) -> str:
     if results.data.is_regression:
-        return error(step.score, rows)
-    if results.settings.scoring.endswith("accuracy"):
-        return percent(step.score, rows)
-    return area(step.score, rows)
+        return error(score, rows)
+    return (
+        percent(score, rows) if results.settings.scoring.endswith("accuracy") else area(score, rows)
+    )
+
+
+def _score_text(results: Results, step: Step) -> str:
+    return score_text(results, step.score, step.stage.scored_rows)
 
 
 def rounds_table(results: Results, run: Run) -> Table:

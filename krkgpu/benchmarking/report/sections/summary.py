@@ -11,7 +11,7 @@ from krkgpu.benchmarking.report.sections.figures import (
     kernel_in_words,
     parameters_of,
 )
-from krkgpu.benchmarking.report.sections.learning import more_data
+from krkgpu.benchmarking.report.sections.learning import more_data, score_name, score_text
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.report.sections.speed import (
     SpeedUp,
@@ -200,7 +200,11 @@ def search_lines(results: Results) -> list[str]:
 
 
 def _figures(results: Results, run: Run) -> str:
-    return quality_of(run.figures, is_grouped(results)).sentences(has_test=bool(run.test))
+    text = quality_of(run.figures, is_grouped(results)).sentences(has_test=bool(run.test))
+    if results.settings.scoring in ("accuracy", "rmse"):
+        return text
+    score = score_text(results, run.winner.score, run.searched[-1].scored_rows)
+    return f"{text} The winner was picked by its held-out {score_name(results)}, which was {score}."
 
 
 def _warning_lines(results: Results) -> list[str]:

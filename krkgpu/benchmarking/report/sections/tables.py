@@ -1,6 +1,9 @@
 """The tables of a benchmark: times, answers and the spread over seeds."""
 
+import itertools
 import statistics
+import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 
 from krkgpu.benchmarking.report.formats.render import Table
@@ -24,9 +27,22 @@ from krkgpu.benchmarking.results import OK, SKIPPED, Results, Run, baseline_of
 from krkgpu.benchmarking.settings import Settings
 from krkgpu.benchmarking.timing.marks import marked, marks_of
 from krkgpu.svm.kernel import LINEAR
+from krkgpu.tables.encoding.decisions import Decision
 
 _PHASES = ("import", "compile", "coarse", "fine", "rounds", "refit", "evaluate")
+_COLUMN_WIDTHS = (36, 48, 24)
 _STATISTICS = (min, statistics.median, max, statistics.stdev)
+
+
+def columns_table(decisions: Sequence[Decision]) -> Table:
+    """Return what each column was taken for. A long entry goes on in the next line."""
+    rows: list[list[str]] = []
+    for each in decisions:
+        lines = [
+            textwrap.wrap(text, width) for text, width in zip(each, _COLUMN_WIDTHS, strict=True)
+        ]
+        rows += map(list, itertools.zip_longest(*lines, fillvalue=""))
+    return Table("The columns", ["Column", "Taken for", "To say otherwise"], rows, text_columns=3)
 
 
 def time_table(results: Results) -> Table:

@@ -5,10 +5,10 @@ import numpy as np
 from krkgpu.benchmarking.report.formats.render import WARNING
 from krkgpu.benchmarking.report.sections.figures import error, is_grouped, percent, which_rows
 from krkgpu.benchmarking.results import Results, Run
-from krkgpu.benchmarking.settings import Settings
+from krkgpu.benchmarking.settings import AUTO, Settings
 from krkgpu.support.text import listed
 from krkgpu.svm.metrics.classification import Evaluation
-from krkgpu.svm.metrics.intervals import accuracy_interval
+from krkgpu.svm.metrics.intervals import accuracy_interval, auc_interval
 from krkgpu.svm.metrics.regression import RegressionEvaluation
 
 _ROUNDING = 1e-9  # Weighted sums that are equal may differ by this much.
@@ -89,6 +89,8 @@ def _class_warning(results: Results, figures: Evaluation, rows: str) -> str | No
     classes = results.data.classes
     never = _never_predicted(figures, classes)
     faults = []
+    if settings.scoring != "accuracy" and not never and _ranks_above_chance(figures):
+        return None  # It has given up some accuracy to find the rare classes.
     if figures.accuracy <= figures.majority_accuracy + _ROUNDING:
         faults.append("is no better than always guessing the commonest class")
     elif not is_grouped(results) and accuracy_interval(figures)[0] <= figures.majority_accuracy:
@@ -115,6 +117,11 @@ def _class_warning(results: Results, figures: Evaluation, rows: str) -> str | No
     return f"{warning} {_advice(options + _usual_options(results))}"
 
 
+def _ranks_above_chance(figures: Evaluation) -> bool:
+    interval = auc_interval(figures)
+    return interval is not None and interval[0] > 0.5
+
+
 def _never_predicted(figures: Evaluation, classes: list[str]) -> list[str]:
     """Return, in quotes, the classes that the rows have and the model gives to none of them."""
     is_present = figures.matrix.any(axis=1)
@@ -126,8 +133,8 @@ def _usual_options(results: Results) -> list[str]:
     """Return the defaults from which the search departed."""
     settings = results.settings
     options = []
-    if settings.scale != Settings.scale:
-        options.append(f"--scale {Settings.scale}")
+    if settings.scale not in (AUTO, Settings.scale):
+        options.append(f"--scale {AUTO}")
     if settings.kernel != Settings.kernel:
         options.append(f"--kernel {Settings.kernel}")
     usual = Settings.of(results.data.is_regression)
