@@ -109,3 +109,19 @@ def test_mean_labels_of_very_many_categories_leak_nothing(cli, monkeypatch):
     frame["label"] = (shops % 2 == 0) ^ (random.random(2400) < 0.2)
     assert 0.72 < accuracy(cli, frame) < 0.86
     assert "as mean labels" in Path("out/report.md").read_text()
+
+
+def test_a_group_may_be_spelt_as_a_code_or_as_a_name():
+    frame = patients("who")
+    codes = frame.who.map("P{}".format)
+    names = frame.who.map(lambda number: "".join(chr(97 + int(digit)) for digit in str(number)))
+    for spelt in (codes, names):
+        assert loaded(frame.assign(who=spelt)).schema.group == "who"
+
+
+def test_a_kind_of_thing_that_decides_the_label_stays_a_feature():
+    random = np.random.default_rng(0)
+    kinds = random.integers(20, size=400)
+    frame = pd.DataFrame({"model": [chr(97 + k) * 3 for k in kinds], "doors": kinds % 3})
+    frame = frame.assign(seats=kinds % 5, price=kinds + random.normal(size=400), label=kinds % 2)
+    assert loaded(frame).groups is None

@@ -74,6 +74,12 @@ def test_heavy_tails_are_drawn_in(random):
     assert np.subtract(*np.quantile(x, [0.75, 0.25])) > 1 and np.abs(x).max() < 5
 
 
+def test_a_tail_that_the_target_follows_is_kept(random):
+    income = np.exp(random.normal(8, 1.5, ROWS))
+    data = loaded(income=income, tax=income * random.uniform(0.2, 0.3, ROWS))
+    assert np.array_equal(inputs(data), inputs(data, "zscore"))
+
+
 def test_pixels_share_one_scale(random):
     pixels = random.integers(256, size=(ROWS, 64))
     pixels[:, 0] = np.arange(ROWS) == 0

@@ -73,5 +73,7 @@ def _with_a_suitable_score(settings: Settings, data: Dataset) -> Settings:
     if sizes.max() < _UNEVEN * sizes.min():
         return replace(settings, scoring="accuracy")
     if sizes.max() > _DOMINANT * sizes.sum() and settings.class_weight is None:
-        return replace(settings, scoring="balanced_accuracy", class_weight=BALANCED)
+        # Of many classes, balanced accuracy would give up the largest for a few rows of a tiny one.
+        scoring = "balanced_accuracy" if len(sizes) == 2 else "f1_macro"
+        return replace(settings, scoring=scoring, class_weight=BALANCED)
     return replace(settings, scoring="f1_macro")

@@ -24,6 +24,8 @@ _SAMPLE_ROWS = 1000
 _FEWEST_IDS = 10
 _FEWEST_RISING_IDS = 30
 _FEWEST_GROUPS = 10
+_FEW_STEMS = 3
+_FEWEST_MEASUREMENTS = 3
 _LEAST_REPEATS = 0.05  # As a share of the rows.
 _MOST_COLUMNS_TRIED = 100  # In a wider table, only a column with the name of an ID is a group.
 _OTHER_COLUMNS = 30  # So many show whether the rows of a group are alike.
@@ -138,14 +140,36 @@ def _group_among(
             continue
         rest = [k for k in others if k != feature and columns[k].kind in (NUMBER, CATEGORY)]
         own = [_values_of(columns[k], x[known, k]) for k in rest[:_OTHER_COLUMNS]]
-        are_alike = bool(own) and np.median([explained(groups, each) for each in own]) >= _MOST
+        shares = [explained(groups, each) for each in own]
+        are_alike = bool(own) and np.median(shares) >= _MOST
         if is_named_so:
             is_group = of_label >= _MUCH or are_alike
+        elif column.kind == NUMBER:
+            is_group = are_alike and _is_unordered(groups, own)
+        elif _are_spelt_like_ids(column.categories):
+            is_group = are_alike
         else:
-            is_group = are_alike and (column.kind == CATEGORY or _is_unordered(groups, own))
+            is_group = _are_repeated_measurements(shares)
         if is_group:
             found[feature] = len(different)
     return min(found, key=found.__getitem__, default=None)
+
+
+def _are_spelt_like_ids(texts: list[str]) -> bool:
+    """Return whether the texts differ only in their digits, or are codes of one length."""
+    if not all(re.search(r"\d", text) for text in texts):
+        return False
+    stems = {re.sub(r"\d", "", text) for text in texts}
+    return len(stems) <= _FEW_STEMS or len(set(map(len, texts))) == 1
+
+
+def _are_repeated_measurements(shares: list[float]) -> bool:
+    """Return whether several columns vary within the groups, but hardly, as a person's do.
+
+    A car's model also gives its class away, but is a real feature: new rows have the same models.
+    """
+    varying = [share for share in shares if share < 1 - 1e-9]
+    return len(varying) >= _FEWEST_MEASUREMENTS and bool(np.median(varying) >= _NEARLY_ALL)
 
 
 def _values_of(column: Column, values: Floats) -> Any:

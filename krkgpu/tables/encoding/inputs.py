@@ -131,7 +131,7 @@ def fit_encoding(
     if method == AUTO and not features.distances:
         is_number = features.code == VALUE
         is_number[list(features.lookups)] = True
-        scaling = fit_suitable_scaling(values, is_number)
+        scaling = fit_suitable_scaling(values, is_number, None if labels.classes else labels.y)
     else:
         scaling = fit_scaling(values, method)
     texts = tuple(_fit_tf_idf(own, LEAST_ROWS_OF_A_WORD) for own in counts)

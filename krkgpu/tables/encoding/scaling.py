@@ -15,6 +15,7 @@ _TAIL = 2
 _HEAVY = 0.6  # In such spans. The standard deviation of a normal column is 0.39 of one.
 _LEAST_SPREAD = 0.3  # As a share of a rare value. At a tenth of the rows, that is its z-score's.
 _LEAST_PIXELS = 30
+_CLOSE_CORRELATION = 0.5
 
 
 class Compression(NamedTuple):
@@ -64,10 +65,11 @@ def fit_scaling(x: Floats, method: str) -> Scaling:
     return Scaling(origin, centre, np.where(spread == 0, 1.0, spread))
 
 
-def fit_suitable_scaling(x: Floats, is_number: Mask) -> Scaling:
+def fit_suitable_scaling(x: Floats, is_number: Mask, target: Floats | None) -> Scaling:
     """Return z-scores for well-behaved numbers, and for the others what suits them.
 
-    The features that are no numbers lie between -1 and 1, and stay as they are.
+    The features that are no numbers lie between -1 and 1, and stay as they are. A feature keeps its
+    tails if the `target` of a regression follows them.
     """
     is_pixel = pixels_among(x.min(axis=0), x.max(axis=0), is_number)
     own = np.flatnonzero(is_number & ~is_pixel).tolist()
@@ -75,7 +77,8 @@ def fit_suitable_scaling(x: Floats, is_number: Mask) -> Scaling:
     compressions = {}
     least_spreads = np.zeros(x.shape[1])
     for k, ordered in zip(own, sample, strict=True):
-        if compression := _compression_of(ordered, x[:, k].min(), x[:, k].max()):
+        compression = _compression_of(ordered, x[:, k].min(), x[:, k].max())
+        if compression and not _follows_the_tails(target, x[:, k], compression):
             compressions[k] = compression
             ordered = compression.apply(ordered)
         least_spreads[k] = _LEAST_SPREAD * _size_of_a_rare_value(ordered)
@@ -89,6 +92,14 @@ def fit_suitable_scaling(x: Floats, is_number: Mask) -> Scaling:
         spread[is_pixel] = np.sqrt(x[:_JUDGED_ROWS, is_pixel].var(axis=0).mean()) or 1.0
     origin, centre = (np.where(is_number, each, 0.0) for each in (z_scores.origin, z_scores.centre))
     return Scaling(origin, centre, np.where(is_number, spread, 1.0), compressions)
+
+
+def _follows_the_tails(target: Floats | None, values: Floats, compression: Compression) -> bool:
+    if target is None:
+        return False
+    with np.errstate(invalid="ignore"):
+        plain, compressed = np.abs(np.corrcoef([target, values, compression.apply(values)])[0, 1:])
+    return bool(plain > max(compressed, _CLOSE_CORRELATION))
 
 
 def pixels_among(lows: Floats, highs: Floats, is_number: Mask) -> Mask:
