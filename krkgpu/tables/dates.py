@@ -40,6 +40,8 @@ _CLOCK_FORMATS = [
     for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
     for zone in ("", "%z")
 ]
+_SERIAL = re.compile(r"[1-6]\d{4}(\.\d+)?")  # A spreadsheet's own number for a date.
+_SERIAL_OF_1970 = 25_569
 _JUDGED = 2000  # Of the different texts of a column.
 _REMEMBERED = 2**17
 
@@ -90,6 +92,11 @@ def day_of(text: str, date_format: str = ISO) -> float | None:
         day = _parsed(plain, date_format or "%Y-%m-%d")
     clock = _clock_of(found["clock"]) if found["clock"] else _EPOCH
     return _days(datetime.combine(day, clock.timetz())) if day and clock else None
+
+
+def day_of_serial(text: str) -> float | None:
+    """Return the days from 1970 to a date that a spreadsheet has shown as a number."""
+    return float(text) - _SERIAL_OF_1970 if _SERIAL.fullmatch(text) else None
 
 
 def formats_of(texts: Sequence[str]) -> list[str]:

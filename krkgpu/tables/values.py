@@ -14,8 +14,9 @@ def cleaned(text: str) -> str:
 
 
 def spelling_of(text: str) -> str:
-    """Return what all spellings of a cleaned category share."""
-    return " ".join(text.casefold().split())
+    """Return what all spellings of a category share. Case and a closing stop do not count."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"(?<=\w)\.$", "", plain)
 
 
 # Gaps.
@@ -42,19 +43,22 @@ def is_missing(text: str) -> bool:
 # Numbers.
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# The minus sign, and the full-width digits and marks of East Asian keyboards.
+_PLAIN_SIGNS = {0x2212: "-"} | {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%)$€£\s]*")
 
 
 def looks_numeric(text: str) -> bool:
     """Return whether this may be a number, with any decimal mark, grouping, currency or sign."""
-    return bool(_NUMBER_LIKE.fullmatch(text))
+    return bool(_NUMBER_LIKE.fullmatch(text if text.isascii() else text.translate(_PLAIN_SIGNS)))
 
 
 def number_of(text: str, decimal: str = ".") -> float | None:
     """Return the value of a plain number that has this decimal mark, or else None."""
+    if not text.isascii():
+        text = text.translate(_PLAIN_SIGNS)
     if decimal == ",":
         text = text.translate({ord(","): ".", ord("."): ","})
-    text = text.replace("\u2212", "-")
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
@@ -67,6 +71,12 @@ def identity(label: str) -> float | str:
     """Return what makes a label the same as another: +1 is 1.0, and Yes is yes."""
     number = number_of(label)
     return label.casefold() if number is None else number
+
+
+def loose_identity(label: str) -> float | str:
+    """Return the same, but so that any spelling of a text is that text."""
+    number = number_of(label)
+    return spelling_of(label) if number is None else number
 
 
 # Amounts, which are numbers with a unit or with groups of digits, as spreadsheets show them.
@@ -86,8 +96,10 @@ def amount_of(text: str, unit: str, decimal: str) -> float | None:
     """Return the value of a number that may have this unit and grouped digits, or else None."""
     if unit:
         text = re.sub(rf"\s*{re.escape(unit)}\s*", "", text, count=1)
-        if text.startswith("(") and text.endswith(")"):  # So accountants write a negative amount.
-            text = f"-{text[1:-1].strip()}"
+    if text.startswith("(") and text.endswith(")"):  # So accountants write a negative amount.
+        text = f"-{text[1:-1].strip()}"
+    elif text.endswith("-"):
+        text = f"-{text[:-1].strip()}"
     if _grouped(decimal).fullmatch(text):
         text = re.sub(f"[{other_mark(decimal)}{_SPACES}]", "", text)
     return number_of(text, decimal)

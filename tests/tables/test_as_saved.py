@@ -26,6 +26,9 @@ SAVED = {
     "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=",").encode("cp1252"),
     "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "totals": (CLEAN + "Total,,,\n").encode(),
+    "closing stops": CLEAN.replace("bas\n", "bas.\n", 2).replace("Köln,", "Köln.,", 1).encode(),
+    "full width": CLEAN.replace("\n2.", "\n\uff12\uff0e").replace("bas", "\uff42as", 1).encode(),
     "cp1252": CLEAN.encode("cp1252"),
     **{
         codes: FRAME.to_csv(index=False, date_format=codes).encode()
@@ -89,3 +92,21 @@ def test_only_a_last_line_without_its_end_may_be_cut_off():
     assert not load_training(written("whole.csv", f"{text}\n".encode()), ReadOptions()).warnings
     [warning] = load_training(written("cut.csv", text.encode()), ReadOptions()).warnings
     assert "cut off" in warning
+
+
+def test_negative_amounts_as_accountants_write_them():
+    path = written("owed.csv", b"owed,label\n(1.5),a\n2.5-,b\n3.5,a\n")
+    assert load_training(path, ReadOptions()).x.tolist() == [[-1.5], [-2.5], [3.5]]
+
+
+def test_a_category_called_total_is_no_line_of_totals():
+    path = written("sexes.csv", b"sex,x,label\n" + b"Men,1.5,a\nTotal,2.5,b\n" * 3)
+    assert len(load_training(path, ReadOptions()).y) == 6
+
+
+def test_a_later_workbook_with_notes_first_and_dates_as_numbers():
+    clean = load_training(written("clean.csv", CLEAN.encode()), ReadOptions())
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"Notes": ["By Ann"]}).to_excel(book, sheet_name="About", index=False)
+        FRAME.assign(day=range(45294, 45504, 5)).to_excel(book, sheet_name="Visits", index=False)
+    assert contents(load_test(Path("book.xlsx"), ReadOptions(), clean.schema)) == contents(clean)

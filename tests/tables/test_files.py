@@ -387,7 +387,7 @@ def test_the_weights_that_arff_rows_end_in():
     assert (data.x.tolist(), data.weights.tolist()) == ([[1, 2], [3, 4], [5, 0]], [3, 1, 0.5])
 
 
-@pytest.mark.parametrize("other", ["Lyon.", "Ly\u00f4n"])
+@pytest.mark.parametrize("other", ["Lyon!", "Ly\u00f4n"])
 def test_spellings_of_one_label_are_shown(other):
     towns = ["Lyon", other, "Nice", "A+", "A-"] * 4
     [warning] = read("x,y\n" + "".join(f"{k}.5,{town}\n" for k, town in enumerate(towns))).warnings

@@ -20,7 +20,7 @@ from krkgpu.tables.texts import (
     texts_among_numbers,
     texts_of,
 )
-from krkgpu.tables.values import amount_of, cleaned, identity, number_of, unit_of
+from krkgpu.tables.values import amount_of, cleaned, identity, loose_identity, number_of, unit_of
 
 _FEW_ROWS = 5  # A label is rare if fewer rows have it.
 _MANY_RARE = 5
@@ -40,6 +40,7 @@ def label_counts(
     is_gap = table.gap_test(
         words_are_values=is_named and options.missing in (None, "mark", "refuse")
     )
+    identity_of = loose_identity if table.rules.prepares_columns else identity
     spelling: dict[float | str, str] = {}
     counts: Counter[str] = Counter()
     for label, count in Counter(
@@ -47,7 +48,7 @@ def label_counts(
     ).most_common():
         if is_gap(label):
             continue
-        name = spelling.setdefault(identity(label), label)
+        name = spelling.setdefault(identity_of(label), label)
         if name != label and number_of(label) is None:
             diagnostics.warn(f"the label {label!r} is taken to be {name!r}")
         counts[name] += count

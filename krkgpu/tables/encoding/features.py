@@ -14,7 +14,7 @@ from krkgpu.support.limits import MAX_MAGNITUDE, check_data_size
 from krkgpu.support.sparse import Rows, compressed, places_of, side_by_side
 from krkgpu.support.text import counted, listed
 from krkgpu.tables.columns import CATEGORY, CHESS_FILE, NUMBER, TEXT, TIME, Column, Schema
-from krkgpu.tables.dates import ISO, day_of, formats_of
+from krkgpu.tables.dates import ISO, day_of, day_of_serial, formats_of
 from krkgpu.tables.diagnostics import TableError
 from krkgpu.tables.table import SparseColumns, Table
 from krkgpu.tables.texts import Texts, converted, numbers_if_clean, texts_among_numbers, texts_of
@@ -132,7 +132,9 @@ def _read_times(table: Table, k: int, trained_format: str) -> Floats:
     is_open = not (
         table.diagnostics.is_training or table.date_format or k in table.diagnostics.date_formats
     )
-    if strays and is_open:  # This file has a spelling of its own.
+    if strays and is_open and all(map(day_of_serial, texts_among_numbers(texts))):
+        days, strays = converted(texts, day_of_serial)
+    elif strays and is_open:  # This file has a spelling of its own.
         formats = formats_of(texts_among_numbers(texts))
         if len(formats) > 1:
             table.refuse_ambiguous_dates(k, formats)

@@ -17,7 +17,7 @@ from krkgpu.tables.encoding.gaps import apply_missing_rule
 from krkgpu.tables.options import ReadOptions
 from krkgpu.tables.table import Table
 from krkgpu.tables.texts import Texts, labels_of
-from krkgpu.tables.values import identity
+from krkgpu.tables.values import identity, loose_identity
 
 
 class Labelled(NamedTuple):
@@ -85,6 +85,10 @@ def codes_of(
     """Return the code of each row's class. A label new to the model can only be one of the rest."""
     codes = dict.fromkeys(map(identity, classes.rest), 0)
     codes |= {identity(name): code for code, name in enumerate(classes.names)}
+    by_spelling = {loose_identity(str(name)): code for name, code in codes.items()}
+    for label in labels.distinct:
+        if loose_identity(label) in by_spelling:
+            codes.setdefault(identity(label), by_spelling[loose_identity(label)])
     if new := [label for label in labels.distinct if identity(label) not in codes]:
         all_are_new = is_whole and len(new) == len(labels.distinct)
         if all_are_new or not classes.rest:

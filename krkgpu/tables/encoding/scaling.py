@@ -98,7 +98,8 @@ def _follows_the_tails(target: Floats | None, values: Floats, compression: Compr
     if target is None:
         return False
     with np.errstate(invalid="ignore"):
-        plain, compressed = np.abs(np.corrcoef([target, values, compression.apply(values)])[0, 1:])
+        correlations = np.asarray(np.corrcoef([target, values, compression.apply(values)]))
+    plain, compressed = np.abs(correlations[0, 1:])
     return bool(plain > max(compressed, _CLOSE_CORRELATION))
 
 

@@ -32,6 +32,7 @@ from krkgpu.tables.reading.layout import (
     title_rows,
     usual_tabs,
     with_plain_quotes,
+    without_totals,
 )
 from krkgpu.tables.reading.lines import Lines, TextBlock, lines_of
 from krkgpu.tables.table import Table, positions
@@ -68,6 +69,8 @@ def read_delimited(
     tabs = usual_tabs(sample.text) if delimiter == "\t" else 0
     if tabs:
         sample = with_plain_quotes(lines, sample, tabs)
+    if rules.prepares_columns:
+        sample = without_totals(lines, sample, diagnostics)
 
     rows, blank_lines = locate_rows(lines, sample, delimiter)
     title = 0 if options.skip_rows else title_rows(rows, delimiter)
@@ -131,6 +134,8 @@ class _BlockReader:
                     block = self.lines.block()
                     if self.tabs:
                         block = with_plain_quotes(self.lines, block, self.tabs)
+                    if self.head.rules.prepares_columns:
+                        block = without_totals(self.lines, block, self.head.diagnostics)
                     parsed = parsers.submit(
                         self._regular_block, block, self.lines.next_line, numeric
                     )

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from krkgpu.support.errors import InputError
 from krkgpu.support.limits import check_data_size
 from krkgpu.support.text import counted
+from krkgpu.tables.diagnostics import Diagnostics
 from krkgpu.tables.reading.lines import SAMPLE_LINES, Lines, TextBlock, lines_of
 from krkgpu.tables.values import looks_numeric
 
@@ -24,6 +25,7 @@ _USUAL_DELIMITERS = ("\t", ";", ",", "|")
 _DELIMITER_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 
+_TOTAL = re.compile(r'(?i)[,;\t ]*"?(?P<word>(grand )?totals?|sum):?"? *([,;\t]|$)')
 _QUOTED = re.compile(r' *"([^"]|"")*" *')
 
 
@@ -117,6 +119,20 @@ def _require_sound_quotes(source: str, line: int, text: str, delimiter: str) -> 
         raise InputError(
             f"{source}, line {line} opens a quote that is not closed at the end of a field"
         ) from None
+
+
+def without_totals(lines: Lines, block: TextBlock, diagnostics: Diagnostics) -> TextBlock:
+    """Blank the file's last line if it has the totals of the columns, and so is no row."""
+    if not lines.ended:
+        return block
+    above, _, last = block.text.rstrip("\n,;\t ").rpartition("\n")
+    found = _TOTAL.match(last)
+    if not found or not above or found["word"] in above:
+        return block
+    line = block.first_line + above.count("\n") + 1
+    diagnostics.warn(f"{lines.source}, line {line} is taken for a line of totals, and passed over")
+    line_ends = "\n" * block.text.count("\n", len(above))
+    return TextBlock(block.first_line, above + line_ends)
 
 
 def with_plain_quotes(lines: Lines, block: TextBlock, tabs: int) -> TextBlock:

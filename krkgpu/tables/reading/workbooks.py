@@ -12,6 +12,8 @@ from krkgpu.tables.options import ReadOptions, Rules
 from krkgpu.tables.reading.frames import reading_as
 from krkgpu.tables.values import UNSAVED_FORMULA
 
+_JUDGED_ROWS = 50
+
 
 def workbook_as_csv(
     path: Path,
@@ -29,7 +31,10 @@ def workbook_as_csv(
         if options.sheet not in (None, *names):
             raise InputError(f"{path} has no --sheet {options.sheet!r}; it has {listed(names)}")
         visible = _visible_sheets(book) if rules.checks_workbooks else []
-        name = options.sheet or (visible or names)[0]
+        choices = visible or names
+        if rules.prepares_columns and len(choices) > 1 and not options.sheet:
+            choices = [next((name for name in choices if _has_a_table(book, name)), choices[0])]
+        name = options.sheet or choices[0]
         if options.sheet is None and len(names) > 1:
             diagnostics.warn(
                 f"{path.name} has the sheets {listed(names)}, and only {name} is read; "
@@ -45,6 +50,14 @@ def workbook_as_csv(
         for row in sheet.to_numpy().tolist()
     )
     return text.getvalue()
+
+
+def _has_a_table(book: Any, name: str) -> bool:
+    """Return False for a sheet that has only a title or notes."""
+    import pandas as pd
+
+    start = pd.read_excel(book, name, header=None, nrows=_JUDGED_ROWS)
+    return bool((start.count(axis=1) > 1).sum() > 1)
 
 
 def _visible_sheets(book: Any) -> list[str]:
