@@ -25,6 +25,8 @@ dependencies:
   - threadpoolctl
   - psutil
   - filelock
+  - chardet
+  - platformdirs
   - msgspec
   - jinja2
   - wrapt
