@@ -7,7 +7,6 @@ import numpy as np
 from krkgpu.support.sparse import Rows, compressed
 from krkgpu.tables.texts import Texts
 
-LEAST_ROWS_OF_A_WORD = 2
 _MOST_WORDS = 100_000
 
 
@@ -19,15 +18,17 @@ def word_counter(**options: Any) -> Any:
 
 
 def words_in(texts: Texts) -> list[str]:
-    """Return, in order, the words that several rows have."""
+    """Return the words in order, or none if no two rows share one."""
     counter = word_counter(binary=True)
     try:
         occurs = counter.fit_transform(texts.distinct)
     except ValueError:  # There is no word at all.
         return []
     rows = occurs.T @ np.bincount(texts.codes)
+    if rows.max() < 2:
+        return []
     commonest = np.sort(np.argsort(-rows, kind="stable")[:_MOST_WORDS])
-    return list(counter.get_feature_names_out()[commonest[rows[commonest] >= LEAST_ROWS_OF_A_WORD]])
+    return list(counter.get_feature_names_out()[commonest])
 
 
 def word_counts(texts: Texts, words: list[str]) -> Rows:

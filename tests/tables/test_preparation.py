@@ -95,9 +95,9 @@ def test_a_date_gives_its_parts(cli, random, part):
         "season": (times.month >= 4) & (times.month <= 9),
         "hour": times.hour >= 12,
     }[part]
-    found, outcome = run(cli, {"when": times, "label": label})
+    found, _ = run(cli, {"when": times, "label": label})
     assert found["test"]["accuracy"] > 0.9
-    assert "dates: time, weekday, season, hour" in outcome.err + outcome.out
+    assert stored("out")["columns"][0][1] == "dates: time, weekday, season, hour"
 
 
 def messages(random):
@@ -111,7 +111,7 @@ def messages(random):
 
 def test_free_text_is_scikit_learns_tf_idf(random):
     texts, label = messages(random)
-    expected = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(texts)
+    expected = TfidfVectorizer(sublinear_tf=True).fit_transform(texts)
     assert np.abs(inputs(loaded(text=texts, label=label)) - expected).max() < 1e-12
 
 

@@ -12,7 +12,7 @@ from krkgpu.benchmarking.timing import clock
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Array, Floats, to_host
 from krkgpu.support.errors import BackendError
-from krkgpu.support.sparse import Rows
+from krkgpu.support.sparse import Rows, stored_values
 from krkgpu.svm.certificate import (
     Certificate,
     Sample,
@@ -28,7 +28,9 @@ from krkgpu.svm.model import Svm
 from krkgpu.svm.problem import Cell, Problem, Refit
 from krkgpu.svm.votes import Decisions
 
-_SCORES_CHECKED = 2000  # Test rows, evenly spread, whose scores are computed again.
+# Some test rows, evenly spread, have their scores computed again. A large model gets the fewest.
+_FEWEST_SCORES_CHECKED, _MOST_SCORES_CHECKED = 200, 2000
+_MOST_CHECKED_TERMS = 10**9
 
 
 class TestRows(NamedTuple):
@@ -136,7 +138,8 @@ def _with_checks(
 ) -> EvaluatedRefit:
     """Add the certificate, and the check of the scores."""
     assert refit.svm
-    step = 1 + len(test.y) // _SCORES_CHECKED
+    affordable = _MOST_CHECKED_TERMS // max(stored_values(refit.svm.vectors).size, 1)
+    step = 1 + len(test.y) // min(max(affordable, _FEWEST_SCORES_CHECKED), _MOST_SCORES_CHECKED)
     sample = test.x[::step]
     has_one_pair = problem.classes == 2
     scores = to_host(decisions.scores[:, ::step] if has_one_pair else refit.score(sample))

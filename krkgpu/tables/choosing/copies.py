@@ -13,7 +13,7 @@ _LEAST_SHARE = 0.02  # Fewer copies move no score by more than its noise.
 _BY_CHANCE = 0.02  # A row is explained if chance would make more copies of it than this.
 _COMMON_SHARE, _COMMON_ROWS = 0.05, 20  # So many equal rows are a usual value, such as all zeros.
 _SAME_LABELS = 0.5
-_FIRST_COLUMNS = 2
+_FIRST_COLUMNS, _SAMPLE_ROWS = 2, 1000
 
 
 def fingerprints(x: Rows) -> Any:
@@ -36,6 +36,12 @@ def _has_many_repeats(keys: Any) -> bool:
     return bool(np.count_nonzero(np.diff(np.sort(keys)) == 0) >= _LEAST_SHARE * len(keys))
 
 
+def _most_varied_columns(x: Floats) -> Floats:
+    """Rows that differ in these few are no copies, which is quick to see."""
+    different = np.count_nonzero(np.diff(np.sort(x[:_SAMPLE_ROWS], axis=0), axis=0), axis=0)
+    return x[:, np.argsort(-different, kind="stable")[:_FIRST_COLUMNS]]
+
+
 def _equal_to_each(keys: Any) -> Ints:
     _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return np.asarray(counts[codes])
@@ -44,7 +50,7 @@ def _equal_to_each(keys: Any) -> Ints:
 def groups_of_copies(x: Rows, y: Any) -> Ints | None:
     """Return a number for each row, which its copies share, or None if few are unexplained."""
     rows = x.shape[0]
-    if not is_sparse(x) and not _has_many_repeats(fingerprints(x[:, :_FIRST_COLUMNS])):
+    if not is_sparse(x) and not _has_many_repeats(fingerprints(_most_varied_columns(x))):
         return None
     keys = fingerprints(x)
     if not _has_many_repeats(keys):

@@ -31,7 +31,6 @@ from krkgpu.tables.encoding.scaling import (
     fit_suitable_scaling,
     pixels_among,
 )
-from krkgpu.tables.words import LEAST_ROWS_OF_A_WORD
 
 # How sparse rows are scaled. Under the last two, a column that no training row uses is left out.
 EACH_COLUMN, ONE_SCALE, TF_IDF = "each column", "one scale", "tf-idf"
@@ -134,7 +133,7 @@ def fit_encoding(
         scaling = fit_suitable_scaling(values, is_number, None if labels.classes else labels.y)
     else:
         scaling = fit_scaling(values, method)
-    texts = tuple(_fit_tf_idf(own, LEAST_ROWS_OF_A_WORD) for own in counts)
+    texts = tuple(_fit_tf_idf(own) for own in counts)
     encoding = DenseEncoding(features, scaling, texts)
     if not encoding.count:
         raise InputError("no column of the training rows can serve as a feature; check --label")
@@ -146,7 +145,7 @@ def _for_sparse_rows(x: Rows, method: str, needs_centring: str | None) -> Sparse
     """Return the encoding of rows of numbers, if they are to stay sparse or to become so."""
     if method == AUTO:
         if _are_counts(x):
-            return _fit_tf_idf(compressed(x), least_rows=1)
+            return _fit_tf_idf(compressed(x))
         return _fit_one_scale(x) if is_sparse(x) else None
     if not is_sparse(x):
         return None
@@ -182,13 +181,12 @@ def _are_counts(x: Rows) -> bool:
     return bool(np.count_nonzero(sizes > 1) > len(sizes) / 20 and not are_pixels.any())
 
 
-def _fit_tf_idf(counts: Rows, least_rows: int) -> SparseEncoding:
+def _fit_tf_idf(counts: Rows) -> SparseEncoding:
     """The inverse frequencies are scikit-learn's smoothed ones."""
     columns, rows = np.unique(counts.indices, return_counts=True)
-    kept = rows >= least_rows
-    idf = 1 + np.log((1 + counts.shape[0]) / (1 + rows[kept]))
+    idf = 1 + np.log((1 + counts.shape[0]) / (1 + rows))
     return SparseEncoding(
-        counts.shape[1], columns[kept].astype(np.int64), np.zeros(len(idf)), 1 / idf, TF_IDF
+        counts.shape[1], columns.astype(np.int64), np.zeros(len(idf)), 1 / idf, TF_IDF
     )
 
 

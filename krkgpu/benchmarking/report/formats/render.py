@@ -39,6 +39,7 @@ class Table:
     rows: list[list[str]]
     text_columns: int = 1  # So many columns are aligned left, and those after them right.
     notes: list[str] = field(default_factory=list)
+    wrap_at: tuple[int, ...] | None = None  # In a terminal, the most width of each column.
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,10 @@ def _lay_out(table: Table, style: str, escape: Callable[[str], str]) -> str:
     aligns = ["left" if k < table.text_columns else "right" for k in range(len(table.headers))]
     rows = [[escape(value) for value in row] for row in table.rows]
     headers = [escape(header) for header in table.headers]
-    return tabulate(rows, headers, style, disable_numparse=True, colalign=aligns)
+    widths = table.wrap_at if style == "simple" else None
+    return tabulate(
+        rows, headers, style, disable_numparse=True, colalign=aligns, maxcolwidths=widths
+    )
 
 
 def _widths(table: Table) -> list[int]:

@@ -1,8 +1,6 @@
 """The tables of a benchmark: times, answers and the spread over seeds."""
 
-import itertools
 import statistics
-import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,19 +28,15 @@ from krkgpu.svm.kernel import LINEAR
 from krkgpu.tables.encoding.decisions import Decision
 
 _PHASES = ("import", "compile", "coarse", "fine", "rounds", "refit", "evaluate")
-_COLUMN_WIDTHS = (36, 48, 24)
+_COLUMN_WIDTHS = (22, 32, 22)  # So the table fits 80 characters.
 _STATISTICS = (min, statistics.median, max, statistics.stdev)
 
 
 def columns_table(decisions: Sequence[Decision]) -> Table:
-    """Return what each column was taken for. A long entry goes on in the next line."""
-    rows: list[list[str]] = []
-    for each in decisions:
-        lines = [
-            textwrap.wrap(text, width) for text, width in zip(each, _COLUMN_WIDTHS, strict=True)
-        ]
-        rows += map(list, itertools.zip_longest(*lines, fillvalue=""))
-    return Table("The columns", ["Column", "Taken for", "To say otherwise"], rows, text_columns=3)
+    """Return what each column was taken for."""
+    headers = ["Column", "Taken for", "To say otherwise"]
+    rows = [list(each) for each in decisions]
+    return Table("The columns", headers, rows, text_columns=3, wrap_at=_COLUMN_WIDTHS)
 
 
 def time_table(results: Results) -> Table:
