@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from krkgpu.estimators.saved import SavedColumns, SavedSVC, SavedSVR, load
     from krkgpu.estimators.search.classes import GridSearchCV, RandomizedSearchCV
     from krkgpu.estimators.search.svc_search import SVCSearchCV
-    from krkgpu.estimators.svm import SVC, SVR
+    from krkgpu.estimators.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
     from krkgpu.svm.metrics.curves import equal_error_rate, roc_auc, roc_curve
     from krkgpu.tables.generated.krk import load_krk
 
@@ -26,6 +26,9 @@ __all__ = [
     "BackendError",
     "GridSearchCV",
     "InputError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "RandomizedSearchCV",
     "SVCSearchCV",
     "SavedColumns",
@@ -49,7 +52,7 @@ _NAMES_BY_MODULE = {
     "estimators.saved": ("SavedColumns", "SavedSVC", "SavedSVR", "load"),
     "estimators.search.classes": ("GridSearchCV", "RandomizedSearchCV"),
     "estimators.search.svc_search": ("SVCSearchCV",),
-    "estimators.svm": ("SVC", "SVR"),
+    "estimators.svm": ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"),
     "svm.metrics.curves": ("equal_error_rate", "roc_auc", "roc_curve"),
     "tables.generated.krk": ("load_krk",),
 }

@@ -16,7 +16,8 @@ if os.environ.get("PATCH"):
 else:
     sklearn.model_selection.GridSearchCV = krkgpu.GridSearchCV
     sklearn.model_selection.RandomizedSearchCV = krkgpu.RandomizedSearchCV
-    sklearn.svm.SVC, sklearn.svm.SVR = krkgpu.SVC, krkgpu.SVR
+    for name in ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"):
+        setattr(sklearn.svm, name, getattr(krkgpu, name))
 create, batches = Solver.__init__, []
 
 

@@ -37,9 +37,9 @@ def table() -> str:
             estimator, obstacle, fits = line.split("\t")
             counts[obstacle, estimator] += int(fits)
     if not counts:
-        return "krkgpu made no fits: the script fitted no SVC or SVR of scikit-learn's."
-    lines = ["Estimator     Fits  Made by"]
+        return "krkgpu made no fits: the script fitted no SVM of scikit-learn's."
+    lines = ["Estimator       Fits  Made by"]
     for (obstacle, estimator), count in sorted(counts.items()):
         maker = f"scikit-learn, for {obstacle}" if obstacle else "krkgpu"
-        lines.append(f"{estimator:<9}  {count:>7,}  {maker}")
+        lines.append(f"{estimator:<11}  {count:>7,}  {maker}")
     return "\n".join(lines)

@@ -4,18 +4,25 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from krkgpu.backends.base import Backend
 from krkgpu.estimators.backend_choice import create_backend
-from krkgpu.support.arrays import Floats, Ints
+from krkgpu.support.arrays import Floats, Ints, Mask
 from krkgpu.support.limits import check_magnitude
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows, by_density, is_sparse, stored_values
-from krkgpu.svm.formulation import Regression
+from krkgpu.svm.formulation import (
+    Classification,
+    Formulation,
+    NuClassification,
+    NuRegression,
+    OneClass,
+    Regression,
+)
 from krkgpu.svm.free_intercepts import slack_of
 from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, ClassWeights, Fits, Problem, make_problem
@@ -26,8 +33,21 @@ class TrainingRows(NamedTuple):
 
     x: Rows  # From `rows_of`.
     y: Any
-    classes: int | None  # None in a regression.
+    classes: int | None  # None in a regression, and for one class.
     weights: Floats | None
+    matrix: Floats | None = None  # A precomputed kernel. `x` then has each row's number.
+
+    @classmethod
+    def of_matrix(cls, matrix: Floats, y: Any, classes: int | None, weights: Floats | None) -> Self:
+        return cls(np.arange(len(y), dtype=np.float64)[:, None], y, classes, weights, matrix)
+
+    def of_pair(self, own: Ints, second: int) -> "TrainingRows":
+        """Return the rows of two classes, as a problem of their own."""
+        y = (self.y[own] == second).astype(np.int64)
+        weights = None if self.weights is None else self.weights[own]
+        if self.matrix is None:
+            return TrainingRows(self.x[own], y, 2, weights)
+        return self.of_matrix(self.matrix[np.ix_(own, own)], y, 2, weights)
 
 
 class Request(NamedTuple):
@@ -39,6 +59,7 @@ class Request(NamedTuple):
     backend: str
     epsilon: float | None = None  # In a regression.
     cache: int | None = None  # In bytes, if `cache_size` is not the default.
+    kind: str = "SVC"  # The name of scikit-learn's class.
 
 
 @dataclass(frozen=True)
@@ -94,12 +115,22 @@ def resources_for(threads: int, cancelled: threading.Event | None = None) -> Res
     return Resources(threads, memory, face_memory=whole, cancelled=cancelled)
 
 
-def problem_of(rows: TrainingRows, request: Request) -> Problem:
-    """Return the problem of fitting all these rows, which has no folds."""
-    formulation = rows.classes or Regression(request.epsilon or 0.0)
-    return make_problem(
-        rows.x, rows.y, formulation, [], request.tol, request.class_weights, rows.weights
+def _formulation(rows: TrainingRows, request: Request) -> Formulation:
+    if rows.classes:
+        return (NuClassification if request.kind == "NuSVC" else Classification)(rows.classes)
+    kind = {"NuSVR": NuRegression, "OneClassSVM": OneClass}.get(request.kind, Regression)
+    return kind(request.epsilon or 0.0)
+
+
+def problem_of(
+    rows: TrainingRows, request: Request, splits: Iterable[tuple[Mask, Mask]] = ()
+) -> Problem:
+    """Return the problem of fitting these rows. By default it has no folds."""
+    formulation = _formulation(rows, request)
+    problem = make_problem(
+        rows.x, rows.y, formulation, splits, request.tol, request.class_weights, rows.weights
     )
+    return problem if rows.matrix is None else replace(problem, matrix=rows.matrix)
 
 
 def by_problem(requests: Iterable[Request]) -> list[dict[Cell, Request]]:

@@ -4,6 +4,7 @@ Each pair of classes gets a sigmoid, fitted on the folds that LIBSVM draws. The 
 the second method of Wu, Lin and Weng (JMLR 5, 2004).
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -14,12 +15,11 @@ import numpy as np
 from krkgpu.backends.registry import OUR_CPU
 from krkgpu.estimators import sklearn_private
 from krkgpu.estimators.backend_choice import create_backend
-from krkgpu.estimators.fitting import Request, TrainingRows
+from krkgpu.estimators.fitting import Request, TrainingRows, problem_of
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Floats, Ints, to_host
 from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Rows, row_blocks
-from krkgpu.svm.problem import make_problem
 from krkgpu.svm.sigmoid import Sigmoid, fit_sigmoid, logistic
 from krkgpu.svm.votes import classes_in, pairs_of
 
@@ -73,7 +73,8 @@ def pair_sigmoids(
 ) -> tuple[list[Sigmoid], float]:
     """Return, for each pair, the probability of its second class as a function of its score.
 
-    Return also how far the freest intercept of any fold could move.
+    Return also how far the freest intercept of any fold could move. That is infinite if a fold has
+    no solution.
     """
     assert rows.classes
     trains = True if rows.weights is None else rows.weights > 0
@@ -82,14 +83,13 @@ def pair_sigmoids(
     sigmoids, slacks = [], []
     for first, second in pairs_of(rows.classes).tolist():
         own = np.concatenate([members[first], members[second]])
-        y = (rows.y[own] == second).astype(np.int64)
-        pair = TrainingRows(rows.x[own], y, 2, None if rows.weights is None else rows.weights[own])
+        pair = rows.of_pair(own, second)
         for_pair = request
         weights = request.class_weights
         if isinstance(weights, tuple):
             for_pair = request._replace(class_weights=(weights[first], weights[second]))
-        scores, slack = _held_out(pair, folds_of(len(y)), for_pair, resources)
-        sigmoids.append(fit_sigmoid(scores, y == 1))
+        scores, slack = _held_out(pair, folds_of(len(own)), for_pair, resources)
+        sigmoids.append(fit_sigmoid(scores, pair.y == 1))
         slacks.append(slack)
     return sigmoids, max(slacks)
 
@@ -112,15 +112,15 @@ def _held_out(
         else:
             scores[held_out] = 2.0 * trained[0] - 1.0
     if splits:
-        problem = make_problem(
-            rows.x, rows.y, 2, splits, request.tol, request.class_weights, rows.weights
-        )
+        problem = problem_of(rows, request, splits)
         fitter = create_backend(request.backend, replace(resources, cache=request.cache)).open(
             problem
         )
         for fits in fitter.cross_validate([request.cell], coefficients=True):
             if fits.converged[0] is False and request.backend != OUR_CPU:
                 return _held_out(rows, folds, request._replace(backend=OUR_CPU), resources)
+            if fits.converged[0] is False and request.cell.nu:  # It is infeasible in this fold.
+                slack = math.inf
             scores[problem.folds[fits.fold].held_out] = to_host(fits.scores)[0, 0]
             if fits.slack is not None:
                 slack = max(slack, float(fits.slack.max()))

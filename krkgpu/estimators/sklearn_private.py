@@ -21,10 +21,11 @@ import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from krkgpu.backends.libraries.stock import stock_class, without_our_patch
+from krkgpu.backends.libraries.stock import SVMS, stock_class, without_our_patch
+from krkgpu.estimators import fit_log
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import by_density, dense, is_sparse
-from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.kernel import PRECOMPUTED, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.sigmoid import Sigmoid
 
@@ -35,8 +36,13 @@ _LIBSVM_CALLS = ("fit", "predict", "decision_function", "predict_proba")
 LIBSVM_METHODS = [f"_{form}_{call}" for form in ("dense", "sparse") for call in _LIBSVM_CALLS]
 
 # The patch reads the list above while these lines import sklearn.svm, so they must come after it.
-StockSVC: Any = stock_class("SVC")
-StockSVR: Any = stock_class("SVR")
+STOCK: dict[str, Any] = {name: stock_class(name) for name in SVMS}
+StockSVC: Any = STOCK["SVC"]
+StockSVR: Any = STOCK["SVR"]
+StockNuSVC: Any = STOCK["NuSVC"]
+StockNuSVR: Any = STOCK["NuSVR"]
+StockOneClassSVM: Any = STOCK["OneClassSVM"]
+_ROWS_OF_A_CALLABLE = "_BaseLibSVM__Xfit"
 
 # What our loop for searches calls, with the arguments that it passes by name. A method is looked up
 # on a class that inherits it, and that no other library's patch replaces.
@@ -131,6 +137,31 @@ def can_run_searches() -> bool:
 # The estimators.
 
 
+def kind_of(estimator: Any) -> str:
+    """Return the name of the class of scikit-learn's that an SVM is, or is derived from."""
+    kind: Any = type(estimator)
+    return _kind_of_class(kind)
+
+
+@cache
+def _kind_of_class(kind: type) -> str:
+    return next(name for name, stock in STOCK.items() if issubclass(kind, stock))
+
+
+def has_classes(estimator: Any) -> bool:
+    return isinstance(estimator, StockSVC | StockNuSVC)
+
+
+@cache
+def can_store_a_callable() -> bool:
+    """Return whether we know where the rows go that a callable kernel needs for predicting."""
+    with without_our_patch():
+        fitted = StockSVC(kernel=np.inner, random_state=0).fit(
+            [[0.0], [0.0], [1.0], [1.0]], [0, 0, 1, 1]
+        )
+    return _ROWS_OF_A_CALLABLE in vars(fitted)
+
+
 class Validated(NamedTuple):
     """What `fit` hands to LIBSVM."""
 
@@ -156,6 +187,8 @@ def libsvm_methods(
                 X, y, weights = given[:3]
                 if fit(self, Validated(X, y, weights, named["random_seed"])):
                     return
+            else:
+                fit_log.note(kind_of(self), "a version that krkgpu does not know")
             stock(self, *given, **named)
 
         return method
@@ -185,10 +218,13 @@ def _inherited(name: str) -> Any:
 def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rounds: Ints) -> None:
     """Set what LIBSVM's fit sets. The model's vectors are these rows of X, with these numbers."""
     order = model.codes.argsort(kind="stable")
-    vectors = X[rows[order]]
+    is_given = model.kernel.name == PRECOMPUTED
+    if callable(estimator.kernel):
+        setattr(estimator, _ROWS_OF_A_CALLABLE, X)
+    vectors: Any = np.empty((0, 0)) if is_given else X[rows[order]]
     sign = _sign_in(estimator)
     coefficients = np.multiply(sign, model.coefficients[:, order], dtype=np.float64, order="C")
-    if is_sparse(X):
+    if is_sparse(vectors):
         vectors = _as_sparse(vectors.sorted_indices())
         coefficients = _every_value(coefficients)
     estimator.support_ = numbers[order].astype(np.int32)
@@ -197,7 +233,7 @@ def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rou
     estimator.intercept_ = sign * model.intercepts
     estimator.fit_status_ = 0
     estimator._n_support = np.bincount(model.codes, minlength=model.classes).astype(np.int32)
-    if isinstance(estimator, StockSVR) and not is_sparse(X):
+    if not has_classes(estimator) and not is_sparse(vectors):
         estimator._n_support[:] = len(rows)
     estimator._num_iter = rounds.astype(np.int32)
     store_sigmoids(estimator, [])
@@ -226,7 +262,7 @@ def store_model(estimator: Any, model: Svm) -> None:
 
 def _sign_in(estimator: Any) -> float:
     """Return the sign between our scores and LIBSVM's, which favour the first class of a pair."""
-    return 1.0 if isinstance(estimator, StockSVR) else -1.0
+    return -1.0 if has_classes(estimator) else 1.0
 
 
 def _as_sparse(matrix: Any) -> Any:
@@ -251,7 +287,7 @@ def model_of(estimator: Any) -> Svm:
     counts = estimator._n_support
     if is_sparse(vectors):
         vectors = by_density(vectors)
-    if isinstance(estimator, StockSVR):
+    if not has_classes(estimator):
         counts = counts[:1]
     codes = np.arange(len(counts)).repeat(counts)
     sign = _sign_in(estimator)
@@ -272,13 +308,16 @@ def sigmoids_of(estimator: Any) -> tuple[Floats, Floats]:
 
 
 class QuickChecks:
-    """Spares an SVC the checks that plain arrays cannot fail. They outlast a small fit."""
+    """Spares an SVM the checks that plain arrays cannot fail. They outlast a small fit."""
 
     class_weight: Any
 
     def _validate_targets(self, y: Any) -> Any:
-        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
-        if is_plain and self.class_weight is None:
+        is_plain = type(y) is np.ndarray and y.ndim == 1
+        if not has_classes(self):
+            if is_plain and y.dtype == np.float64 and y.flags.c_contiguous:
+                return y
+        elif is_plain and y.dtype.kind in "biu" and self.class_weight is None:
             classes = np.unique(y)
             if 2 <= len(classes) <= len(y) // 2:  # scikit-learn refuses fewer, and warns of more.
                 self.classes_ = classes
@@ -325,6 +364,10 @@ def gamma_of(estimator: Any) -> float:
     return float(estimator._gamma)
 
 
+def entries_by(kernel: Callable[[Any, Any], Any], X: Any, trained: Any) -> Floats:
+    return np.ascontiguousarray(dense(kernel(X, trained)), np.float64)
+
+
 class _Probed(Exception):
     """Stops a fit once its rows have been validated."""
 
@@ -335,18 +378,20 @@ class Probe:
     It fits nothing. `probe_of` mixes it into the SVM's class, whose checks and tags it then has.
     """
 
-    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         self.given = X, y, sample_weight
         self.random_state = 0  # It must draw no seed from the global generator.
         try:
             super().fit(X, y, sample_weight)  # type: ignore[misc]
         except _Probed:
-            self.support_vectors_ = np.empty(0)  # `predict` looks at them.
+            self.support_vectors_ = np.empty(0)  # `predict` looks at these two.
+            self.shape_fit_ = (len(self.validated.y),)
         return self
 
     def predict(self: Any, X: Any) -> Any:
-        """Return the rows, validated."""
-        return self._validate_for_predict(X)
+        """Return the rows, validated. With a callable kernel, return their entries."""
+        X = self._validate_for_predict(X)
+        return entries_by(self.kernel, X, self.validated.X) if callable(self.kernel) else X
 
     def _dense_fit(self, X: Any, y: Any, weights: Any, *rest: Any, random_seed: int) -> None:
         self.validated = Validated(X, y, weights, random_seed)
@@ -364,7 +409,7 @@ class Probe:
 
 
 def probe_of(svm: Any) -> Any:
-    probe = object.__new__(_probe_class(StockSVR if isinstance(svm, StockSVR) else StockSVC))
+    probe = object.__new__(_probe_class(STOCK[kind_of(svm)]))
     vars(probe).update(vars(svm))
     return probe
 

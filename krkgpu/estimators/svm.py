@@ -1,4 +1,4 @@
-"""scikit-learn's SVC and SVR, fitted and scored by our solver.
+"""scikit-learn's five SVMs, fitted and scored by our solver.
 
 They inherit `fit` and `predict`, and replace only the methods with which those call LIBSVM.
 `solving.py` has the replacements. So scikit-learn's `fit` checks the rows, and then calls what is
@@ -10,16 +10,21 @@ from typing import Any
 from krkgpu.estimators import sklearn_private
 from krkgpu.estimators.probability import LateSigmoids
 from krkgpu.estimators.sklearn_private import (
+    STOCK,
     QuickChecks,
+    StockNuSVC,
+    StockNuSVR,
+    StockOneClassSVM,
     StockSVC,
     StockSVR,
+    kind_of,
     with_backend_argument,
 )
-from krkgpu.estimators.solving import SVC_METHODS, SVR_METHODS, own_backend
+from krkgpu.estimators.solving import METHODS, own_backend
 
 
 class _Accelerated:
-    """What the two classes add to scikit-learn's."""
+    """What our classes add to scikit-learn's."""
 
     def __init__(self, *, backend: str | None = None, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -68,15 +73,53 @@ class SVR(_Accelerated, StockSVR):
         super().__init__(**arguments)
 
 
-def _add_methods(kind: type[Any], methods: dict[str, Any]) -> None:
-    for name, method in methods.items():
-        setattr(kind, name, method)
+class NuSVC(_Accelerated, QuickChecks, LateSigmoids, StockNuSVC):
+    """`sklearn.svm.NuSVC`, fitted and scored by krkgpu's solver, on the CPU.
+
+    It adds `backend` and `accelerated_`, as `krkgpu.SVC` does. `class_weight` has no effect, as in
+    scikit-learn, and gets a warning.
+    """
+
+    __module__ = "krkgpu"
+
+    @with_backend_argument(StockNuSVC, default=None)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
 
 
-_add_methods(SVC, SVC_METHODS)
-_add_methods(SVR, SVR_METHODS)
+class NuSVR(_Accelerated, QuickChecks, StockNuSVR):
+    """`sklearn.svm.NuSVR`, fitted and scored by krkgpu's solver, on the CPU.
 
-OURS_BY_STOCK = {StockSVC: SVC, StockSVR: SVR}
+    It adds `backend` and `accelerated_`, as `krkgpu.SVC` does.
+    """
+
+    __module__ = "krkgpu"
+
+    @with_backend_argument(StockNuSVR, default=None)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+
+
+class OneClassSVM(_Accelerated, QuickChecks, StockOneClassSVM):
+    """`sklearn.svm.OneClassSVM`, fitted and scored by krkgpu's solver, on the CPU.
+
+    It adds `backend` and `accelerated_`, as `krkgpu.SVC` does. Where nu times the rows is below 1,
+    `tol` is relative to that product.
+    """
+
+    __module__ = "krkgpu"
+
+    @with_backend_argument(StockOneClassSVM, default=None)
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+
+
+OURS_BY_STOCK: dict[Any, Any] = {
+    STOCK[ours.__name__]: ours for ours in (SVC, SVR, NuSVC, NuSVR, OneClassSVM)
+}
+for _ours in OURS_BY_STOCK.values():
+    for _name, _method in METHODS[_ours.__name__].items():
+        setattr(_ours, _name, _method)
 # Any other subclass may fit in a way of its own.
 SOLVED_CLASSES = (*OURS_BY_STOCK, *OURS_BY_STOCK.values())
 
@@ -89,17 +132,17 @@ def as_class(estimator: Any, kind: type[Any]) -> Any:
 
 
 def as_ours(estimator: Any) -> Any:
-    """Return a shallow copy of an SVM, as our SVC or SVR."""
-    twin = as_class(estimator, SVR if isinstance(estimator, StockSVR) else SVC)
+    """Return a shallow copy of an SVM, as our class."""
+    twin = as_class(estimator, OURS_BY_STOCK[STOCK[kind_of(estimator)]])
     twin.backend = own_backend(estimator)
     return twin
 
 
 def as_stock(estimator: Any) -> Any:
-    """Return a shallow copy of an SVM, as scikit-learn's SVC or SVR."""
+    """Return a shallow copy of an SVM, as scikit-learn's class."""
     if isinstance(estimator, LateSigmoids):
         estimator.complete_sigmoids()
-    twin = as_class(estimator, StockSVR if isinstance(estimator, StockSVR) else StockSVC)
+    twin = as_class(estimator, STOCK[kind_of(estimator)])
     for name in ("backend", "accelerated_"):
         vars(twin).pop(name, None)
     return twin

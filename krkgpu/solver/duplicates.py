@@ -21,10 +21,10 @@ class Duplicates:
     memory. That changes no result.
     """
 
-    def __init__(self, x: Rows, y: Any, classes: int) -> None:
-        first_of, count = _first_copies(x, y)
+    def __init__(self, x: Rows, y: Any, classes: int, merges: bool = True) -> None:
+        first_of, count = _first_copies(x, y) if merges else (np.arange(len(y)), len(y))
         self._has_copies = count < len(y)
-        is_sorted = classes > 2 and x.size <= _MOST_VALUES_SORTED
+        is_sorted = merges and classes > 2 and x.size <= _MOST_VALUES_SORTED
         self._is_identity = not (self._has_copies or is_sorted)
         self.distinct = first_of
         self.place = first_of  # For each row, its place among the distinct ones.

@@ -41,7 +41,14 @@ class FoldChains:
         formulation = problem.formulation
         targets, sides = formulation.terms(y[rows], self.layout.signs)
         self.chains = Chains(
-            starts, rows, targets, sides, weights[rows], scored, formulation.epsilon
+            starts,
+            rows,
+            targets,
+            sides,
+            weights[rows],
+            scored,
+            formulation.first_epsilon(targets),
+            constraint=formulation.constraint,
         )
 
     def by_pairs(self, by_chains: Array, for_the_rest: Array = 0) -> Array:

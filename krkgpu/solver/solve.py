@@ -4,6 +4,7 @@ The cells become tasks, one for each kernel and fold. A device solves those, and
 become fits.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from krkgpu.solver.cpu.device import Cpu
-from krkgpu.solver.device import Device
+from krkgpu.solver.device import Device, HeldOutScorer
 from krkgpu.solver.duplicates import Duplicates
 from krkgpu.solver.folds import FoldChains
 from krkgpu.solver.memory import (
@@ -31,6 +32,7 @@ from krkgpu.support.arrays import Array, Floats
 from krkgpu.support.machine import usable_cores
 from krkgpu.support.resources import Resources
 from krkgpu.support.sparse import Narrowing, by_density, is_sparse
+from krkgpu.svm.formulation import Constraint, NuClassification
 from krkgpu.svm.kernel import RBF, Kernel
 from krkgpu.svm.model import svm_of_rows
 from krkgpu.svm.problem import WHOLE, Cell, Fits, Problem, Refit
@@ -53,6 +55,7 @@ class FoldTask(NamedTuple):
     kernel: Kernel
     fold: int
     c_values: list[float]
+    nu_values: list[float]  # One for each C, and 0 unless the formulation has a nu.
 
 
 class Solver:
@@ -63,8 +66,13 @@ class Solver:
         self._device = device
         self._memory = device.budget()
         require_memory(rows_held(problem.x), self._memory, device.resources.memory_name)
-        self._duplicates = Duplicates(problem.x, problem.y, problem.classes)
-        self._points = self._duplicates.of_points(problem.x)
+        self._x = problem.x
+        if problem.matrix is not None:
+            self._x = np.sqrt(np.maximum(problem.matrix.diagonal(), 0.0))[:, None]
+        # The coefficients of a nu-SVC have no known bound, by which to share them among copies.
+        merges = problem.matrix is None and not isinstance(problem.formulation, NuClassification)
+        self._duplicates = Duplicates(self._x, problem.y, problem.classes, merges)
+        self._points = self._duplicates.of_points(self._x)
         if is_sparse(self._points):
             self._points = by_density(Narrowing(self._points).apply(self._points))
         self._rows_of_largest_pair = len(self._duplicates.distinct)
@@ -108,7 +116,7 @@ class Solver:
             self._chain_solvers = {}
             new = self._device.large_solver if is_large else self._device.chain_solver
             share = 1 - _SCORES_SHARE if self._problem.classes > 2 else 1.0
-            source = KernelSource(self._points, measure)
+            source = KernelSource(self._points, measure, self._problem.matrix)
             self._chain_solvers[measure, is_large] = new(source, self._problem.tol, share)
         return self._chain_solvers[measure, is_large]
 
@@ -121,6 +129,7 @@ class Solver:
         if is_lone or is_only_fold:  # No other fold would use its kernel rows.
             most_rows = LARGE_ALONE_IF_VERY_WIDE if is_very_wide(self._points) else LARGE_ALONE
         is_large = self._rows_of_largest_pair > most_rows and not is_sparse(self._points)
+        is_large &= self._problem.matrix is None
         return self.chain_solver(Measure.of(work.kernel), is_large)
 
     def _fold(self, number: int) -> FoldChains:
@@ -131,23 +140,29 @@ class Solver:
 
     def _scaled(self, kernel: Kernel) -> ScaledKernel:
         if kernel not in self._scaled_kernels:
-            self._scaled_kernels[kernel] = scaled_kernel(kernel, self._problem.x)
+            self._scaled_kernels[kernel] = scaled_kernel(kernel, self._x)
         return self._scaled_kernels[kernel]
 
     def _task(self, work: FoldTask, start: Floats | None = None) -> Task:
         kernel, scale = self._scaled(work.kernel)
         c_values = np.array([scale * c for c in work.c_values], np.float64)
-        return Task(kernel, c_values, self._fold(work.fold).chains, start, work.fold != WHOLE)
+        chains = self._fold(work.fold).chains
+        nu_values = np.array(work.nu_values) if chains.constraint else None
+        if chains.constraint == Constraint.SIZE and chains.epsilon > 0:
+            # A tube must be wider to leave fewer rows outside, as the tails of a normal curve show.
+            widening = math.sqrt(-2 * math.log(work.nu_values[0]))
+            chains = replace(chains, epsilon=widening * chains.epsilon)
+        return Task(kernel, c_values, chains, start, work.fold != WHOLE, nu_values=nu_values)
 
     def _seed_fits(self, seed: Cell) -> dict[int, Floats]:
         """Return each fold's coefficients at the seed, from which its other fits start.
 
         Only the RBF kernel's coefficients keep their scale from one gamma to the next.
         """
-        if seed.kernel.name != RBF:
+        if seed.kernel.name != RBF or self._problem.formulation.constraint:
             return {}
         folds = range(len(self._problem.folds))
-        work = [FoldTask(seed.kernel, fold, [seed.c]) for fold in folds]
+        work = [FoldTask(seed.kernel, fold, [seed.c], [0.0]) for fold in folds]
         tasks = [self._task(each) for each in work]
         solutions = solve_all(self._solver_for(work[0]), tasks, coefficients=True)
         return {
@@ -177,7 +192,7 @@ class Solver:
         self, task: Task, fold: FoldChains, solver: ChainSolver, tasks: int
     ) -> Task:
         """Return a task that votes as it finishes, if the device can do that in its own threads."""
-        scorer = self._device.held_out_scorer(solver)
+        scorer = self._held_out_scorer(solver)
         if scorer is None:
             return task
         threads = max(1, self._device.resources.jobs // tasks)
@@ -188,13 +203,16 @@ class Solver:
 
         return replace(task, finish=add_decisions)
 
+    def _held_out_scorer(self, solver: ChainSolver) -> HeldOutScorer | None:
+        return self._device.held_out_scorer(solver) if self._problem.matrix is None else None
+
     def _parts(self, work: FoldTask, solution: Solution) -> Iterator[tuple[FoldTask, Solution]]:
         """Yield a task's fits: together, or one C at a time if their scores would not fit."""
         if self._problem.classes == 2 or solution.decisions is not None or self._scores_fit(work):
             yield work, solution
             return
-        for k, c in enumerate(work.c_values):
-            yield work._replace(c_values=[c]), solution.of_fit(k)
+        for k, (c, nu) in enumerate(zip(work.c_values, work.nu_values, strict=True)):
+            yield work._replace(c_values=[c], nu_values=[nu]), solution.of_fit(k)
 
     def _scores_fit(self, work: FoldTask) -> bool:
         """Return whether the scores of all values of C, and their votes, can be held together.
@@ -220,7 +238,17 @@ class Solver:
             }
         scores = None if solution.decisions else self._held_out_scores(work, solution, solver)
         converged = solution.converged.tolist()
-        return Fits(*work, scores, converged, decisions=solution.decisions, **details)
+        details["epsilons"] = fold.by_pairs(solution.epsilons)
+        return Fits(
+            work.kernel,
+            work.fold,
+            work.c_values,
+            scores,
+            converged,
+            nu_values=work.nu_values,
+            decisions=solution.decisions,
+            **details,
+        )
 
     def _coefficients(self, work: FoldTask, solution: Solution) -> Floats:
         scale = self._scaled(work.kernel).scale
@@ -233,23 +261,25 @@ class Solver:
             return solution.scores[:, None]
         if len(fold.held_out) == 0:
             return np.empty((len(work.c_values), len(fold.layout.starts) - 1, 0))
-        if scorer := self._device.held_out_scorer(solver):
+        if scorer := self._held_out_scorer(solver):
             kernel = self._scaled(work.kernel).kernel
             return scorer.scores(kernel, fold, solution, self._device.resources.jobs)
         beta = self._coefficients(work, solution)
         svms, _ = svm_of_rows(
             work.kernel, problem.x, problem.codes, beta, fold.intercepts(solution)
         )
-        return self._device.scoring(svms).score(problem.x[problem.fold(work.fold).held_out])
+        scored = problem.x if problem.matrix is None else problem.matrix
+        return self._device.scoring(svms).score(scored[problem.fold(work.fold).held_out])
 
 
 def _fold_tasks(cells: Iterable[Cell], folds: Sequence[int]) -> list[list[FoldTask]]:
     """Return for each measure a task for each kernel and fold, with its values of C ascending."""
     c_values = defaultdict(set)
     for cell in cells:
-        c_values[cell.kernel].add(cell.c)
+        c_values[cell.kernel].add((cell.c, cell.nu))
     by_measure = defaultdict(list)
     for kernel, values in c_values.items():
+        cs, nus = zip(*sorted(values), strict=True)
         for fold in folds:
-            by_measure[Measure.of(kernel)].append(FoldTask(kernel, fold, sorted(values)))
+            by_measure[Measure.of(kernel)].append(FoldTask(kernel, fold, list(cs), list(nus)))
     return list(by_measure.values())

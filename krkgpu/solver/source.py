@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from krkgpu.support.arrays import Floats
 from krkgpu.support.sparse import Rows
 from krkgpu.svm.kernel import RBF, Kernel
 
@@ -23,3 +24,5 @@ class KernelSource(NamedTuple):
 
     points: Rows
     measure: Measure
+    # If the dot products are given. The points then have one feature, the root of the diagonal.
+    matrix: Floats | None = None

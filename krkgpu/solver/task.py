@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from krkgpu.support.arrays import Array, Floats, Ints, Mask
+from krkgpu.svm.formulation import Constraint
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.votes import Decisions
 
@@ -34,6 +35,7 @@ class Chains:
     epsilon: float = 0.0  # The objective loses this times the size of each coefficient.
     # Each chain's coefficients sum to C times its total, by default 0. Others need a `start`.
     totals: Floats | None = None
+    constraint: Constraint = Constraint.NONE  # With that of the size, `epsilon` is a first guess.
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -65,6 +67,7 @@ class Solution:
     slack: Floats | None = None  # By chains: how far either way an intercept would stay optimal.
     rounds: Ints | None = None  # By chains.
     decisions: Decisions | None = None  # Of held-out rows, if the task's `finish` has made them.
+    epsilons: Floats | None = None  # By chains, with the constraint of the size.
 
     def of_fit(self, fit: int) -> "Solution":
         """Return the solution for one C alone."""
@@ -82,6 +85,7 @@ class Task:
     start: Floats | None = None  # Coefficients that are feasible at the first C; by default 0.
     is_in_search: bool = False  # Whether it is one fold among several.
     finish: Callable[[Solution], Solution] = lambda found: found  # Run in the solver's thread.
+    nu_values: Floats | None = None  # With a constraint, one for each C. Ascending at each C.
 
     @property
     def is_lone(self) -> bool:

@@ -19,7 +19,7 @@ On a large fit, the bounds and the sum are checked for every row, and the gradie
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +94,58 @@ class Audit:
     sampled: Sample | None = None  # None if every row was checked.
 
 
+class Nu(NamedTuple):
+    """What the check of some fits with a nu needs besides."""
+
+    values: Floats
+    epsilons: Floats | None  # Fits by pairs.
+
+
+class _Conditions(NamedTuple):
+    """The ordinary problem that a fit with a nu has to solve. Each array runs over the fits."""
+
+    limits: Floats
+    epsilon: Any
+    total: Any = 0.0
+    error: Any = 0.0  # By which the second constraint is missed, as a share.
+    unit: Any = 1.0  # Turns a violation into the units of the tolerance.
+    rounding: float = 0.0  # Of the limits, if they had to be worked out.
+
+
+def _conditions(
+    problem: Problem, beta: Floats, limits: Floats, nu: Nu | None, pair: int
+) -> _Conditions:
+    formulation = problem.formulation
+    if nu is None:
+        return _Conditions(limits, formulation.epsilon)
+    wanted = nu.values * limits.sum(axis=1)
+    if nu.epsilons is None:
+        return _Conditions(limits, 0.0, total=wanted, unit=1 / np.minimum(wanted, 1.0))
+    size = np.abs(beta).sum(axis=1)
+    epsilon = nu.epsilons[:, pair]
+    if formulation.is_regression:  # The size may fall short only if there is no tube.
+        error = np.where(epsilon > problem.tol, np.abs(size - wanted), size - wanted) / wanted
+        return _Conditions(limits, epsilon[:, None], error=error)
+    # A nu-SVC is the C-SVC whose C is 1 over its margin. The size of the coefficients shows that C.
+    margin = wanted / size
+    unit = np.maximum(margin, 1.0)
+    return _Conditions(limits / margin[:, None], 0.0, unit=unit, rounding=INFEASIBILITY_LIMIT)
+
+
+def _sums(
+    problem: Problem,
+    kernel: Kernel,
+    beta: Floats,
+    rows: Ints,
+    x: Rows,
+    checked: Any,
+    cache_type: Any,
+) -> Floats:
+    if problem.matrix is None:
+        return _kernel_times(kernel, beta, x, x[checked], cache_type)
+    return np.asarray(beta @ problem.matrix[np.ix_(rows, rows[checked])])
+
+
 def audit(
     problem: Problem,
     kernel: Kernel,
@@ -103,6 +155,7 @@ def audit(
     cache_type: Any = np.float64,
     bound_margin: float = 0.0,
     screen: Screen | None = None,
+    nu: Nu | None = None,
 ) -> Audit:
     """Check several fits, along the first axis of the arrays, with the kernel in `cache_type`.
 
@@ -111,7 +164,6 @@ def audit(
     With a `screen`, there must be one fit, and only a sample of its rows is checked for optimality.
     """
     rounding = 4 * float(np.finfo(coefficients.dtype).eps)  # Of a bound of C, in that type.
-    epsilon = problem.formulation.epsilon
     violations = np.zeros(intercepts.shape)
     infeasibilities = np.zeros(intercepts.shape)
     lowest_intercepts = intercepts.astype(np.float64)
@@ -121,9 +173,11 @@ def audit(
     for pair, (rows, coefficient_rows, terms) in enumerate(subproblems):
         x = problem.x if len(rows) == len(problem.y) else problem.x[rows]
         beta = coefficients[:, coefficient_rows, rows].astype(np.float64)
-        lo = np.where(terms.sides <= 0, -limits[:, rows], 0.0)
-        hi = np.where(terms.sides >= 0, limits[:, rows], 0.0)
-        near = bound_margin * limits[:, rows]
+        asked = _conditions(problem, beta, limits[:, rows], nu, pair)
+        epsilon = asked.epsilon
+        lo = np.where(terms.sides <= 0, -asked.limits, 0.0)
+        hi = np.where(terms.sides >= 0, asked.limits, 0.0)
+        near = np.maximum(bound_margin, asked.rounding) * asked.limits
         # The slope of the objective as a coefficient rises, and as it falls, but for K beta. The
         # two differ at 0, and one is infinite where the coefficient cannot go that way.
         rising = terms.targets - np.where(beta >= -near, epsilon, -epsilon)
@@ -137,14 +191,16 @@ def audit(
             checked = _sample(rising[0] - sums, falling[0] - sums, count)
             checked_rows += len(checked)
             all_rows += len(rows)
-        sums = _kernel_times(kernel, beta, x, x[checked], cache_type)
+        sums = _sums(problem, kernel, beta, rows, x, checked, cache_type)
         top = (rising[:, checked] - sums).max(axis=1, initial=-np.inf)
         bottom = (falling[:, checked] - sums).min(axis=1, initial=np.inf)
 
         intercept = intercepts[:, pair]
-        violation = _violation(top, bottom, intercept)
+        violation = asked.unit * _violation(top, bottom, intercept)
         violations[:, pair] = np.where(np.isfinite(beta).all(axis=1), violation, np.inf)
-        infeasibilities[:, pair] = _infeasibility(beta, lo, hi)
+        infeasibilities[:, pair] = np.maximum(
+            _infeasibility(beta, lo, hi, asked.total), asked.error
+        )
         has_range = np.isfinite(top - bottom)
         lowest_intercepts[:, pair] = np.where(has_range, np.minimum(top, bottom), intercept)
         highest_intercepts[:, pair] = np.where(has_range, np.maximum(top, bottom), intercept)
@@ -190,11 +246,11 @@ def _violation(top: Floats, bottom: Floats, intercept: Floats) -> Floats:
     return np.where(np.isfinite(intercept), np.maximum(excess, 0.0), np.nan)
 
 
-def _infeasibility(beta: Floats, lo: Floats, hi: Floats) -> Floats:
-    """Return the larger of two relative errors: beyond the bounds, and of sum(beta) = 0."""
+def _infeasibility(beta: Floats, lo: Floats, hi: Floats, total: Any) -> Floats:
+    """Return the larger of two relative errors: beyond the bounds, and of sum(beta) = total."""
     tiny = np.finfo(np.float64).tiny
     outside = np.maximum(lo - beta, beta - hi).max(axis=1, initial=0.0)
-    imbalance = np.abs(beta.sum(axis=1)) / np.maximum(np.abs(beta).sum(axis=1), tiny)
+    imbalance = np.abs(beta.sum(axis=1) - total) / np.maximum(np.abs(beta).sum(axis=1), tiny)
     return np.maximum(outside / np.maximum(-lo, hi).max(axis=1, initial=tiny), imbalance)
 
 
@@ -255,6 +311,11 @@ def audit_fits(
 ) -> Audit:
     """Check fits on the host that have one kernel and their coefficients, in order."""
     limits = [np.outer(part.c_values, problem.weights(problem.fold(part.fold))) for part in parts]
+    nu = None
+    if problem.formulation.constraint:
+        epsilons = [part.epsilons for part in parts if part.epsilons is not None]
+        nu_values = np.concatenate([part.nu_values for part in parts])
+        nu = Nu(nu_values, np.concatenate(epsilons) if epsilons else None)
     return audit(
         problem,
         parts[0].kernel,
@@ -263,6 +324,7 @@ def audit_fits(
         np.concatenate([part.intercepts for part in parts]),
         cache_type,
         bound_margin,
+        nu=nu,
     )
 
 

@@ -1,4 +1,4 @@
-"""All in which classification (C-SVC) and regression (epsilon-SVR) differ.
+"""All in which classification, regression, their nu forms and the SVM of one class differ.
 
 A formulation says what each fit optimises, how scores become predictions, and how a cell is scored.
 Regression has one decision function, so its arrays have the shapes of one pair of classes.
@@ -7,6 +7,7 @@ Regression has one decision function, so its arrays have the shapes of one pair 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,14 @@ from krkgpu.svm.metrics.regression import error_of, evaluate_regression, pooled_
 from krkgpu.svm.metrics.scorers import Truth, scores_of
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions, pairs_of
+
+
+class Constraint(IntEnum):
+    """What a cell's nu fixes, as its share of the sum of the rows' bounds."""
+
+    NONE = 0
+    SUM = 1  # sum(beta), which is otherwise 0.
+    SIZE = 2  # sum(|beta|). Its multiplier takes the place of epsilon.
 
 
 class Terms(NamedTuple):
@@ -48,6 +57,11 @@ class Formulation(ABC):
     classes: int  # As the arrays' shapes count them.
     epsilon: float
     target_spread: float | None  # For regression, the unit of the solver's targets.
+    constraint = Constraint.NONE
+
+    def first_epsilon(self, targets: Floats) -> float:
+        """Return epsilon or, where the solver has to find that, a first guess."""
+        return self.epsilon
 
     @property
     def is_regression(self) -> bool:
@@ -228,3 +242,39 @@ class Regression(Formulation):
         """Return the model whose scores are the predictions themselves."""
         coefficients = self.spread * svm.coefficients.astype(np.float64)
         return replace(svm, coefficients=coefficients, intercepts=self.truth(svm.intercepts))
+
+
+@dataclass(frozen=True)
+class NuClassification(Classification):
+    """nu-SVC. The margin is minus the solver's epsilon, and the solution is divided by it."""
+
+    constraint = Constraint.SIZE
+
+    def first_epsilon(self, targets: Floats) -> float:
+        return -1.0
+
+    def terms(self, y: Any, signs: Floats) -> Terms:
+        return Terms(targets=np.zeros(len(signs)), sides=signs)
+
+
+@dataclass(frozen=True)
+class NuRegression(Regression):
+    """nu-SVR."""
+
+    constraint = Constraint.SIZE
+
+    def first_epsilon(self, targets: Floats) -> float:
+        return 0.2 * float(targets.std())
+
+
+@dataclass(frozen=True)
+class OneClass(Regression):
+    """The SVM of one class. It has one decision function, and so the shapes of a regression."""
+
+    constraint = Constraint.SUM
+
+    def terms(self, y: Any, signs: Floats) -> Terms:
+        return Terms(targets=np.zeros(len(y)), sides=np.ones(len(y)))
+
+    def subproblems(self, y: Any) -> Iterator[Subproblem]:
+        yield Subproblem(np.arange(len(y)), self.codes(y), self.terms(y, y))

@@ -18,6 +18,8 @@ CLOSE = 2.0**-10
 _BLOCK_ENTRIES = 2**20
 _MIN_EXPONENT = -500.0  # Lower ones give subnormal numbers, which are slow and cannot matter.
 RBF, LINEAR, POLY = "rbf", "linear", "poly"
+# With this, a point is only its number, and a row to score is its entries with all the points.
+PRECOMPUTED = "precomputed"
 NOT_CONVEX = (
     "the batch backends refuse a negative --coef0, with which no certificate could prove a fit "
     "right; use the backend sklearn"
@@ -69,6 +71,9 @@ class Kernel(NamedTuple):
 
         The pairwise values of sparse points are computed on the host.
         """
+        if self.name == PRECOMPUTED:
+            columns = points[:, 0].astype(np.int64)
+            return lambda rows: rows.take(columns, axis=1)
         if is_sparse(points):
             pairwise = SparsePairwise(points, self.name == RBF)
             return lambda rows: self.of_pairwise(xp.asarray(pairwise(rows)))

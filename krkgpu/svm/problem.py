@@ -1,5 +1,6 @@
 """What every backend is given, and what it gives back."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -23,6 +24,7 @@ class Cell(NamedTuple):
 
     c: float
     kernel: Kernel
+    nu: float = 0.0  # If the formulation has one. One without a C has a C of 1.
 
     @property
     def point(self) -> tuple[float, float]:
@@ -54,6 +56,7 @@ class Problem:
     whole: Fold  # That of the refit.
     tol: float
     row_weights: Floats | None = None  # They count in the fit and in the score.
+    matrix: Floats | None = None  # A precomputed kernel. `x` then has each row's number.
 
     @property
     def classes(self) -> int:
@@ -138,10 +141,13 @@ class Fits:
     # By pairs, where the backend tells them:
     slack: Array = None  # how far either way each intercept would stay optimal,
     rounds: Array = None  # and, with the coefficients, the rounds that each fit took.
+    nu_values: Sequence[float] = ()  # One for each C, if the formulation has a nu.
+    epsilons: Array = None  # By pairs, those that a nu-SVM has found.
 
     @property
     def cells(self) -> list[Cell]:
-        return [Cell(c, self.kernel) for c in self.c_values]
+        pairs = itertools.zip_longest(self.c_values, self.nu_values, fillvalue=0.0)
+        return [Cell(c, self.kernel, nu) for c, nu in pairs]
 
     def on_host(self) -> Self:
         if isinstance(self.scores, np.ndarray) and isinstance(self.coefficients, np.ndarray):

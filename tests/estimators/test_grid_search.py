@@ -178,9 +178,9 @@ def test_what_we_cannot_solve_goes_to_scikit_learn_in_the_same_search(caplog, n_
         {"model": [LogisticRegression(), SVC(max_iter=10**6), SVC(C=3, tol=TOL)]},
     ]
     search = both(pipeline, grid, n_jobs=n_jobs)
-    assert search.accelerated_.tolist() == [*(1, 0, 0), *(0, 0, 1, 1), *(0, 0, 1)]
+    assert search.accelerated_.tolist() == [*(1, 0, 1), *(0, 0, 1, 1), *(0, 0, 1)]
     [line] = caplog.messages
-    assert "6 of 10" in line and "negative coef0" in line and "max_iter" in line
+    assert "5 of 10" in line and "negative coef0" in line and "max_iter" in line
 
 
 def test_failed_fits_are_scikit_learns():

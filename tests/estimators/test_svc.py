@@ -98,7 +98,7 @@ def test_it_stays_on_the_cpu_unless_a_gpu_is_named(fake_cupy):
     ("arguments", "weights"),
     [
         ({"kernel": "sigmoid"}, None),
-        ({"kernel": lambda a, b: a @ b.T}, None),
+        ({"kernel": lambda a, b: np.cos(a @ b.T)}, None),
         ({"kernel": "poly", "coef0": -1}, None),
         ({"kernel": "poly", "degree": 0}, None),
         ({"gamma": 0.0}, None),

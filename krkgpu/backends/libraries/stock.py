@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+SVMS = ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM")
 _in_a_library = ContextVar("in_a_library", default=False)
 
 

@@ -6,16 +6,16 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from krkgpu.backends.libraries.stock import is_patch_suspended
-from krkgpu.estimators.sklearn_private import StockSVC, StockSVR
+from krkgpu.estimators.sklearn_private import STOCK
 
 
 def call_svm(
     estimator: Any, class_name: str, name: str, stock: Callable[..., Any], *given: Any, **named: Any
 ) -> Any:
     """Call our version of a method, or the stock one while the patch is suspended."""
-    from krkgpu.estimators.solving import SVC_METHODS, SVR_METHODS
+    from krkgpu.estimators.solving import METHODS
 
-    ours = {"SVC": SVC_METHODS, "SVR": SVR_METHODS}[class_name]
+    ours = METHODS[class_name]
     method = stock if is_patch_suspended() else ours.get(name, stock)
     return method(estimator, *given, **named)
 
@@ -52,4 +52,4 @@ def _ends_in_an_svm(estimator: Any) -> bool:
             return False
         last = estimator.steps[-1]
         return isinstance(last, tuple) and _ends_in_an_svm(last[-1])
-    return isinstance(estimator, StockSVC | StockSVR)
+    return isinstance(estimator, tuple(STOCK.values()))

@@ -8,16 +8,17 @@ script can still set the variables that it reads.
 
 import atexit
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from wrapt import register_post_import_hook
 
-from krkgpu.backends.libraries.stock import stock_class
+from krkgpu.backends.libraries.stock import SVMS, stock_class
 from krkgpu.estimators import fit_log
 
-_SVMS = ("SVC", "SVR")
+_LINEAR_SVMS = ("LinearSVC", "LinearSVR")
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 _INHERITED = object()
 
@@ -27,9 +28,10 @@ _reported_patches: set[str] = set()
 
 
 def patch_sklearn() -> None:
-    """Have krkgpu's solver do the work of scikit-learn's SVC, SVR and their searches.
+    """Have krkgpu's solver do the work of scikit-learn's five SVMs and their searches.
 
-    It holds for classes and estimators that already exist, and in joblib's workers.
+    It holds for classes and estimators that already exist, in joblib's workers, and in the
+    processes that `multiprocessing` starts.
     """
     global _is_patched
     if _is_patched:
@@ -39,6 +41,7 @@ def patch_sklearn() -> None:
     register_post_import_hook(_patch_searches, "sklearn.model_selection")
     register_post_import_hook(_patch_searches, "sklearn.experimental.enable_halving_search_cv")
     register_post_import_hook(_patch_joblib, "joblib.parallel")
+    register_post_import_hook(_patch_spawning, "multiprocessing.spawn")
     _report_other_patches()
     atexit.register(_report_other_patches)
 
@@ -77,9 +80,18 @@ def _replace(kind: Any, name: str, replacement: Callable[..., Any]) -> None:
 def _patch_svms(module: Any) -> None:
     from krkgpu.estimators.sklearn_private import LIBSVM_METHODS
 
-    for class_name in _SVMS:
+    for class_name in SVMS:
         for name in LIBSVM_METHODS:
             _replace(stock_class(class_name), name, functools.partial(_call_svm, class_name, name))
+    for class_name in _LINEAR_SVMS if fit_log.path() else ():
+        _replace(stock_class(class_name), "fit", functools.partial(_note_linear_fit, class_name))
+
+
+def _note_linear_fit(
+    class_name: str, stock: Callable[..., Any], /, *given: Any, **named: Any
+) -> Any:
+    fit_log.note(class_name, "being LIBLINEAR's, which we do not replace")
+    return stock(*given, **named)
 
 
 def _call_svm(
@@ -88,6 +100,8 @@ def _call_svm(
     from krkgpu.estimators.accel import dispatch
 
     if class_name in _report_other_patches():
+        if name.endswith("fit"):
+            fit_log.note(class_name, "another library's patch")
         return stock(svm, *given, **named)
     return dispatch.call_svm(svm, class_name, name, stock, *given, **named)
 
@@ -122,12 +136,36 @@ def _reduce_batch(stock: Callable[..., Any], batch: Any) -> Any:
     return _PatchedBatch, (kind, arguments, fit_log.path())
 
 
+def _patch_spawning(module: Any) -> None:
+    """A process that is spawned, or comes from a fork server, first unpickles these data."""
+    _replace(module, "get_preparation_data", _with_the_patch)
+
+
+def _with_the_patch(stock: Callable[..., Any], name: str) -> Any:
+    return stock(name) | {"krkgpu": _PatchOnArrival()}
+
+
+class _PatchOnArrival:
+    """It patches the process that unpickles it, whose import path has not yet been set."""
+
+    _CODE = (
+        "import sys; sys.path[:] = path; import krkgpu; from krkgpu.estimators import fit_log; "
+        "fit_log.write_to(log); krkgpu.patch_sklearn()"
+    )
+
+    def __reduce__(self) -> Any:
+        return exec, (
+            self._CODE,
+            {"path": list(map(os.path.abspath, sys.path)), "log": fit_log.path()},
+        )
+
+
 def _report_other_patches() -> list[str]:
     """Return the classes that another patch, such as Intel's, has taken, and say so once."""
     public = sys.modules.get("sklearn.svm")
     taken = []
     owner = ""
-    for name in _SVMS:
+    for name in SVMS:
         kind = getattr(public, name, None)
         packages = {base.__module__.partition(".")[0] for base in getattr(kind, "__mro__", ())}
         if others := packages & {"sklearnex", "daal4py", "cuml"}:

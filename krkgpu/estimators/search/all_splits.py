@@ -29,14 +29,14 @@ from krkgpu.estimators.search.batch import (
     shifts_of_free_intercepts,
 )
 from krkgpu.estimators.search.candidates import Candidate, breaks_ties
-from krkgpu.estimators.solving import UnsolvableError, training_rows
+from krkgpu.estimators.solving import UnsolvableError, has_given_kernel, training_rows
 from krkgpu.estimators.svm import SOLVED_CLASSES
 from krkgpu.solver.memory import LARGE_ALONE
 from krkgpu.support.arrays import Floats, Ints, Mask, to_host
 from krkgpu.support.errors import InputError
 from krkgpu.svm.free_intercepts import has_unequal_weights, slack_of
 from krkgpu.svm.judge import fits_of, judge
-from krkgpu.svm.kernel import LINEAR, RBF
+from krkgpu.svm.kernel import POLY, RBF
 from krkgpu.svm.metrics.scorers import RANKINGS, Targets, Truth
 from krkgpu.svm.problem import Cell, Fits, Fold, Problem
 from krkgpu.svm.votes import Decisions
@@ -54,10 +54,14 @@ def suits_all_splits(search: Search, candidates: dict[int, Candidate], splits: l
     if not search.common or type(search.estimator) not in SOLVED_CLASSES or len(splits) < 2:
         return False
     svms = [candidate.svm for candidate in candidates.values()]
-    if any(svm.gamma == "scale" and svm.kernel != LINEAR for svm in svms):
+    if any(svm.gamma == "scale" and svm.kernel in (RBF, POLY) for svm in svms):
         return False  # Each split has a gamma of its own.
+    if any(callable(svm.kernel) for svm in svms):
+        return False  # Its entries may depend on which rows it is given.
+    if any(map(has_given_kernel, svms)) and not hasattr(search.X, "shape"):
+        return False  # scikit-learn refuses to cut such a matrix.
     rows = sklearn_private.row_count(search.X)
-    is_each_fit_large = rows > LARGE_ALONE and len({svm.C for svm in svms}) == 1
+    is_each_fit_large = rows > LARGE_ALONE and len({(svm.C, svm.nu) for svm in svms}) == 1
     smallest = min(len(train) for train, _ in splits)
     return smallest >= _LEAST_TRAINING_SHARE * rows and not is_each_fit_large
 
@@ -95,7 +99,7 @@ class AllSplits:
         self._opened: tuple[Any, Problem, Fitter] | None = None
         try:
             self._probe.fit(search.X, search.y, **search.params.fit)
-            self._rows = training_rows(self._probe, self._probe.validated)
+            self._rows = training_rows(self._probe, self._probe.validated, search.verdicts)
         except (ValueError, TypeError, UnsolvableError):  # Each split then fails in its own way.
             return
         if search.is_patched and (self._rows.classes or 2) > 2:
@@ -105,7 +109,8 @@ class AllSplits:
 
     def solve(self, candidates: dict[int, Candidate]) -> dict[Place, Result]:
         """Return the results of the fits that it can score."""
-        if not self._usable:
+        is_given = has_given_kernel(next(iter(candidates.values())).svm)
+        if not self._usable or is_given != has_given_kernel(self._probe):
             return {}
         results: dict[Place, Result] = {}
         for group, requests in self._groups(candidates):
@@ -175,7 +180,7 @@ class AllSplits:
         for number, candidate in candidates.items():
             by_weights[repr(candidate.svm.class_weight)][number] = candidate
         for alike in by_weights.values():
-            requests, _ = requests_of(alike, self._probe, self._rows.x)
+            requests, _ = requests_of(alike, self._probe, self._rows)
             for by_cell in by_problem(requests.values()):
                 own = {n: each for n, each in requests.items() if by_cell.get(each.cell) == each}
                 yield {number: alike[number] for number in own}, own
@@ -193,7 +198,8 @@ class AllSplits:
 
     def _fold(self, split: _UsableSplit, svm: Any) -> Fold:
         train, _ = self._splits[split.number]
-        weights = self._probe.class_weights_of(svm, train)
+        is_weighted = sklearn_private.kind_of(svm) == "SVC"
+        weights = self._probe.class_weights_of(svm, train) if is_weighted else None
         return Fold(split.train, split.scored, None if weights is None else tuple(weights.tolist()))
 
     def _solve(

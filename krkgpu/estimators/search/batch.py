@@ -5,18 +5,18 @@ matrix. `one_split.py` takes any candidate through one split. This file has what
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from krkgpu.estimators import sklearn_private
-from krkgpu.estimators.fitting import Request
+from krkgpu.estimators.fitting import Request, TrainingRows
+from krkgpu.estimators.matrices import Verdicts
 from krkgpu.estimators.search.candidates import Candidate
 from krkgpu.estimators.sklearn_private import Outcome, Routed
-from krkgpu.estimators.solving import UnsolvableError, request_of
+from krkgpu.estimators.solving import UnsolvableError, request_of, require_feasible
 from krkgpu.support.arrays import Floats
-from krkgpu.support.sparse import Rows
 from krkgpu.svm.free_intercepts import are_too_free
 from krkgpu.svm.kernel import gamma_by_rule
 from krkgpu.svm.metrics.scorers import Targets, Truth, scores_of
@@ -94,6 +94,7 @@ class Search:
     is_patched: bool  # Then every fit that depends on a free intercept is left to scikit-learn.
     # Whether a fit that does not converge is kept, and cannot win. LIBSVM may never finish it.
     keeps_unconverged: bool
+    verdicts: Verdicts = field(default_factory=dict)  # On its precomputed kernels.
 
 
 class Result(NamedTuple):
@@ -118,7 +119,7 @@ def outcome_of(
 
 
 def requests_of(
-    candidates: dict[int, Candidate], probe: Any, x: Rows
+    candidates: dict[int, Candidate], probe: Any, rows: TrainingRows
 ) -> tuple[dict[int, Request], dict[int, str]]:
     """Return the fits that the candidates ask for on a probe's rows, and the others' obstacles."""
     requests, obstacles = {}, {}
@@ -128,8 +129,9 @@ def requests_of(
         svm = candidate.svm
         if svm.gamma not in gammas:
             is_rule = isinstance(svm.gamma, str)
-            gammas[svm.gamma] = gamma_by_rule(svm.gamma, x) if is_rule else svm.gamma
+            gammas[svm.gamma] = gamma_by_rule(svm.gamma, rows.x) if is_rule else svm.gamma
         try:
+            require_feasible(svm, rows)
             if id(svm.class_weight) not in class_weights:
                 class_weights[id(svm.class_weight)] = _class_weights(probe, svm)
             weights = class_weights[id(svm.class_weight)]

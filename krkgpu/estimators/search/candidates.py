@@ -13,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from krkgpu.backends.registry import OUR_CPU
 from krkgpu.estimators.search.nested import clone_with_our_svms, holds_an_svm
-from krkgpu.estimators.sklearn_private import has_valid_arguments
-from krkgpu.estimators.solving import obstacle_in
+from krkgpu.estimators.sklearn_private import has_valid_arguments, kind_of
+from krkgpu.estimators.solving import has_given_kernel, obstacle_in
 from krkgpu.estimators.svm import SOLVED_CLASSES, as_class
 
-NOT_AN_SVM = "holding no SVC or SVR"
+NOT_AN_SVM = "holding no SVM"
 _INVALID = "invalid arguments"
 
 
@@ -27,7 +27,7 @@ class Candidate:
 
     params: dict[str, Any]
     obstacle: str | None = None  # Why it is left to scikit-learn, on some split or on all.
-    svm: Any = None  # The SVC or SVR, not fitted. None if no split is ours.
+    svm: Any = None  # Not fitted. None if no split is ours.
     template: Any = None  # The estimator, with all parameters set but the SVM's.
     preprocessing: Hashable = None  # Equal for candidates that differ only in the SVM.
     is_nested: bool = False  # Whether it holds an SVM elsewhere, which is fitted by itself.
@@ -134,7 +134,10 @@ class CandidateMaker:
         if obstacle := obstacle_in(svm):
             return Candidate(params, obstacle)
         before = {name: others[name] for name in others if not f"{name}__".startswith(prefix)}
-        return Candidate(params, svm=svm, template=template, preprocessing=_identity(before))
+        # What reaches the solver also depends on the kind of SVM, and on a kernel that is given.
+        kernel = svm.kernel if has_given_kernel(svm) else None
+        preprocessing = _identity(before | {" kind": kind_of(svm), " kernel": kernel})
+        return Candidate(params, svm=svm, template=template, preprocessing=preprocessing)
 
     def _divided(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return the last step's own parameters, and the others."""

@@ -1,16 +1,20 @@
 """scikit-learn's searches, with their SVMs solved in batches. `running.py` has their `fit`."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.utils.metaestimators import available_if
 
 from krkgpu.backends.registry import listing
 from krkgpu.estimators import sklearn_private
 from krkgpu.estimators.backend_choice import AUTO
+from krkgpu.estimators.search.candidates import last_step, with_last_step
 from krkgpu.estimators.search.running import RunningSearch
+from krkgpu.estimators.svm import OURS_BY_STOCK, as_ours
 from krkgpu.support.errors import log
 
 
@@ -19,6 +23,18 @@ def log_obstacles(obstacles: list[str | None]) -> None:
     if reasons := Counter(filter(None, obstacles)):
         why = "; ".join(f"{count} for {reason}" for reason, count in reasons.items())
         log.warning(f"scikit-learn fitted {reasons.total()} of {len(obstacles)} candidates: {why}")
+
+
+def _inherits(name: str) -> Callable[[Any], bool]:
+    """Return a test that raises what scikit-learn's class would, if it lacks this method."""
+
+    def check(search: Any) -> bool:
+        try:
+            return bool(getattr(super(_Accelerated, search), name))
+        except AttributeError as error:
+            raise error.__cause__ or error from None
+
+    return check
 
 
 class _Accelerated:
@@ -55,6 +71,39 @@ class _Accelerated:
         self._stock.fit(self, X, y, **params)
         self.accelerated_ = np.zeros(len(vars(self)["cv_results_"]["params"]), bool)
 
+    def _with_our_scoring(self) -> Any:
+        """Return a twin of the search whose best estimator predicts with our code, if it can."""
+        twin = copy.copy(self)
+        best = vars(self).get("best_estimator_")
+        _, last = last_step(best)
+        if type(last) in OURS_BY_STOCK:
+            vars(twin)["best_estimator_"] = with_last_step(best, as_ours(last))
+        return twin
+
+    @available_if(_inherits("predict"))
+    def predict(self, X: Any) -> Any:
+        """Predict with the best estimator."""
+        return self._stock.predict(self._with_our_scoring(), X)
+
+    @available_if(_inherits("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """Return the best estimator's scores."""
+        return self._stock.decision_function(self._with_our_scoring(), X)
+
+    @available_if(_inherits("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Return the best estimator's probabilities."""
+        return self._stock.predict_proba(self._with_our_scoring(), X)
+
+    @available_if(_inherits("score_samples"))
+    def score_samples(self, X: Any) -> Any:
+        """Return the best estimator's scores, without their offset."""
+        return self._stock.score_samples(self._with_our_scoring(), X)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Return the search's score of the best estimator."""
+        return self._stock.score(self._with_our_scoring(), X, y, **params)
+
     def __dir__(self) -> list[str]:
         """Leave out `accelerated_` if scikit-learn made all fits, since its own tests ask that."""
         hidden = [] if np.any(getattr(self, "accelerated_", True)) else ["accelerated_"]
@@ -62,7 +111,7 @@ class _Accelerated:
 
 
 class GridSearchCV(_Accelerated, model_selection.GridSearchCV):
-    """`sklearn.model_selection.GridSearchCV`, faster for anything that holds an SVC or an SVR.
+    """`sklearn.model_selection.GridSearchCV`, faster for anything that holds one of the five SVMs.
 
     The arguments and attributes are scikit-learn's, and these:
 

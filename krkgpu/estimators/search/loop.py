@@ -13,6 +13,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from joblib.logger import short_format_time
 from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from krkgpu.backends.cuda import on_gpu
@@ -23,10 +24,11 @@ from krkgpu.estimators.search.all_splits import AllSplits, suits_all_splits
 from krkgpu.estimators.search.batch import Place, Result, Search, Split
 from krkgpu.estimators.search.candidates import Candidate
 from krkgpu.estimators.search.cross_check import check_candidate
+from krkgpu.estimators.search.cut_matrix import CutMatrix
 from krkgpu.estimators.search.nested import clone_with_our_svms
 from krkgpu.estimators.search.one_split import OneSplit
-from krkgpu.estimators.sklearn_private import Outcome
-from krkgpu.estimators.solving import FREE_INTERCEPT, Overrides, kind_of, overriding
+from krkgpu.estimators.sklearn_private import Outcome, kind_of
+from krkgpu.estimators.solving import FREE_INTERCEPT, Overrides, overriding
 from krkgpu.estimators.threads import thread_count
 
 # Rows times rows times fits. A smaller fold is solved before a thread could take it over.
@@ -81,6 +83,7 @@ class Loop:
             np.random.set_state(state)
 
         places = list(itertools.product(range(len(self._candidates)), range(len(self._splits))))
+        self._fit_on_cut_matrices()
         self._fit_one_by_one([place for place in places if place not in self._outcomes])
         outcomes = [self._outcomes[place] for place in places]
         sklearn_private.report_failures(outcomes, self._search.error_score)
@@ -207,6 +210,25 @@ class Loop:
         if results:
             fit_log.note(kind_of(candidate.svm), None, len(results))
 
+    def _fit_on_cut_matrices(self) -> None:
+        """Cut a precomputed kernel once for each split, for all the wrappers that hold an SVM."""
+        search = self._search
+        nested = [number for number, each in enumerate(self._candidates) if each.is_nested]
+        if (
+            not nested
+            or effective_n_jobs(self._n_jobs) > 1
+            or not get_tags(search.estimator).input_tags.pairwise
+        ):
+            return
+        for k, split in enumerate(self._splits):
+            cut = CutMatrix(search, split)
+            for number in nested:
+                candidate = self._candidates[number]
+                if outcome := cut.outcome_of(candidate):
+                    self._outcomes[number, k] = outcome
+                    if self._verbose > 1:
+                        print(self._progress_line((number, k)))
+
     def _fit_one_by_one(self, places: list[Place]) -> None:
         """Have scikit-learn's own code make and score these fits, where it would run them."""
         tasks = (self._task(place) for place in places)
@@ -233,7 +255,11 @@ class Loop:
         # A worker uses its share of the cores, and this process all that the search was given.
         threads = search.threads if effective_n_jobs(self._n_jobs) == 1 else None
         overrides = Overrides(
-            search.backend, threads, by_scikit_learn=candidate.svm is not None, as_libsvm=True
+            search.backend,
+            threads,
+            by_scikit_learn=candidate.svm is not None,
+            as_libsvm=True,
+            verdicts=search.verdicts,
         )
         return delayed(_fit_and_score)(
             estimator,

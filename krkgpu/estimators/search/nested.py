@@ -1,4 +1,4 @@
-"""Speeding up a stock SVC or SVR at any depth inside another estimator, without the patch.
+"""Speeding up a stock SVM at any depth inside another estimator, without the patch.
 
 In a clone of that estimator, each one's class is changed to ours, with a mark that makes it behave
 as it would under the patch. Once that is fitted, every marked SVM that it holds is changed back.

@@ -31,15 +31,17 @@ from krkgpu.estimators.search.candidates import (
     with_last_step,
 )
 from krkgpu.estimators.search.nested import restore_stock_classes
+from krkgpu.estimators.sklearn_private import kind_of
 from krkgpu.estimators.solving import (
     FREE_INTERCEPT,
     NO_COEFFICIENTS,
-    NOT_CONVERGED,
     PAST_LIMITS,
     Overrides,
     UnsolvableError,
+    has_given_kernel,
     overriding,
     training_rows,
+    why_unconverged,
 )
 from krkgpu.estimators.svm import as_ours, as_stock
 from krkgpu.solver.cpu.scoring import Scorer
@@ -68,7 +70,10 @@ class OneSplit:
         self._search = search
         self._candidates = candidates
         self._split = split
-        self._template = next(iter(candidates.values())).template  # Any of them.
+        first = next(iter(candidates.values()))
+        self._template = first.template
+        if has_given_kernel(first.svm):  # The SVM then decides how the rows are cut.
+            self._template = with_last_step(first.template, first.svm)
         self.obstacles: dict[int, str] = {}  # Of the candidates that are left to scikit-learn.
         self.requests: dict[int, Request] = {}
         self._fits: dict[Request, tuple[FitStack, int]] = {}
@@ -88,11 +93,11 @@ class OneSplit:
             self.obstacles = dict.fromkeys(self._candidates, FAILED_STEP)
             return
         try:
-            self.rows = training_rows(self._probe, self._probe.validated)
+            self.rows = training_rows(self._probe, self._probe.validated, self._search.verdicts)
         except UnsolvableError as error:
             self.obstacles = dict.fromkeys(self._candidates, str(error))
             return
-        self.requests, self.obstacles = requests_of(self._candidates, self._probe, self.rows.x)
+        self.requests, self.obstacles = requests_of(self._candidates, self._probe, self.rows)
         self._fit_seconds += time.perf_counter() - start
 
     def solve(self, resources: Resources) -> None:
@@ -125,7 +130,7 @@ class OneSplit:
             if stack is None:
                 self.obstacles.setdefault(number, NO_COEFFICIENTS)
             elif stack.converged[k] is False and not self._search.keeps_unconverged:
-                self.obstacles[number] = NOT_CONVERGED
+                self.obstacles[number] = why_unconverged(request)
             elif self._search.is_patched and self._depends_on_an_intercept(stack, k):
                 self.obstacles[number] = FREE_INTERCEPT
             else:
@@ -152,6 +157,7 @@ class OneSplit:
         _, self._probe = last_step(self._fitted)  # It may have been cloned.
 
         is_same_kind = is_regressor(first.svm) == is_regressor(search.estimator)
+        is_same_kind &= kind_of(first.svm) != "OneClassSVM"
         if search.common and is_same_kind and only_transforms(self._fitted):
             test_X, test_y = self._rows(test)
             self._scored_rows["test_scores"] = self._transformed(test_X, test_y, test)
@@ -262,6 +268,7 @@ class OneSplit:
             backend=stack.requests[k].backend,
             threads=search.threads,
             solved=stack.fit(k),
+            rows=self.rows,
             as_libsvm=search.is_patched,
             keeps_unconverged=search.keeps_unconverged,
         )

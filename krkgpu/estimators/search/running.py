@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config, model_selection
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import indexable
 
@@ -23,7 +23,7 @@ from krkgpu.estimators.search.candidates import Candidate, CandidateMaker, with_
 from krkgpu.estimators.search.loop import Loop
 from krkgpu.estimators.search.nested import backends_named_in, restore_stock_classes
 from krkgpu.estimators.sklearn_private import Outcome, Routed
-from krkgpu.estimators.solving import Overrides, overriding, own_backend
+from krkgpu.estimators.solving import Overrides, backend_of, overriding, own_backend
 from krkgpu.estimators.threads import thread_count
 from krkgpu.support.errors import BackendUnavailableError
 from krkgpu.support.text import counted
@@ -163,7 +163,11 @@ class RunningSearch:
 
 
 def _all_splits(search: Search, splits: list[Split], candidates: list[Candidate]) -> AllSplits:
-    any_svm = next(candidate.svm for candidate in candidates if candidate.svm is not None)
+    any_svm = next(
+        candidate.svm
+        for candidate in candidates
+        if candidate.svm is not None and not callable(candidate.svm.kernel)
+    )
     return AllSplits(search, splits, any_svm)
 
 
@@ -179,7 +183,7 @@ def _assign_backends(candidates: list[Candidate], named: str | None, rows: int, 
     for candidate in candidates:
         if candidate.svm is not None:
             asked = named or own_backend(candidate.svm) or AUTO
-            candidate.backend = backend_name(asked, rows, fits)
+            candidate.backend = backend_of(candidate.svm, asked, rows, fits)
 
 
 def _callers_gpu(
@@ -205,7 +209,7 @@ def _common_scorers(cv: Any, params: Routed) -> CommonScorers | None:
     With metadata routing, any argument may be meant for a step, or for one metric.
     """
     allowed = set() if get_config()["enable_metadata_routing"] else {"sample_weight"}
-    if not set(params.score) <= allowed:
+    if not set(params.score) <= allowed or is_outlier_detector(cv.estimator):
         return None
     scoring = cv.scoring or ("r2" if is_regressor(cv.estimator) else "accuracy")
     known = scorers.REGRESSION_SCORERS if is_regressor(cv.estimator) else scorers.CLASS_SCORERS
@@ -271,6 +275,7 @@ def _refit(cv: Any, search: Search, winner: Candidate) -> None:
         search.threads,
         as_libsvm=winner.is_nested,
         keeps_unconverged=search.keeps_unconverged,
+        verdicts=search.verdicts,
     )
     start = time.perf_counter()
     with overriding(overrides):

@@ -136,7 +136,7 @@ class SVCSearchCV(GridSearchCV):
     def decision_function(self, X: Any) -> Any:
         return self._winner().decision_function(self._like_the_training_rows(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:  # type: ignore[override]
         """Return the figure of `scoring` on these rows."""
         return self._scorer(self._winner().classes_)(self, X, y, sample_weight)
 

@@ -12,7 +12,9 @@
 #include "iterate.h"
 #include "kernel.h"
 #include "method.h"
+#include "multiplier.h"
 #include "newton.h"
+#include "nu.h"
 #include "product.h"
 #include "rows.h"
 #include "smo.h"
@@ -80,14 +82,14 @@ public:
             if (task.is_block != 0) {
                 task.violation = found_.violation();
             }
-            if (found_.violation() >= task.tol && idle_rounds_ < IDLE_ROUNDS) {
+            if (found_.violation() >= tol_ && idle_rounds_ < IDLE_ROUNDS) {
                 if (!run_round()) {
                     task_ = nullptr;
                     return Status::outgrown;
                 }
-            } else if (drift_ > DRIFT_SHARE * task.tol) {
+            } else if (drift_ > DRIFT_SHARE * tol_) {
                 recompute_gradient();
-            } else {
+            } else if (task.constraint != Constraint::size || has_found_multiplier()) {
                 record_fit();
                 go_to_next_fit();
             }
@@ -146,7 +148,16 @@ private:
     }
 
     // The sum of beta has to be C times this.
-    double total() const { return task_->totals.empty() ? 0.0 : task_->totals[number_]; }
+    double total() const {
+        if (task_->constraint == Constraint::sum) {
+            return share_of_weights();
+        }
+        return task_->totals.empty() ? 0.0 : task_->totals[number_];
+    }
+
+    double share_of_weights() const {
+        return task_->nu_values[step_] * sum_of(at_.weight.first(at_.n));
+    }
 
     void load_chain() {
         const ConstVector targets = of_chain(task_->targets);
@@ -213,11 +224,90 @@ private:
             drift_ = scale * (drift_ + ROUNDING * largest_linear_) + ROUNDING * size_of_terms();
         }
         rounds_ = 0;
-        idle_rounds_ = 0;
-        least_violation_ = FAR;
+        aim_at(task_->tol);
         if (!is_wide_ || task_->is_block != 0) {
             partial_work_ = task_->newton_credit;
         }
+        is_given_up_ = false;
+        if (task_->constraint == Constraint::sum) {
+            start_one_class();
+        } else if (task_->constraint == Constraint::size) {
+            start_nu();
+        }
+    }
+
+    void aim_at(double tol) {
+        tol_ = tol;
+        idle_rounds_ = 0;
+        least_violation_ = FAR;
+    }
+
+    // Fill the sum up in stages, each with the rows that are then furthest from all filled ones.
+    void start_one_class() {
+        constexpr double FIRST_ROWS = 4.0;
+        const double c = task_->c_values[step_];
+        const double wanted = c * total();
+        const double first =
+            FIRST_ROWS * c * sum_of(at_.weight.first(at_.n)) / static_cast<double>(at_.n);
+        for (double sum = sum_of(at_.beta.first(at_.n)); sum < wanted;) {
+            const double next = std::min(wanted, sum + std::max(first, sum / 3));
+            update_gradient(changes_.first(raise_by(at_, next - sum, changes_)));
+            sum = next;
+        }
+        tol_ *= std::min(1.0, total());  // The gradient is in proportion to the sum.
+    }
+
+    void start_nu() {
+        constexpr double NEARLY_ALL = 1.0 - 1e-9;
+        const double c = task_->c_values[step_];
+        const bool is_rho = !at_.is_two_sided;
+        const double first = std::abs(at_.epsilon) * (is_rho && step_ == 0 ? c : 1.0);
+        multiplier_.begin(c * share_of_weights(), task_->tol, is_rho, first);
+        is_given_up_ = is_rho && multiplier_.wanted > NEARLY_ALL * greatest_size(at_);
+        if (is_given_up_) {
+            aim_at(FAR);
+        } else {
+            try_multiplier();
+        }
+    }
+
+    void try_multiplier() {
+        set_epsilon(at_, -multiplier_.direction * multiplier_.value);
+        largest_linear_ = std::max(largest_linear_, multiplier_.value);
+        aim_at(multiplier_.tolerance);
+    }
+
+    // The room for the latest solution that was too large, or for the latest that was too small.
+    Kept kept(bool is_large) const {
+        const Index rows = task_->rows.size();
+        const Vector room = task_->kept.part(is_large ? 2 * rows : 0, 2 * rows);
+        return {of_chain(room), of_chain(room.from(rows))};
+    }
+
+    // The problem has been solved for one multiplier. Return whether the fit ends with that.
+    bool has_found_multiplier() {
+        is_given_up_ = is_given_up_ || found_.violation() >= tol_;
+        if (is_given_up_) {
+            return true;
+        }
+        const double size = sum_of_magnitudes(at_.beta.first(at_.n));
+        keep(at_, kept(size > multiplier_.wanted));
+        const Step step = multiplier_.after(size);
+        is_given_up_ = step == Step::give_up;
+        if (step == Step::mix) {
+            const double epsilon = -multiplier_.direction * multiplier_.value;
+            mix(at_, kept(false), kept(true), multiplier_.share, epsilon);
+        }
+        if (step != Step::solve) {
+            found_ = survey(at_);
+            tol_ = multiplier_.final_tolerance();
+            if (is_given_up_ || found_.violation() < tol_) {
+                return true;
+            }
+            multiplier_.reject();
+        }
+        try_multiplier();
+        return false;
     }
 
     void go_to_next_fit() {
@@ -272,7 +362,7 @@ private:
         load_members(set_, at_, middle);
         divide_store(holds_face);
         const bool has_fitted = solve_members(holds_face);
-        snap_to_bounds(set_, task_->tol);
+        snap_to_bounds(set_, tol_);
         const Index members = set_.size;
         const Move move = store_members(set_, at_, middle, changes_);
         const Index entries = update_gradient(with_likely_rows(move.changed, members));
@@ -349,7 +439,7 @@ private:
     bool solve_members(bool holds_face) {
         const bool is_thorough = holds_face || (is_wide_ && task_->is_block != 0);
         const double share = is_thorough ? INNER_SHARE : PARTIAL_INNER_SHARE;
-        const double tolerance = std::max(task_->tol / 2, share * found_.violation());
+        const double tolerance = std::max(tol_ / 2, share * found_.violation());
         if (!holds_face && (smo_burst(set_, submatrix_, 4 * set_.size, tolerance) || !is_wide_)) {
             return true;
         }
@@ -389,33 +479,61 @@ private:
 
     // With coefficients so large that rounding alone exceeds tol, g proves nothing.
     bool is_gradient_trusted() const {
-        return ROUNDING * (size_of_terms() + largest_linear_) < task_->tol;
+        return ROUNDING * (size_of_terms() + largest_linear_) < tol_;
     }
 
     bool has_converged() const {
         const ConstVector beta = at_.beta.first(at_.n);
         const double imbalance = std::abs(sum_of(beta) - task_->c_values[step_] * total());
         const bool is_balanced = imbalance <= MAX_IMBALANCE * sum_of_magnitudes(beta);
-        return is_gradient_trusted() && is_balanced && found_.violation() < task_->tol;
+        return !is_given_up_ && is_gradient_trusted() && is_balanced && found_.violation() < tol_;
+    }
+
+    // What is stored of a fit, beside its coefficients.
+    struct Result {
+        double intercept;
+        double slack;
+        double epsilon;
+        double unit;  // The scores are divided by this.
+    };
+
+    Result result() const {
+        Result found{found_.intercept, std::max(-found_.violation(), 0.0) / 2, at_.epsilon, 1.0};
+        if (task_->constraint != Constraint::size || is_given_up_) {
+            return found;
+        }
+        const Level above = level_of_side(at_, 1.0);
+        const Level below = level_of_side(at_, -1.0);
+        found.intercept = (above.value + below.value) / 2;
+        found.slack = std::max(above.slack, below.slack);
+        found.epsilon += (above.value - below.value) / 2;
+        found.unit = at_.is_two_sided ? 1.0 : -found.epsilon;
+        return found;
     }
 
     void record_fit() const {
         Task& task = *task_;
+        const Result found = result();
         const Index scored = task.held_out.size();
         for (Index k = 0; k < scored; ++k) {
             const Index i = task.held_out[k];
-            task.scores[step_ * scored + k] = at_.linear[i] - at_.g[i] + found_.intercept;
+            task.scores[step_ * scored + k] =
+                (at_.linear[i] - at_.g[i] + found.intercept) / found.unit;
         }
         if (!task.coefficients.empty()) {
             const Vector out = of_chain(task.coefficients.from(step_ * task.rows.size()));
-            std::copy_n(at_.beta.begin(), out.size(), out.begin());
+            std::transform(at_.beta.begin(), at_.beta.begin() + out.size(), out.begin(),
+                           [&](double beta) { return beta / found.unit; });
         }
         const Index fit = step_ * task.chains() + number_;
         if (task.is_block != 0) {
             task.newton_credit = is_wide_ ? partial_work_ : 0.0;
         }
-        task.intercepts[fit] = found_.intercept;
-        task.slack[fit] = std::max(-found_.violation(), 0.0) / 2;
+        task.intercepts[fit] = found.intercept / found.unit;
+        task.slack[fit] = found.slack / found.unit;
+        if (!task.epsilons.empty()) {
+            task.epsilons[fit] = found.epsilon;
+        }
         task.rounds[fit] = rounds_;
         if (!has_converged()) {
             ++task.stalled[step_];
@@ -446,10 +564,13 @@ private:
 
     // The present fit.
     Index step_ = 0;  // Among the values of C.
+    double tol_ = 0.0;
     Survey found_;
     Index rounds_ = 0;
     Index idle_rounds_ = 0;  // Since the last one that made progress.
     double least_violation_ = FAR;
+    MultiplierSearch multiplier_;
+    bool is_given_up_ = false;  // Whether no multiplier can be found.
 };
 
 }  // namespace krkgpu

@@ -9,6 +9,7 @@
 #include "chain.h"
 #include "duplicates.h"
 #include "export.h"
+#include "multiplier.h"
 #include "points.h"
 #include "product.h"
 #include "scoring.h"
@@ -61,6 +62,19 @@ KRKGPU_EXPORT Workspace* krkgpu_workspace_create(std::byte* memory, Index bytes,
 
 KRKGPU_EXPORT Status krkgpu_advance(Workspace* workspace, Task* task, Index turns) {
     return workspace->advance(*task, turns);
+}
+
+KRKGPU_EXPORT void krkgpu_begin_multiplier(MultiplierSearch* search, double wanted, double tol,
+                                           Index is_rho, double first) {
+    search->begin(wanted, tol, is_rho != 0, first);
+}
+
+KRKGPU_EXPORT Step krkgpu_next_multiplier(MultiplierSearch* search, double size) {
+    return search->after(size);
+}
+
+KRKGPU_EXPORT void krkgpu_reject_multiplier(MultiplierSearch* search) {
+    search->reject();
 }
 
 KRKGPU_EXPORT void krkgpu_add_product(Workspace* workspace, const Product* product) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel.h"
+#include "nu.h"
 #include "span.h"
 #include "team.h"
 #include "vectors.h"
@@ -21,6 +22,11 @@ struct Task {
     double newton_credit;        // The work of SMO that has paid for Newton steps so far.
     Span<const Index> new_rows;  // For `Face::renumber`. If empty, the factor is not kept.
     double violation;            // The latest, so that progress can be shown.
+
+    Constraint constraint;
+    ConstVector nu_values;  // With a constraint, one for each C.
+    Vector kept;            // With that of the size, four doubles for each row.
+    Vector epsilons;        // And those that were found. A classification's is minus its margin.
 
     ConstVector c_values;
     Span<const Index> starts;

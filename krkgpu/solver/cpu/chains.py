@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 from krkgpu.solver.cpu.library import CoreObject, core
-from krkgpu.solver.cpu.points import Route, new_table, points_of
+from krkgpu.solver.cpu.points import Route, full_table, new_table, points_of
 from krkgpu.solver.cpu.structs import Shape, Table, padded
 from krkgpu.solver.cpu.threads import Batch, Outcome, solve_here, solve_on_threads
 from krkgpu.solver.cpu.workspace import CoreTask, Workspace, least_bytes
@@ -70,7 +70,7 @@ class CpuSolver:
         spare = memory / self._threads - least_memory(rows_held(source.points))
         has_costly_entries = self.points.features >= MANY_FEATURES
         self.first_capacity = face_rows(spare / 2 if has_costly_entries else spare)
-        self._table = Table()
+        self._table = Table() if source.matrix is None else full_table(source.matrix)
         self._table_capacity = 0
         self._workspaces: list[Workspace] = []
         self._scratches: list[Any] = []

@@ -10,6 +10,7 @@ from krkgpu.solver.cpu.points import kernel_struct
 from krkgpu.solver.cpu.structs import Extremes, Points, Product, Selection
 from krkgpu.solver.cpu.workspace import CoreTask, Status, Workspace
 from krkgpu.solver.large.engine import KernelProduct, NotConvergedError, Precision, Sums, Survey
+from krkgpu.solver.large.nu import Step
 from krkgpu.solver.large.rows import Subset
 from krkgpu.solver.method import VERY_MANY_FEATURES
 from krkgpu.solver.task import Chains, Task
@@ -152,6 +153,19 @@ class CoreEngine:
             raise NotConvergedError
         rows.beta = found.coefficients[0]
         rows.residuals = rows.residuals - (found.scores[0] - found.intercepts[0, 0])
+
+
+class CoreMultipliers(structs.MultiplierSearch):
+    """The core's search for the multiplier of a nu-SVM."""
+
+    def begin(self, wanted: float, tol: float, is_rho: bool, first: float) -> None:
+        core().begin_multiplier(self, wanted, tol, is_rho, first)
+
+    def after(self, size: float) -> Step:
+        return Step(core().next_multiplier(self, size))
+
+    def reject(self) -> None:
+        core().reject_multiplier(self)
 
 
 def tile_room_length(features: int) -> int:

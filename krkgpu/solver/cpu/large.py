@@ -2,23 +2,27 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from krkgpu.solver.cpu.chains import Allocation, CpuSolver
-from krkgpu.solver.cpu.engine import MOST_BLOCK_ROWS, CoreEngine
+from krkgpu.solver.cpu.engine import MOST_BLOCK_ROWS, CoreEngine, CoreMultipliers
 from krkgpu.solver.cpu.structs import Points, as_floats, padded
 from krkgpu.solver.cpu.threads import Batch
 from krkgpu.solver.cpu.workspace import Status, Workspace
 from krkgpu.solver.large.chain import Fit, LargeChain
 from krkgpu.solver.large.engine import KernelProduct
+from krkgpu.solver.large.nu import NuChain, OneClassChain
 from krkgpu.solver.large.products import Geometry, Products
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.solver.task import Solution, Task
 from krkgpu.support.resources import FitProgress, Resources
+from krkgpu.svm.formulation import Constraint
 
+_CHAINS = {Constraint.NONE: LargeChain, Constraint.SUM: OneClassChain, Constraint.SIZE: NuChain}
 _MOST_BLOCK_SLOTS = 6000  # Their factor takes 144 MB.
 
 
@@ -68,12 +72,16 @@ class LargeTask:
             if setting.report:
                 setting.report(progress._replace(pair=number + 1, pairs=len(task.chains)))
 
-        chain = LargeChain(task.chains.chain(number), setting.tol, engine, products, report)
+        kind = _CHAINS[task.chains.constraint]
+        chain: Any = kind(task.chains.chain(number), setting.tol, engine, products, report)
         start = None if task.start is None else task.start[task.chains.places_of(number)]
         fits = []
         for step, c in enumerate(task.c_values.tolist()):
             rounds_before = engine.rounds
-            fits.append(chain.fit(c, start, is_last=step == len(task.c_values) - 1))
+            if task.nu_values is None:
+                fits.append(chain.fit(c, start, is_last=step == len(task.c_values) - 1))
+            else:
+                fits.append(chain.fit_nu(c, task.nu_values[step], setting.tol, CoreMultipliers()))
             self._rounds[step, number] = engine.rounds - rounds_before
         return fits
 
@@ -91,6 +99,9 @@ class LargeTask:
             slack=np.array([[fit.slack for fit in fits] for fits in by_steps]),
             rounds=self._rounds,
         )
+        if self._task.chains.constraint == Constraint.SIZE:
+            epsilons = np.array([[fit.epsilon for fit in fits] for fits in by_steps])
+            found = replace(found, epsilons=epsilons)
         return self._task.finish(found)
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from ctypes import POINTER, c_int64, c_void_p
+from ctypes import POINTER, c_double, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from krkgpu.solver.cpu.structs import (
     Copies,
     Extremes,
     Model,
+    MultiplierSearch,
     Points,
     Product,
     Selection,
@@ -37,6 +38,9 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "workspace_bytes": (c_int64, _WORKSPACE),
     "workspace_create": (c_void_p, [*_MEMORY, *_WORKSPACE]),
     "advance": (c_int64, [c_void_p, POINTER(Task), c_int64]),
+    "begin_multiplier": (None, [POINTER(MultiplierSearch), c_double, c_double, c_int64, c_double]),
+    "next_multiplier": (c_int64, [POINTER(MultiplierSearch), c_double]),
+    "reject_multiplier": (None, [POINTER(MultiplierSearch)]),
     "add_product": (None, [c_void_p, POINTER(Product)]),
     "find_extremes": (None, [c_void_p, POINTER(Subset), POINTER(Extremes)]),
     "select_near": (c_int64, [c_void_p, POINTER(Subset), POINTER(Selection)]),

@@ -33,7 +33,7 @@ def points_of(source: KernelSource, is_read_once: bool = False) -> Points:
 
     Points that are read only once are not worth computing their norms for.
     """
-    x, measure = source
+    x, measure = source.points, source.measure
     if is_sparse(x):
         return _sparse_points(x, measure, by_feature=_compressed(x.tocsc()))
     x = as_floats(x)
@@ -91,6 +91,14 @@ def bare_points(x: Rows) -> Points:
     if is_sparse(x):
         return Points(route=Route.SPARSE, count=x.shape[0], by_point=_compressed(x))
     return Points(count=len(x), features=x.shape[1], dense=as_floats(x))
+
+
+def full_table(matrix: Floats) -> Table:
+    """Return a table that has every pairwise value already. The matrix is not copied."""
+    every = np.arange(len(matrix))
+    return Table(
+        values=as_floats(matrix), all=every, row_of=every, rows_taken=np.array([len(matrix)])
+    )
 
 
 def new_table(points: Points, capacity: int) -> Table:

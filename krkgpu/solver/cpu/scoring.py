@@ -14,7 +14,7 @@ from krkgpu.solver.pairs import PairLayout
 from krkgpu.solver.source import KernelSource, Measure
 from krkgpu.support.arrays import Floats, Ints
 from krkgpu.support.sparse import Narrowing, Rows, dense, is_sparse, row_blocks
-from krkgpu.svm.kernel import Kernel
+from krkgpu.svm.kernel import PRECOMPUTED, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import Decisions
 
@@ -105,6 +105,8 @@ class Scorer:
         self._threads = threads
 
     def scores(self, x: Rows) -> Floats:
+        if self._svm.kernel.name == PRECOMPUTED:
+            return np.asarray(self._svm.scores(x))
         if is_bulk(self._svm, x):
             return bulk_scores(self._svm, x, self._threads).reshape(*self._svm.intercepts.shape, -1)
         sums = self._pair_sums(x.shape[0])
@@ -113,7 +115,7 @@ class Scorer:
         return scores.reshape(*self._svm.intercepts.shape, x.shape[0])
 
     def decisions(self, x: Rows) -> Decisions:
-        if self._svm.classes == 2:
+        if self._svm.classes == 2 or self._svm.kernel.name == PRECOMPUTED:
             return Decisions.of(self.scores(x))
         sums = self._pair_sums(x.shape[0])
         blocks = [sums.decisions(*block, self._threads) for block in self._queries(x, sums.points)]

@@ -102,6 +102,10 @@ class Task(Struct):
         ("newton_credit", c_double),
         ("new_rows", IntSpan),
         ("violation", c_double),
+        ("constraint", c_int64),
+        ("nu_values", FloatSpan),
+        ("kept", FloatSpan),
+        ("epsilons", FloatSpan),
         ("c_values", FloatSpan),
         ("starts", IntSpan),
         ("rows", IntSpan),
@@ -120,6 +124,18 @@ class Task(Struct):
         ("rounds", IntSpan),
         ("stalled", IntSpan),
         ("next_chain", c_int64),
+    )
+
+
+class MultiplierSearch(ctypes.Structure):
+    _fields_ = (
+        *(
+            (name, c_double)
+            for name in ("wanted", "tol", "direction", "value", "tolerance", "share")
+        ),
+        *((name, c_double) for name in ("floor", "slope", "reach", "strictness")),
+        ("trials", c_int64),
+        *((name, c_double * 3) for name in ("small", "large", "last")),
     )
 
 

@@ -11,6 +11,7 @@ from krkgpu.solver.cpu.library import CoreObject, core
 from krkgpu.solver.cpu.points import kernel_struct
 from krkgpu.solver.cpu.structs import Points, Shape, Table
 from krkgpu.solver.task import Solution, Task
+from krkgpu.svm.formulation import Constraint
 from krkgpu.svm.kernel import Kernel
 
 # Rounds between two returns to Python, times the number of rows.
@@ -42,12 +43,16 @@ class CoreTask:
         }
         if coefficients:
             self._results["coefficients"] = np.empty((steps, len(chains.rows)))
-        optional = {"start": task.start, "totals": chains.totals}
+        optional = {"start": task.start, "totals": chains.totals, "nu_values": task.nu_values}
+        if chains.constraint == Constraint.SIZE:
+            optional["kept"] = np.empty(4 * len(chains.rows))
+            self._results["epsilons"] = np.empty((steps, self._chains))
         self.struct = structs.Task(
             kernel=kernel_struct(task.kernel),
             tol=tol,
             epsilon=chains.epsilon,
             shares_rows=shares_rows,
+            constraint=chains.constraint,
             c_values=task.c_values,
             starts=chains.starts,
             rows=chains.rows,
@@ -77,6 +82,7 @@ class CoreTask:
             converged=results["stalled"] == 0,
             slack=results["slack"],
             rounds=results["rounds"],
+            epsilons=results.get("epsilons"),
         )
         return self._task.finish(found)
 

@@ -40,6 +40,7 @@ class Fit(NamedTuple):
     intercept: float
     slack: float
     converged: bool
+    epsilon: float
 
 
 class LargeChain:
@@ -66,6 +67,7 @@ class LargeChain:
         self._errors = np.zeros(count)  # From float32. A row that has none is *exact*.
         self._drift = 0.0  # The error of the exact rows.
         self._c = 0.0
+        self._total = 0.0  # Of the coefficients.
 
     def fit(self, c: float, start: Floats | None, is_last: bool) -> Fit:
         """Solve for the next C. `start` is for the first."""
@@ -78,12 +80,15 @@ class LargeChain:
             converged = self._is_trusted()
         except NotConvergedError:
             converged = False
+        return self._result(converged)
+
+    def _result(self, converged: bool) -> Fit:
         slopes = self._rows.slopes()
         held_out = self._chain.held_out
         intercept = slopes.intercept()
         scores = self._chain.targets[held_out] - self._rows.residuals[held_out] + intercept
         slack = max(slopes.bottom - slopes.top, 0.0) / 2
-        return Fit(self._rows.beta.copy(), scores, intercept, slack, converged)
+        return Fit(self._rows.beta.copy(), scores, intercept, slack, converged, self._rows.epsilon)
 
     def _set_limits(self, c: float) -> None:
         """Give the rows the box of a new C, and scale the last solution to suit it."""
@@ -109,7 +114,7 @@ class LargeChain:
         beta, targets = self._rows.beta, self._chain.targets
         if bounded == 0 or ratio > MAX_SCALE:
             return 1.0
-        linear_part = (beta * targets).sum() - self._chain.epsilon * np.abs(beta).sum()
+        linear_part = (beta * targets).sum() - self._rows.epsilon * np.abs(beta).sum()
         quadratic = (beta * (targets - self._rows.residuals)).sum()
         if np.count_nonzero(beta) <= 2 * bounded or not quadratic > 0:
             return ratio
@@ -196,8 +201,11 @@ class LargeChain:
             part = self._solve_roughly(rows, active, _ROUGH_SHARE * self._tol, len(self._training))
             beta = rows.beta.copy()
             beta[active] = part.beta
-            self._move_to(beta, np.flatnonzero(self._errors == 0), np.flatnonzero(self._errors))
+            self._move_all_to(beta)
         raise NotConvergedError
+
+    def _move_all_to(self, beta: Floats) -> None:
+        self._move_to(beta, np.flatnonzero(self._errors == 0), np.flatnonzero(self._errors))
 
     def _move_to(self, beta: Floats, exact: Ints, rough: Ints) -> None:
         """Take new coefficients, and update the residuals of all rows."""
@@ -259,7 +267,7 @@ class LargeChain:
     def _is_trusted(self) -> bool:
         """With coefficients so large that rounding alone exceeds tol, residuals prove nothing."""
         beta = self._rows.beta
-        is_balanced = abs(beta.sum()) <= MAX_IMBALANCE * np.abs(beta).sum()
+        is_balanced = abs(beta.sum() - self._total) <= MAX_IMBALANCE * np.abs(beta).sum()
         return bool(is_balanced and ROUNDING * self._size_of_terms() < self._tol)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, needs
+from tests.support import ROOT, needs, posix_only
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 ACCEL = ["-m", "krkgpu.accel"]
@@ -113,3 +113,25 @@ def test_the_extension_in_a_real_kernel():
         client.stop_channels()
         manager.shutdown_kernel(now=True)
     assert [reply["content"]["status"] for reply in replies] == ["ok"] * len(cells)
+
+
+IN_PROCESSES = """
+import multiprocessing, sys
+from sklearn.svm import LinearSVC, NuSVC, OneClassSVM, SVC
+X, y = [[0.0], [1], [2], [4], [5], [7]], [0, 0, 0, 1, 1, 1]
+def fit(nu):
+    return NuSVC(nu=nu).fit(X, y).accelerated_
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        print(pool.map(fit, [0.3, 0.5]))
+    OneClassSVM(nu=0.4).fit(X), LinearSVC().fit(X, y), SVC(kernel="sigmoid").fit(X, y)
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=posix_only)])
+def test_new_processes_are_patched_and_every_fallback_is_named(method):
+    status, out, errors = python(*ACCEL, "-v", script(IN_PROCESSES), method)
+    assert (status, out) == (0, "[True, True]\n"), errors
+    lines = {" ".join(line.split()) for line in errors.splitlines()}
+    assert {"NuSVC 2 krkgpu", "OneClassSVM 1 krkgpu", "SVC 1 scikit-learn, for its kernel"} < lines
+    assert any(line.startswith("LinearSVC 1 scikit-learn, for") for line in lines)
