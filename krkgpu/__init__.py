@@ -64,7 +64,10 @@ old_modules.provide()
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'krkgpu' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"krkgpu.{_HOMES[name]}"), name)
+    found = getattr(importlib.import_module(f"krkgpu.{_HOMES[name]}"), name)
+    if _HOMES[name].startswith("estimators.") and not _HOMES[name].endswith("patching"):
+        importlib.import_module("krkgpu.estimators.export").make_known_to_skl2onnx()
+    return found
 
 
 def __dir__() -> list[str]:

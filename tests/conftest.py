@@ -81,6 +81,15 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_references(request, monkeypatch):
+    """Fitting them takes longer than a small search."""
+    if not request.node.get_closest_marker("judged"):
+        monkeypatch.setattr(
+            "krkgpu.benchmarking.harness.runner.is_to_be_judged", lambda *given: False
+        )
+
+
 @pytest.fixture
 def no_plots(monkeypatch):
     """Drawing takes longer than a small search."""

@@ -24,6 +24,8 @@ from krkgpu.svm.metrics.regression import Predictions
 from krkgpu.svm.rounds import Round
 from krkgpu.svm.search import Best, Stage
 from krkgpu.tables.encoding.decisions import Decision
+from krkgpu.tables.judging.importance import Importance
+from krkgpu.tables.judging.references import Standing
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.options import DEFAULT_RULES, ReadOptions, Rules
 from krkgpu.tables.splitting import group_codes
@@ -368,6 +370,8 @@ class Results:
     description: list[str] = field(default_factory=list)  # How the data was read and split.
     interim_rows: int | None = None  # If the search timed out, those of the model that it left.
     columns: list[Decision] = field(default_factory=list)  # What each was taken for.
+    references: list[Standing] = field(default_factory=list)  # The saved model first.
+    importance: Importance | None = None
 
     @property
     def experiment(self) -> Experiment:

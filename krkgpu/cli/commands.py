@@ -217,22 +217,23 @@ def predict(
 def export(
     folder: Folder,
     out: Annotated[Path | None, option("Where to write. Default: DIR.", metavar="FOLDER")] = None,
-    force: Annotated[bool, option("Replace files that hold something else.", "--force")] = False,
+    to: Annotated[str, option("libsvm, sklearn or onnx.", metavar="FORMAT")] = "libsvm",
+    force: Annotated[bool, option("Replace an earlier export.", "--force")] = False,
 ) -> None:
-    """Write the model and the scaled test rows for LIBSVM."""
-    from krkgpu.cli.models import export_model
+    """Write the model for LIBSVM, scikit-learn or ONNX Runtime."""
+    from krkgpu.cli.exporting import export_model
 
-    export_model(folder, out or folder, force)
+    export_model(folder, out or folder, to, force)
 
 
 @app.command()
 def data(
     out: Annotated[Path, option("The file to write.", metavar="FILE")],
     board: Board = None,
-    force: Annotated[bool, option("Replace a file that holds something else.", "--force")] = False,
+    force: Annotated[bool, option("Replace an earlier table.", "--force")] = False,
 ) -> None:
     """Write the KRK table, generated from the rules of chess."""
-    from krkgpu.cli.models import write_table
+    from krkgpu.cli.exporting import write_table
 
     write_table(out, board, force)
 

@@ -1,4 +1,4 @@
-"""What `evaluate`, `export` and `data` do."""
+"""What `evaluate` does."""
 
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,11 @@ from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.results import RESULTS_FILE, load_results
 from krkgpu.cli.prediction_output import PredictionOutput
 from krkgpu.storage.model_file import TEST_ROWS_FILE, interim_rows_in, load_model, load_test_rows
-from krkgpu.storage.own_files import require_own_or_empty, write_own, writing_anywhere
 from krkgpu.support.errors import InputError, log
-from krkgpu.support.files import require_replaceable
 from krkgpu.support.machine import usable_cores
-from krkgpu.support.text import counted, printable, wrapped
+from krkgpu.support.text import counted
 from krkgpu.svm.votes import Decisions
 from krkgpu.tables.diagnostics import Diagnostics
-from krkgpu.tables.export import (
-    LIBSVM_MODEL_FILE,
-    LIBSVM_ROWS_FILE,
-    libsvm_labels,
-    model_text,
-    regression_text,
-    rows_text,
-)
-from krkgpu.tables.generated.krk import USUAL_BOARD, krk_text
 from krkgpu.tables.loading import labelled_blocks, labels_and_weights, notes_on
 from krkgpu.tables.model import Model
 from krkgpu.tables.options import ReadOptions
@@ -53,7 +42,7 @@ def evaluate_model(
         y, weights = labels_and_weights(parts, head.source)
         decisions = Decisions.joined(part.x for part in parts)
         log.info("%s: %s", data.name, " ".join(notes_on(head, model.schema, label)))
-    elif _trained_on_all(folder):
+    elif trained_on_all(folder):
         raise InputError(f"the model in {folder} was trained on every row; give DATA to test it on")
     else:
         x, y, weights = load_test_rows(folder, model)
@@ -88,7 +77,7 @@ def sparing_a_core() -> Any:
     return threadpool_limits(max(1, usable_cores() - 1))
 
 
-def _trained_on_all(folder: Path) -> bool:
+def trained_on_all(folder: Path) -> bool:
     """Return whether the folder's model was trained on every row, and so has no test rows."""
     if (folder / TEST_ROWS_FILE).exists():
         return False
@@ -96,57 +85,3 @@ def _trained_on_all(folder: Path) -> bool:
         return bool(interim_rows_in(folder))
     results = load_results(folder)
     return not any(run.test for run in results.finished(results.main_split))
-
-
-def write_table(out: Path, board: int | None, force: bool) -> None:
-    _write_all({out: krk_text(USUAL_BOARD if board is None else board)}, force)
-
-
-def export_model(folder: Path, out: Path, force: bool) -> None:
-    model = load_model(folder)
-    if model.regression:
-        labels = None
-        text = regression_text(model.regression.in_own_units(model.svm))
-        note = (
-            "LIBSVM's predictions, and the targets of the test rows, are in the target's own units."
-        )
-    else:
-        labels = libsvm_labels(model.schema.class_names)
-        text = model_text(model.svm, labels)
-        note = _meanings(labels, model.schema.class_names)
-    texts = {out / LIBSVM_MODEL_FILE: text}
-    if not _trained_on_all(folder):
-        x, y, _ = load_test_rows(folder, model)
-        texts[out / LIBSVM_ROWS_FILE] = rows_text(model.encoding.apply(x), y, labels)
-    _write_all(texts, force)
-    print(wrapped(note))
-
-
-def _meanings(labels: list[int], names: tuple[str, ...]) -> str:
-    meanings = [f"{label} is {name}" for label, name in zip(labels, names, strict=True)]
-    if len(names) == 2:
-        negative, positive = meanings
-        return f"Label {positive}, and {negative}."
-    return f"Label {', '.join(meanings)}."
-
-
-def _write_all(texts: dict[Path, str], force: bool) -> None:
-    """Write each text to its file, after checking that all of them may be written."""
-    for path, text in texts.items():
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a plain file; use another --out")
-        if path.exists() and path.read_bytes() not in (b"", text.encode()):
-            require_own_or_empty(path)
-            if not force:
-                raise InputError(
-                    f"{path} holds something else; use another --out, or --force to replace it"
-                )
-    require_replaceable(texts)
-    for path, text in texts.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if (path.parent / RESULTS_FILE).exists():  # A later run there then removes it.
-            write_own(path.parent, {path.name: text.encode()})
-        else:
-            with writing_anywhere(path) as stream:
-                stream.write(text.encode())
-        print(printable(f"Wrote {counted(len(text.splitlines()), 'line')} to {path}"))

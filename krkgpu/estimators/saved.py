@@ -35,7 +35,7 @@ from krkgpu.tables.texts import decimal_mark_of
 from krkgpu.tables.values import number_of
 
 # The words that pandas.read_csv takes for a missing value, unless it is told otherwise.
-_GAPS_TO_PANDAS = frozenset(
+GAPS_TO_PANDAS = frozenset(
     {"NA", "N/A", "n/a", "#NA", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"}
 )
 
@@ -48,7 +48,10 @@ def load(folder: str | PathLike[str]) -> Pipeline:
     with two classes a positive score is for `classes_[1]`, whichever class the run has detected. A
     regression predicts in its target's own units.
     """
-    model = load_model(Path(folder))
+    return pipeline_of(load_model(Path(folder)))
+
+
+def pipeline_of(model: Model) -> Pipeline:
     svm: SavedSVC | SavedSVR
     if model.regression:
         svm = SavedSVR(C=model.c, epsilon=model.regression.epsilon, **model.svm.kernel.parameters)
@@ -213,7 +216,7 @@ def _advice_on_pandas(schema: Schema, features: Ints) -> list[str]:
     advice = []
     for feature in np.unique(features):
         column = schema.columns[feature]
-        if words := sorted(_GAPS_TO_PANDAS.intersection(column.categories)):
+        if words := sorted(GAPS_TO_PANDAS.intersection(column.categories)):
             advice.append(
                 f"pandas reads {' or '.join(map(repr, words))}, a category of {column.name!r}, as "
                 "missing unless it is given keep_default_na=False"

@@ -73,13 +73,14 @@ def _clock_of(text: str) -> datetime | None:
     return next(filter(None, (_parsed(text, codes) for codes in _CLOCK_FORMATS)), None)
 
 
+def is_found_by_itself(date_format: str) -> bool:
+    """Return False for a format that only a user can have given."""
+    return date_format in (ISO, CLOCK, *_DAY_FORMATS)
+
+
 def day_of(text: str, date_format: str = ISO) -> float | None:
     """Return the days from 1970 to a date, or else None. Any date may have a time of day."""
-    if (
-        date_format
-        and date_format not in (*_DAY_FORMATS, CLOCK)
-        and (time := _parsed(text, date_format))
-    ):
+    if not is_found_by_itself(date_format) and (time := _parsed(text, date_format)):
         return _days(time)
     if looks_like_iso_date(text):
         with suppress(ValueError):

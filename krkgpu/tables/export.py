@@ -1,4 +1,4 @@
-"""A model and its test rows in LIBSVM's formats."""
+"""A model and its test rows in LIBSVM's formats, and the check that every export must pass."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,13 +7,71 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from krkgpu.support.sparse import Rows, compressed
-from krkgpu.svm.kernel import LINEAR, POLY, RBF
+from krkgpu.support.arrays import Floats
+from krkgpu.support.errors import BackendError
+from krkgpu.support.sparse import Rows, compressed, is_sparse
+from krkgpu.svm.kernel import LINEAR, POLY, RBF, Kernel
 from krkgpu.svm.model import Svm
+from krkgpu.svm.votes import vote
+from krkgpu.tables.model import Model
 from krkgpu.tables.values import number_of
 
 LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE = "libsvm.model", "test_scaled.libsvm"
+SKLEARN_FILE, ONNX_FILE = "model.joblib", "model.onnx"  # `estimators/export/` writes these.
 _KERNEL_TYPES = {RBF: "rbf", LINEAR: "linear", POLY: "polynomial"}
+
+
+_ROUNDING = 1e-5  # Of a score, against the target's spread or the margin.
+_PROBABILITY_ROUNDING = 1e-4
+
+
+def require_agreement(
+    model: Model, x: Rows, expected: Any, found: Any, probability_errors: Any = 0.0
+) -> None:
+    """Refuse an export that predicts these rows otherwise than the model, but for rounding."""
+    if model.regression:
+        agrees = np.abs(found - expected) <= _ROUNDING * model.regression.spread
+    else:
+        agrees = (found == expected) & (probability_errors <= _PROBABILITY_ROUNDING)
+        if not agrees.all():  # A row on a boundary may fall either way.
+            doubtful = np.flatnonzero(~agrees)
+            scores = np.abs(model.svm.scores(model.encoding.apply(x, doubtful)))
+            agrees[doubtful] = scores.min(axis=0) <= _ROUNDING * min(
+                1.0, np.abs(model.svm.coefficients).sum()
+            )
+    if not agrees.all():
+        raise BackendError(
+            f"the export differs from the model on {np.count_nonzero(~agrees):,} of "
+            f"{len(agrees):,} "
+            "rows, so it was not written; please report this"
+        )
+
+
+def libsvm_predictions(text: str, x: Rows) -> Floats:
+    """Read a model file back, and predict scaled rows by LIBSVM's rules."""
+    head, _, body = text.partition("\nSV\n")
+    heading = {name: values for name, *values in map(str.split, head.splitlines())}
+    classes = int(heading["nr_class"][0])
+    lines = [line.split() for line in body.splitlines()]
+    coefficients = np.array([line[: classes - 1] for line in lines], float).reshape(-1, classes - 1)
+    pairs = np.array(
+        [pair.split(":") for line in lines for pair in line[classes - 1 :]], float
+    ).reshape(-1, 2)
+    starts = np.cumsum([0, *(len(line) - classes + 1 for line in lines)])
+    vectors = compressed(
+        (pairs[:, 1], pairs[:, 0].astype(np.int64) - 1, starts), (len(lines), x.shape[1])
+    )
+    name = next(
+        ours for ours, theirs in _KERNEL_TYPES.items() if [theirs] == heading["kernel_type"]
+    )
+    gamma, degree, coef0 = (float(heading.get(key, [1])[0]) for key in ("gamma", "degree", "coef0"))
+    codes = np.repeat(np.arange(classes), np.array(heading.get("nr_sv", [len(lines), 0]), int))
+    kernel = Kernel.of(name, gamma, int(degree), coef0)
+    vectors = vectors if is_sparse(x) else vectors.toarray()
+    scores = Svm(kernel, vectors, codes, coefficients.T, -np.array(heading["rho"], float)).scores(x)
+    if "label" not in heading:
+        return np.asarray(scores[0])
+    return np.array(heading["label"], float)[vote(-scores)]
 
 
 def libsvm_labels(classes: Sequence[str]) -> list[int]:

@@ -29,11 +29,11 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", EMPTY_
 # Among numbers, these are gaps too.
 _NO_NUMBER = frozenset({"-", "--", "\u2013", "\u2014", ".", "none", "missing", "unknown", "n.a."})
 _SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"})
+MISSING_NUMBERS = MISSING | _NO_NUMBER | _SPREADSHEET_ERRORS
 
 
 def is_missing_number(text: str) -> bool:
-    folded = text.casefold()
-    return folded in MISSING or folded in _NO_NUMBER or folded in _SPREADSHEET_ERRORS
+    return text.casefold() in MISSING_NUMBERS
 
 
 def is_missing(text: str) -> bool:

@@ -17,7 +17,7 @@ from krkgpu.support.errors import InputError, log
 from krkgpu.support.files import require_replaceable
 from krkgpu.support.sparse import row_blocks
 from krkgpu.svm.metrics.roc import Roc
-from krkgpu.tables.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE
+from krkgpu.tables.export import LIBSVM_MODEL_FILE, LIBSVM_ROWS_FILE, ONNX_FILE, SKLEARN_FILE
 
 EXACT_ROC_FILE = "roc-exact.csv"
 SUITE_FILE = "suite.json"
@@ -36,6 +36,7 @@ OUTPUTS = (
     "violations.png",
     "growth.png",
     "rounds.png",
+    "importance.png",
     "predictions.png",
     "residuals.png",
     "calibration.png",
@@ -44,6 +45,8 @@ OUTPUTS = (
     EXACT_ROC_FILE,
     LIBSVM_MODEL_FILE,
     LIBSVM_ROWS_FILE,
+    SKLEARN_FILE,
+    ONNX_FILE,
     SUITE_FILE,
 )
 _NEEDED = (RESULTS_FILE, MODEL_FILE, TEST_ROWS_FILE, JOURNAL_FILE)  # No run can do without these.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from krkgpu.benchmarking.checks.verdict import is_wrong, objection_to_model
 from krkgpu.benchmarking.harness.backend_run import BackendRun
@@ -23,6 +23,8 @@ from krkgpu.svm.formulation import Regression
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.metrics.roc import Roc
 from krkgpu.svm.problem import Cell
+from krkgpu.tables.judging.importance import Importance
+from krkgpu.tables.judging.references import Standing
 from krkgpu.tables.loading import Dataset
 from krkgpu.tables.model import Model
 
@@ -37,6 +39,8 @@ class Outcome:
     model: Model | None = None
     no_model: str | None = None  # Why there is none, if a check is the reason.
     probabilities: ProbabilityFigures | None = None
+    standings: list[Standing] = field(default_factory=list)
+    importance: Importance | None = None
 
 
 def decide_outcome(

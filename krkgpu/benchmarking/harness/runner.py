@@ -20,6 +20,7 @@ from krkgpu.benchmarking.harness.folder import (
     save_exact_roc,
 )
 from krkgpu.benchmarking.harness.journal import JOURNAL_FILE, Journal
+from krkgpu.benchmarking.harness.judging import is_to_be_judged, judged
 from krkgpu.benchmarking.harness.outcome import Outcome, decide_outcome, interim_model
 from krkgpu.benchmarking.harness.timed_search import SearchContext
 from krkgpu.benchmarking.results import (
@@ -208,7 +209,14 @@ class Benchmark:
                     observer.answered(backend.run)
                 if backend.ok and grid_chooser is None:
                     grid_chooser = backend
-        return decide_outcome(backends, grid_chooser, split, self.inputs.data, self._warn)
+        data = self.inputs.data
+        outcome = decide_outcome(backends, grid_chooser, split, data, self._warn)
+        if outcome.model and is_to_be_judged(data, split, self.settings, self.execution):
+            [backend], [process] = backends, context.processes
+            return judged(
+                outcome, backend, process, data, split, self.settings.scoring, self.execution.jobs
+            )
+        return outcome
 
     def _keep_model(
         self,
@@ -250,6 +258,8 @@ class Benchmark:
             model_backend=main.model.backend if main.model else None,
             no_model=main.no_model,
             probabilities=main.probabilities,
+            references=main.standings,
+            importance=main.importance,
         )
         if self._interim_rows and all(run.status == TIMED_OUT for run in results.runs):
             results = replace(results, interim_rows=self._interim_rows)

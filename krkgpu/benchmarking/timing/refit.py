@@ -77,7 +77,7 @@ class EvaluatedRefit:
     certificate: Certificate | None = None
     sampled: Sample | None = None  # If the certificate has checked only some rows.
     score_check: Check | None = None
-    scores: Any = None  # Of the test rows, as `Decisions` holds them, for two classes.
+    scores: Any = None  # Of the test rows, as `Decisions` holds them.
     handed_back: int = 0  # Fits of the refit that scikit-learn made in the backend's place.
 
     def is_certified(self, tol: float) -> bool:
@@ -147,7 +147,7 @@ def _with_checks(
     audit = audit_refit(problem, result.cell.c, refit, screen=screen)
     return replace(
         result,
-        scores=to_host(decisions.scores) if has_one_pair else None,
+        scores=to_host(decisions.scores),
         certificate=audit.certificates[0],
         sampled=audit.sampled,
         score_check=Check.at_most("scores", error, allowed),

@@ -35,6 +35,7 @@ from krkgpu.svm.model import Svm, svm_of_rows
 from krkgpu.svm.problem import Cell, Fits, Problem
 from krkgpu.svm.search import CellResult, Grid, Point, Stage, Tally, cell_at
 from krkgpu.svm.votes import Decisions
+from krkgpu.tables.judging.references import Predicted, predict_with_references
 
 _REHEARSED_ROWS = 256
 _PROGRESS_SECONDS = 10.0
@@ -223,6 +224,10 @@ class TimedBackend:
         return refit_and_evaluate(
             self.backend, self._problem, cell, self._test, check, self._certifies_all
         )
+
+    def predict_with_references(self, threads: int) -> list[Predicted]:
+        """This process has the rows already, and is idle once its clock has stopped."""
+        return predict_with_references(self._problems.whole, self._test.x, threads)
 
     def winner_fits(self, stage: Stage, kernel: Kernel, with_svm: bool = False) -> WinnerFits:
         """Predict each held-out row of a stage by the winner's fit that holds it out."""

@@ -29,9 +29,10 @@ _LEAST_DAYS = {WEEKDAY: 7, SEASON: 60, HOUR: 0}  # That the dates must span.
 _PRIOR_ROWS = 10  # A mean label is shrunk as if by so many average rows.
 _PARTS = 5
 _SURELY = 4.0  # In standard errors.
-# In a KRK table, each distance is between a feature in _FIRST and the one below it in _SECOND.
-_FIRST = [0, 1, 0, 1, 2, 3]
-_SECOND = [2, 3, 4, 5, 4, 5]
+# In a KRK table, each distance is between a feature in FIRST_PIECE and the one below it in
+# SECOND_PIECE.
+FIRST_PIECE = [0, 1, 0, 1, 2, 3]
+SECOND_PIECE = [2, 3, 4, 5, 4, 5]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Features:
     @property
     def count(self) -> int:
         if self.distances:
-            return len(self.source) + len(_FIRST)
+            return len(self.source) + len(FIRST_PIECE)
         return len(self.source)
 
     def categories_of(self, column: int) -> Ints:
@@ -59,7 +60,9 @@ class Features:
         features = self.with_gaps(x)
         np.copyto(features, self.means, where=np.isnan(features))
         if self.distances:
-            return np.hstack([features, np.abs(features[:, _FIRST] - features[:, _SECOND])])
+            return np.hstack(
+                [features, np.abs(features[:, FIRST_PIECE] - features[:, SECOND_PIECE])]
+            )
         return features
 
     def with_gaps(self, x: Floats) -> Floats:

@@ -30,7 +30,7 @@ from krkgpu.tables.values import (
 )
 from krkgpu.tables.words import word_counts
 
-_UNSEEN = -1.0  # The code of a category that the training file does not have.
+UNSEEN = -1.0  # The code of a category that the training file does not have.
 _EXAMPLES = 3
 _ROWS_AT_ONCE = 2048
 _FEW_CODES = 20  # A column of up to so many different values may be meant as categories.
@@ -107,7 +107,7 @@ def _read_categories(table: Table, k: int, column: Column) -> Floats:
         if (meaning := meaning_of(text)) in by_meaning:
             return by_meaning[meaning]
         new_categories.append(text)
-        return _UNSEEN
+        return UNSEEN
 
     codes: Floats = texts_of(table.columns[k]).per_row(code_of, np.float64)
     if new_categories:

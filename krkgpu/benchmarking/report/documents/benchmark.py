@@ -10,6 +10,7 @@ from krkgpu.benchmarking.report.sections.evidence import (
     inexact_cells,
     parity_table,
 )
+from krkgpu.benchmarking.report.sections.judgement import importance_table, references_table
 from krkgpu.benchmarking.report.sections.learning import rounds_table
 from krkgpu.benchmarking.report.sections.next_step import Paths, next_step
 from krkgpu.benchmarking.report.sections.speed import gains, growth
@@ -36,6 +37,7 @@ from krkgpu.benchmarking.results import DataSummary, Results
 from krkgpu.benchmarking.settings import as_options, in_words
 
 _CLASS_OPTIONS = ("--multiclass", "--stratify", "--class-weight")
+_COLUMNS_IN_A_TERMINAL = 8
 _REGRESSION_OPTIONS = ("--epsilon",)
 _REGRESSION_PLOTS = (Plot("predictions.png"), Plot("residuals.png"))
 _HEAT_MAPS = (Plot("heatmap-coarse.png"), Plot("heatmap-fine.png"))
@@ -57,6 +59,9 @@ def _about_the_model(results: Results, paths: Paths | None) -> Document:
         *failed_tables(results),
         *answer_tables(results, shown),
         threshold_table(results, shown),
+        references_table(results),
+        importance_table(results),
+        Plot("importance.png"),
         how_it_was_read(results),
         columns_table(results.columns),
     ]
@@ -152,6 +157,8 @@ def _short_about_the_model(results: Results, paths: Paths) -> Document:
     blocks: list[Block] = [
         *answer_tables(results, shown),
         threshold_table(results, shown),
+        references_table(results),
+        importance_table(results, _COLUMNS_IN_A_TERMINAL),
         rounds_table(results, shown),
         spread(results),
         next_step(results, paths),

@@ -6,6 +6,7 @@ from krkgpu.benchmarking.report.plots.heat_maps import (
     stage_picture,
     violation_pictures,
 )
+from krkgpu.benchmarking.report.plots.importance import importance_pictures
 from krkgpu.benchmarking.report.plots.learning import rounds_picture
 from krkgpu.benchmarking.report.plots.many_classes import class_roc_picture, confusion_picture
 from krkgpu.benchmarking.report.plots.regression import regression_pictures
@@ -31,7 +32,7 @@ def benchmark_pictures(results: Results) -> list[Picture]:
         pictures.append(times_picture(results))
     if len(results.settings.train_sizes) > 1:
         pictures.append(growth_picture(results))
-    pictures += _model_pictures(results, run)
+    pictures += _model_pictures(results, run) + importance_pictures(results)
     if run.search_size:
         pictures.append(rounds_picture(results, run))
     pictures += [stage_picture(run, stage, results.settings) for stage in run.stages]

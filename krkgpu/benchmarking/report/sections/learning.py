@@ -51,20 +51,20 @@ def learning_curve(run: Run) -> list[Step]:
     return steps
 
 
-def score_name(results: Results) -> str:
-    scoring = results.settings.scoring
+def score_name(results: Results, scoring: str | None = None) -> str:
+    """Name a scoring. By default it is that which picked the winner."""
+    scoring = scoring or results.settings.scoring
     if results.data.is_regression:
         return scoring.upper()
     names = {"roc_auc": "AUC", "f1": "F1", "f1_macro": "mean F1"}
     return names.get(scoring, scoring.replace("_", " "))
 
 
-def score_text(results: Results, score: float | None, rows: int) -> str:
+def score_text(results: Results, score: float | None, rows: int, scoring: str | None = None) -> str:
     if results.data.is_regression:
         return error(score, rows)
-    return (
-        percent(score, rows) if results.settings.scoring.endswith("accuracy") else area(score, rows)
-    )
+    is_a_share = (scoring or results.settings.scoring).endswith("accuracy")
+    return percent(score, rows) if is_a_share else area(score, rows)
 
 
 def _score_text(results: Results, step: Step) -> str:

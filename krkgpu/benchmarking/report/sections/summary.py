@@ -11,6 +11,7 @@ from krkgpu.benchmarking.report.sections.figures import (
     kernel_in_words,
     parameters_of,
 )
+from krkgpu.benchmarking.report.sections.judgement import best_model, leaks
 from krkgpu.benchmarking.report.sections.learning import more_data, score_name, score_text
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.report.sections.speed import (
@@ -49,7 +50,9 @@ def model_summary(results: Results) -> list[str]:
         *_no_model_lines(results),
         _figures(results, shown),
         *where_it_errs(results, shown),
+        *best_model(results),
         *more_data(results, shown),
+        *leaks(results),
         *_warning_lines(results),
     ]
 

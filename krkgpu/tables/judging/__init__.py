@@ -1,0 +1,1 @@
+"""Judging a model on its test rows: against other kinds of model, and by its columns."""
