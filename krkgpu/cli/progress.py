@@ -11,8 +11,8 @@ from pathlib import Path
 from krkgpu.benchmarking.harness.runner import Observer
 from krkgpu.benchmarking.report.documents.benchmark import compose, compose_short
 from krkgpu.benchmarking.report.documents.suite import compose_suite, verdict_on
-from krkgpu.benchmarking.report.formats.render import Document, as_text
-from krkgpu.benchmarking.report.publish import publish
+from krkgpu.benchmarking.report.formats.render import Document, Picture, as_text
+from krkgpu.benchmarking.report.publish import draw_pictures, publish
 from krkgpu.benchmarking.report.sections.next_step import Paths
 from krkgpu.benchmarking.report.sections.quality import quality_of
 from krkgpu.benchmarking.report.sections.speed import marked_time
@@ -45,6 +45,7 @@ class Terminal(Observer):
         self._several_splits = several_splits
         self._early_answers = early_answers or several_splits
         self._data = data
+        self._pictures: list[Picture] | None = None  # If they could be drawn ahead.
         self.folder: Path | None = None  # It is set once it holds something to resume.
         self.interim_rows: int | None = None
 
@@ -62,6 +63,9 @@ class Terminal(Observer):
     def kept_interim_model(self, rows: int) -> None:
         self.interim_rows = rows
 
+    def will_finish(self, results: Results) -> None:
+        self._pictures = draw_pictures(results)
+
     def finished(self, folder: Path, results: Results) -> None:
         self.interim_rows = None
         try:
@@ -70,7 +74,7 @@ class Terminal(Observer):
             document = layout(shown, Paths(folder, self._data))
             print("\n" + as_text(document), flush=True)
         finally:  # Even if the reader of the output has gone.
-            publish(folder, results)
+            publish(folder, results, self._pictures)
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

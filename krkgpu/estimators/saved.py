@@ -52,6 +52,7 @@ def load(folder: str | PathLike[str]) -> Pipeline:
 
 
 def pipeline_of(model: Model) -> Pipeline:
+    """Return a model as `load` does."""
     svm: SavedSVC | SavedSVR
     if model.regression:
         svm = SavedSVR(C=model.c, epsilon=model.regression.epsilon, **model.svm.kernel.parameters)

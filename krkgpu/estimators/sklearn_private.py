@@ -24,7 +24,7 @@ from sklearn.base import BaseEstimator
 from krkgpu.backends.libraries.stock import SVMS, stock_class, without_our_patch
 from krkgpu.estimators import fit_log
 from krkgpu.support.arrays import Floats, Ints
-from krkgpu.support.sparse import by_density, dense, is_sparse
+from krkgpu.support.sparse import by_density, dense, is_sparse, with_small_indices
 from krkgpu.svm.kernel import PRECOMPUTED, Kernel
 from krkgpu.svm.model import Svm
 from krkgpu.svm.sigmoid import Sigmoid
@@ -242,9 +242,8 @@ def store_fit(estimator: Any, X: Any, model: Svm, rows: Ints, numbers: Ints, rou
 def store_model(estimator: Any, model: Svm) -> None:
     """Set all that scikit-learn's `fit` sets, but for `classes_`, with no rows to fit."""
     every = np.arange(len(model.codes))
-    store_fit(
-        estimator, model.vectors, model, every, every, np.zeros(len(model.intercepts), np.int64)
-    )
+    vectors = with_small_indices(model.vectors) if is_sparse(model.vectors) else model.vectors
+    store_fit(estimator, vectors, model, every, every, np.zeros(len(model.intercepts), np.int64))
     estimator._intercept_ = estimator.intercept_.copy()
     estimator._dual_coef_ = estimator.dual_coef_
     if isinstance(estimator, StockSVC):

@@ -1,13 +1,14 @@
 """After the clock has stopped: is an SVM the right model for this table, and what does it go by?"""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from krkgpu.benchmarking.harness.backend_run import BackendRun
 from krkgpu.benchmarking.harness.outcome import Outcome
+from krkgpu.benchmarking.harness.timed_search import SearchContext
 from krkgpu.benchmarking.settings import Execution, Settings
 from krkgpu.benchmarking.splits.split import Split
-from krkgpu.benchmarking.timing.processes import BackendProcess
 from krkgpu.benchmarking.timing.timed_backend import TimedBackend
 from krkgpu.support.errors import BackendError, log
 from krkgpu.svm.votes import Decisions
@@ -27,32 +28,37 @@ def is_to_be_judged(data: Dataset, split: Split, settings: Settings, execution: 
 
 def judged(
     outcome: Outcome,
+    context: SearchContext,
     backend: BackendRun,
-    process: BackendProcess,
     data: Dataset,
     split: Split,
-    scoring: str,
-    jobs: int,
+    idle_work: Callable[[Outcome], None],
 ) -> Outcome:
-    """Add the references, which the backend's process fits, while this one shuffles columns."""
+    """Add the references and the columns' importance.
+
+    The backend's process fits the references. Meanwhile this one shuffles the columns, and then
+    does the `idle_work` with the outcome so far.
+    """
     assert outcome.model
-    marker = Marker(scoring, split.test_y, len(data.classes), split.test_weights)
+    [process] = context.processes
+    marker = Marker(context.settings.scoring, split.test_y, len(data.classes), split.test_weights)
     train = Labelled(data.x[split.train_rows], data.y[split.train_rows])
     test_x = split.tested.x[split.test_rows]
-    threads = max(jobs // 2, 1)
+    threads = max(context.execution.jobs // 2, 1)
     with ThreadPoolExecutor(1) as meanwhile:
         importance = meanwhile.submit(importance_of, outcome.model, train, test_x, marker, threads)
+        meanwhile.submit(lambda: idle_work(replace(outcome, importance=importance.result())))
         try:
             references = process.worker.call(TimedBackend.predict_with_references, threads)
         except BackendError as error:
             log.warning(f"the reference models could not be fitted: {error}")
             references = []
-    outcome = replace(outcome, importance=importance.result())
     if not references:
-        return outcome
+        return replace(outcome, importance=importance.result())
     refit = backend.refit_at(backend.winner)
     svm = Predicted(SVM, Decisions(refit.predictions, refit.scores))
     groups = (
         None if split.tested.groups is None else group_codes(split.tested.groups[split.test_rows])
     )
-    return replace(outcome, standings=standings_of([svm, *references], marker, groups))
+    standings = standings_of([svm, *references], marker, groups)
+    return replace(outcome, importance=importance.result(), standings=standings)

@@ -84,6 +84,9 @@ class Observer:
     def answered(self, run: Run) -> None:
         """A backend has its answer for a split, or has dropped out of it."""
 
+    def will_finish(self, results: Results) -> None:
+        """Only the references are yet to come. This is called on another thread, while they do."""
+
     def finished(self, folder: Path, results: Results) -> None:
         """The results are stored, and the folder is still held.
 
@@ -212,11 +215,14 @@ class Benchmark:
         data = self.inputs.data
         outcome = decide_outcome(backends, grid_chooser, split, data, self._warn)
         if outcome.model and is_to_be_judged(data, split, self.settings, self.execution):
-            [backend], [process] = backends, context.processes
             return judged(
-                outcome, backend, process, data, split, self.settings.scoring, self.execution.jobs
+                outcome, context, backends[0], data, split, partial(self._look_ahead, observer)
             )
         return outcome
+
+    def _look_ahead(self, observer: Observer, outcome: Outcome) -> None:
+        if len(self.settings.seeds) == len(self.settings.train_sizes) == 1:
+            observer.will_finish(_with_model(self._results_of([outcome]), outcome))
 
     def _keep_model(
         self,
@@ -253,14 +259,7 @@ class Benchmark:
         """Write the results, and the model and the curve of the main split."""
         results = self._results_of(outcomes)
         main = next(each for each in outcomes if each.runs[0].split == results.main_split)
-        results = replace(
-            results,
-            model_backend=main.model.backend if main.model else None,
-            no_model=main.no_model,
-            probabilities=main.probabilities,
-            references=main.standings,
-            importance=main.importance,
-        )
+        results = _with_model(results, main)
         if self._interim_rows and all(run.status == TIMED_OUT for run in results.runs):
             results = replace(results, interim_rows=self._interim_rows)
             clear_outputs(folder, keep=(MODEL_FILE, TEST_ROWS_FILE))
@@ -332,6 +331,17 @@ class Benchmark:
 
     def _require_same(self, earlier: Experiment, folder: Path) -> None:
         earlier.require_same(self.experiment, f"this command cannot resume the run in {folder}")
+
+
+def _with_model(results: Results, main: Outcome) -> Results:
+    return replace(
+        results,
+        model_backend=main.model.backend if main.model else None,
+        no_model=main.no_model,
+        probabilities=main.probabilities,
+        references=main.standings,
+        importance=main.importance,
+    )
 
 
 def _changed_options(earlier: Execution, current: Execution) -> list[str]:

@@ -68,10 +68,10 @@ def for_a_notebook(results: Results) -> str:
     return html_fragment(compose(results), draw_pictures(results))
 
 
-def publish(folder: Path, results: Results | Suite) -> None:
+def publish(folder: Path, results: Results | Suite, drawn: list[Picture] | None = None) -> None:
     """Write the report's files that the folder lacks."""
     document = document_of(results)
-    pictures = draw_pictures(results)
+    pictures = drawn or draw_pictures(results)
     files = {picture.file_name: picture.png for picture in pictures}
     files["report.md"] = as_markdown(document, pictures).encode()
     files["report.html"] = as_html(document, pictures).encode()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_matrix
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -94,8 +94,7 @@ def _sparse_steps(schema: Schema, encoding: SparseEncoding) -> Steps:
         raise InputError(
             f"{encoding.count:,} features are too many for this format; use --to libsvm"
         )
-    # By way of coordinates, the indices get the 32 bits that SVC needs.
-    steps = [step(coo_matrix, dtype=float), call("tocsr")]
+    steps = [step(csr_matrix, dtype=float)]
     if not layout.takes_a_matrix(schema):
         steps = [
             *reading.frame_steps(schema),
@@ -111,7 +110,8 @@ def _sparse_steps(schema: Schema, encoding: SparseEncoding) -> Steps:
     else:
         with np.errstate(divide="ignore"):
             scaler = _scaler(None, 1 / factors)
-    return [*steps, _imputer(means), scaler]
+    # By way of coordinates, the indices get the 32 bits that SVC needs.
+    return [*steps, _imputer(means), scaler, call("tocoo"), call("tocsr")]
 
 
 def _dense_steps(schema: Schema, encoding: DenseEncoding) -> Steps:
