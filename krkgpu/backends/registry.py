@@ -1,5 +1,7 @@
-"""The backends by name: a new one is added to BACKENDS. Nothing heavy is imported until one is
-created."""
+"""The backends by name: a new one is added to BACKENDS.
+
+Nothing heavy is imported until one is created.
+"""
 
 import importlib.util
 import pkgutil

@@ -385,8 +385,10 @@ class Results:
 
     @property
     def compared_split(self) -> tuple[int, int]:
-        """The largest split on which backends were compared. After a time-out it may not be the
-        main one."""
+        """The largest split on which backends were compared.
+
+        After a time-out it may not be the main one.
+        """
         splits = [(comparison.seed, comparison.train_size) for comparison in self.comparisons]
         return max(splits, key=lambda split: split[1], default=self.main_split)
 

@@ -53,8 +53,10 @@ def workload_of(
 
 
 def parse_settings(given: Given) -> Given:
-    """Return the settings that are given. An option that needs no parsing goes to the setting of
-    its name."""
+    """Return the settings that are given.
+
+    An option that needs no parsing goes to the setting of its name.
+    """
     declared = options_of(Settings)
     values = {
         name: given[name]

@@ -103,8 +103,7 @@ def _c_of(estimator: Any) -> float:
 
 
 def backend_of(estimator: Any, asked: str | None, rows: int, fits: int = 1) -> str:
-    """Return the backend for a fit. Only ours on the CPU has a nu, or takes the kernel's
-    entries."""
+    """Return the backend for a fit. Only ours on the CPU has a nu, or takes a given kernel."""
     kind = kind_of(estimator)
     if kind not in ("SVC", "SVR") and asked not in (None, AUTO, OUR_CPU):
         raise InputError(f"the backend {asked} fits only SVC and SVR; use {OUR_CPU} for {kind}")

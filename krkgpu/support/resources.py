@@ -59,7 +59,9 @@ class Resources:
     report: Callable[[FitProgress], None] | None = None  # A large fit calls it, from any thread.
 
     def host_budget(self) -> int:
-        """Return the bytes of host memory to use. Even a budget that is given keeps within the
-        address space that `ulimit -v` leaves."""
+        """Return the bytes of host memory to use.
+
+        Even a budget that is given keeps within the address space that `ulimit -v` leaves.
+        """
         budget = self.memory or HOST_SHARE * free_memory()
         return int(min(budget, HOST_SHARE * free_address_space()))

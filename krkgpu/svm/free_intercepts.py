@@ -43,8 +43,10 @@ def are_too_free(problem: Problem, fold: int, slack: Floats) -> Mask:
 
 
 def slack_of(problem: Problem, fits: Fits) -> Floats:
-    """Return fits by pairs. Where the backend is silent, the certificate tells from the
-    coefficients."""
+    """Return fits by pairs.
+
+    Where the backend is silent, the certificate tells from the coefficients.
+    """
     if fits.slack is not None:
         return np.asarray(fits.slack)
     alpha = np.abs(fits.coefficients)

@@ -35,7 +35,7 @@ def for_classes(option: str) -> InputError:
     """Return the error for an option that was given with --regression, and has no meaning there."""
     return InputError(
         f"{option} is for classes, so it cannot be given with --regression, or for a label of "
-        f"fractions"
+        "fractions"
     )
 
 

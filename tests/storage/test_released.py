@@ -1,5 +1,7 @@
-"""What releases stored still opens. They wrote tests/stored/: never change those files, only
-add."""
+"""What releases stored still opens.
+
+They wrote tests/stored/: never change those files, only add.
+"""
 
 import io
 import json

@@ -40,8 +40,10 @@ class LibraryCall(ABC):
     @classmethod
     @abstractmethod
     def for_fold(cls, problem: Problem, fold: Fold, all_pairs: bool) -> Sequence["LibraryCall"]:
-        """Return the calls that fit one fold. `all_pairs` says whether the library takes more
-        than two classes at once."""
+        """Return the calls that fit one fold.
+
+        `all_pairs` says whether the library takes more than two classes at once.
+        """
 
     @abstractmethod
     def coefficient_rows(self, support: Ints) -> Ints:

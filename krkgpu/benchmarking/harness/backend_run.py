@@ -49,8 +49,10 @@ KeepModel: TypeAlias = Callable[[Cell, WinnerFits, int], None]
 
 
 class BackendRun:
-    """One backend on one split. In each turn it searches, refits and is evaluated; `run` holds what
-    came of that."""
+    """One backend on one split.
+
+    In each turn it searches, refits and is evaluated; `run` holds what came of that.
+    """
 
     def __init__(
         self,

@@ -166,8 +166,10 @@ class Benchmark:
         return latest
 
     def _examine_splits(self) -> tuple[list[str], list[str]]:
-        """Make every split once, which raises any error now. Return the description of the first
-        seed's at the largest size, and the warnings about all."""
+        """Make every split once, which raises any error now.
+
+        Return the description of the first seed's at the largest size, and the warnings about all.
+        """
         settings = self.settings
         description, data_warnings, class_warnings = [], [], []
         for split in self._splits():

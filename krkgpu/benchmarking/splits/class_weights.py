@@ -16,7 +16,9 @@ def resolved_class_weight(
     asked: str | dict[str, float] | None, classes: Sequence[str]
 ) -> str | dict[str, float] | None:
     """Return the weights as they are stored: under the classes' own names, and in their order.
-    Those of 1 are left out, so that all ways to ask for the same weights compare equal."""
+
+    Those of 1 are left out, so that all ways to ask for the same weights compare equal.
+    """
     if asked in (None, "none", BALANCED):
         return BALANCED if asked == BALANCED else None
     assert asked is not None

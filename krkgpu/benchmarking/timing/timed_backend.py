@@ -130,8 +130,10 @@ class TimedBackend:
         return self.backend.environment()
 
     def rehearse(self, grid: Grid, kernel: Kernel) -> dict[str, str]:
-        """Warm up on the real problem, since CuPy compiles for each new shape. Keep nothing of it,
-        and return the backend's environment."""
+        """Warm up on the real problem, since CuPy compiles for each new shape.
+
+        Keep nothing of it, and return the backend's environment.
+        """
         rehearse = partial(_rehearse, grid.cells(kernel), self._scoring, False)
         problem = self._problems.of(grid)
         if isinstance(self.backend, OnCluster):

@@ -182,8 +182,10 @@ def _report_other_patches() -> list[str]:
 
 
 class _PatchedBatch:
-    """What a batch of joblib's becomes in a worker. That is patched only while it runs the batch,
-    since joblib keeps its workers for later calls."""
+    """What a batch of joblib's becomes in a worker.
+
+    That is patched only while it runs the batch, since joblib keeps its workers for later calls.
+    """
 
     def __init__(self, kind: Any, arguments: tuple[Any, ...], log_path: str | None) -> None:
         self._batch = kind(*arguments)

@@ -75,8 +75,7 @@ def require_expressible(model: Model) -> None:
             what = "dates" if column.kind == TIME else "free text"
             raise InputError(
                 f"column {column.name!r} has {what}, which ONNX cannot prepare; use --to sklearn, "
-                f"or "
-                "run again with that column in --drop"
+                "or run again with that column in --drop"
             )
     svm = model.svm
     numbers = len(svm.codes) * (model.encoding.count + len(svm.intercepts))

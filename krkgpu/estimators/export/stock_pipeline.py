@@ -1,5 +1,4 @@
-"""A saved model as a pipeline of stock classes, from a file's columns to labels and
-probabilities."""
+"""A saved model as a pipeline of stock classes, from a file's columns to its predictions."""
 
 from functools import partial
 from operator import itemgetter

@@ -96,8 +96,10 @@ def numbers(schema: Schema, columns: list[int]) -> Steps:
 
 
 def spelling(column: Column, any_case: bool) -> Steps:
-    """Give all spellings of a category one text. pandas may have made 1.0 of 01, or True of
-    TRUE."""
+    """Give all spellings of a category one text.
+
+    pandas may have made 1.0 of 01, or True of TRUE.
+    """
     steps = _on_texts("replace", r"^'\s*(.*?)\s*'$", r"\1", regex=True)
     if any_case:
         steps += _on_texts("normalize", "NFKC") + _on_texts("casefold")

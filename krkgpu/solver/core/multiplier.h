@@ -49,7 +49,10 @@ struct MultiplierSearch {
 
     void begin(double wanted_size, double fit_tol, bool is_rho, double first_value) {
         constexpr double FIRST_SHARE = 0.2;
-        *this = {wanted_size, fit_tol, is_rho ? 1.0 : -1.0};
+        *this = {};
+        wanted = wanted_size;
+        tol = fit_tol;
+        direction = is_rho ? 1.0 : -1.0;
         floor = is_rho ? tol : 0.0;
         value = std::max(first_value, floor);
         slope = is_rho ? 0.3 : 1.0;

@@ -30,8 +30,10 @@ def solve_nested(
     products: Products,
     note_violation: Callable[[float], None],
 ) -> None:
-    """Solve the problem on these rows, in place. Their residuals are only as exact as
-    `products.quickly` is."""
+    """Solve the problem on these rows, in place.
+
+    Their residuals are only as exact as `products.quickly` is.
+    """
     while True:
         survey = engine.survey(rows)
         note_violation(survey.violation)

@@ -52,8 +52,7 @@ class OneClassChain(LargeChain):
         return self._result(self._is_trusted())
 
     def _fill_up(self) -> None:
-        """Raise the sum in stages, each with the rows that are then furthest from all filled
-        ones."""
+        """Raise the sum in stages, each with the rows that are then furthest from the filled."""
         guess = self._rows.take(np.arange(len(self._rows)))
         first = _FIRST_ROWS * float(guess.hi.mean())
         filled = float(guess.beta.sum())

@@ -86,8 +86,10 @@ class Products:
     def exactly(
         self, targets: Ints, vectors: Ints, weights: Floats, allowed_error: float
     ) -> tuple[Floats, float]:
-        """Return sums in float64, and their largest error. That keeps to what is allowed, as far as
-        float64 can."""
+        """Return sums in float64, and their largest error.
+
+        That keeps to what is allowed, as far as float64 can.
+        """
         size = self.size_of_terms(vectors, weights)
         error = _HIGHER_ORDERS * size * (_FLOAT64_SERIES_ERROR + ROUNDING * self._roundings)
         if error <= allowed_error and ROUNDING * self._roundings <= _MOST_ENTRY_ERROR:

@@ -144,8 +144,7 @@ def _shuffled(x: Rows, places: Ints, order: Ints) -> Rows:
 
 
 def _gives_the_label(schema: Schema, k: int, train: Labelled, test: Labelled) -> bool:
-    """Return whether looking up the column's value among the training rows is nearly always
-    right."""
+    """Return whether the training rows with the column's value nearly always show the label."""
     classes = len(schema.class_names)
     if len(test.y) < _LEAST_JUDGED_ROWS or np.ptp(test.y) == 0:
         return False

@@ -111,8 +111,10 @@ def locate_rows(lines: Lines, block: TextBlock, delimiter: str) -> tuple[list[Ro
 
 
 def _require_sound_quotes(source: str, line: int, text: str, delimiter: str) -> None:
-    """Refuse a row of several lines whose quote ends within a field. It has swallowed other
-    rows."""
+    """Refuse a row of several lines whose quote ends within a field.
+
+    It has swallowed other rows.
+    """
     try:
         list(csv.reader(lines_of(text), delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:

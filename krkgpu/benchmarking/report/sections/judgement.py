@@ -96,8 +96,7 @@ def importance_table(results: Results, most: int = MOST_SHOWN) -> Table:
     ]
     notes = [
         f"Each column was shuffled {SHUFFLES} times among {importance.rows:,} test rows. The "
-        f"spread "
-        "is the standard deviation of those. Columns that say the same hide each other."
+        "spread is the standard deviation of those. Columns that say the same hide each other."
     ]
     if rest := importance.columns[most:]:
         notes.append(f"Not shown: {counted(len(rest), 'column')} of less importance.")
