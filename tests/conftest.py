@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from krkgpu.benchmarking.harness import judging, runner
 from krkgpu.cli.main import main
 from krkgpu.solver.cpu import library
 from krkgpu.solver.cpu.build import PROCESSOR
@@ -81,13 +82,17 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(autouse=True)
-def no_references(request, monkeypatch):
+@pytest.fixture(scope="session", autouse=True)
+def no_references():
     """Fitting them takes longer than a small search."""
-    if not request.node.get_closest_marker("judged"):
-        monkeypatch.setattr(
-            "krkgpu.benchmarking.harness.runner.is_to_be_judged", lambda *given: False
-        )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "is_to_be_judged", lambda *given: False)
+        yield
+
+
+@pytest.fixture
+def with_references(monkeypatch):
+    monkeypatch.setattr(runner, "is_to_be_judged", judging.is_to_be_judged)
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def test_a_signal_in_the_middle_of_a_fit_leaves_no_worker(cli, name):
     process.send_signal(getattr(signal, name))
     _, err = process.communicate(timeout=60)  # The fit would take ten minutes.
     assert_gone(family)
-    assert {path.name for path in folder.iterdir()} <= {"journal.jsonl", ".lock"}
+    assert {path.name for path in folder.iterdir()} <= {"journal.jsonl", ".lock", ".own-files.json"}
     if name != "SIGKILL":
         assert process.returncode == 130 and "Traceback" not in err
         resume = ["krkgpu", *arguments, "--out", str(folder), "--resume"]

@@ -15,7 +15,7 @@ from krkgpu.tables.loading import load_training
 from krkgpu.tables.options import ReadOptions
 from tests.support import SMALL, split_of, stored
 
-pytestmark = pytest.mark.judged
+pytestmark = pytest.mark.usefixtures("with_references")
 GRID = ["--log2c=1,5,2", "--log2g=-5,-1,2", "--no-refine", "--backend", "batch-cpu"]
 
 

@@ -129,6 +129,8 @@ def test_objectives_are_libsvms(kind, kernel):
         x[:5], y[:5] = x[5:10], y[5:10]
         x += kind == "OneClassSVM"
         arguments = {"kernel": kernel, "gamma": 2.0 ** random.integers(-4, 1), "coef0": 1.0}
+        if kernel == "poly":  # LIBSVM takes seconds at a larger one.
+            arguments["gamma"] /= 4
         drawn = {"C": 4.0 ** random.integers(-1, 3), "nu": random.uniform(0.05, 0.8)}
         if kind == "NuSVC" and kernel in ("linear", "poly"):  # A smaller nu leaves no margin.
             drawn["nu"] = random.uniform(0.7, 0.85)
@@ -209,6 +211,7 @@ def test_the_gpu_is_refused_in_one_line(kind):
         getattr(krkgpu, kind)(backend="batch-gpu").fit(*data_for(kind, 30))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", NU_KINDS)
 def test_the_estimator_checks_pass_wherever_they_do_for_scikit_learn(kind, monkeypatch):

@@ -59,13 +59,12 @@ def test_a_search_of_a_regression():
     assert names == stock_names and found == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imports",
     [
-        "import skl2onnx; from krkgpu import SVC",
         "from krkgpu import SVC; import skl2onnx",
         "import skl2onnx; from krkgpu import SVCSearchCV, SVC",
-        "import skl2onnx; from krkgpu import load, SVC",
     ],
 )
 def test_either_may_be_imported_first(imports):

@@ -112,9 +112,10 @@ def test_under_the_sanitizers_with_every_span_checked(tmp_path_factory):
     files = ["test_cpu_threads.py", "test_cpu.py", "test_solve.py", "test_large.py"]
     chosen = ["table", "votes", "huge_jump", "duplicates", "sum_other", "sparse and points"]
     chosen += ["scans", "bound and 9-", "other_kernels and regression", "very_wide"]
-    chosen += ["sparse and rows and same_bits"]
+    chosen += ["sparse and rows and same_bits", "chain_along_nu"]
     command = [sys.executable, "-m", "pytest", "-q", "-k", " or ".join(chosen)]
     command += [f"tests/solver/{name}" for name in files]
+    command.append("tests/estimators/test_nu.py")
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
     faulty = subprocess.run([sys.executable, "-c", PAST_THE_END], cwd=ROOT, env=environment)
     assert faulty.returncode < 0  # It was stopped by a signal.
