@@ -163,3 +163,12 @@ def test_an_export_that_predicts_otherwise_is_not_kept(cli, monkeypatch, to):
     outcome = cli("export", ROOT / "tests/stored/format-1", "--to", to, "--out", "served")
     assert outcome.status == 1 and "differs from the model" in outcome.err
     assert not Path("served").exists()
+
+
+@pytest.mark.parametrize("to", ["sklearn", "onnx"])
+def test_names_that_are_padded_repeated_or_absent(cli, to):
+    x = np.random.default_rng(0).normal(size=(80, 4))
+    frame = pd.DataFrame(x, columns=["", " a ", "b", "b"]).assign(y=x.sum(axis=1) > 0)
+    frame.to_csv("new.csv", index=False)
+    assert cli("run", "new.csv", *ONE_CELL, "--out", "model").status == 0
+    assert_same_as_predict(cli, "model", "new.csv", to)

@@ -10,7 +10,7 @@ import numpy as np
 from krkgpu.estimators.export import make_known_to_skl2onnx
 from krkgpu.estimators.export.layout import positions_of, takes_a_matrix
 from krkgpu.estimators.export.stock_pipeline import stock_pipeline
-from krkgpu.estimators.export.stock_reading import is_named
+from krkgpu.estimators.export.stock_reading import is_named, names_by_pandas
 from krkgpu.estimators.export.trial_rows import frame_of
 from krkgpu.estimators.saved import GAPS_TO_PANDAS, pipeline_of
 from krkgpu.support.errors import InputError
@@ -168,6 +168,10 @@ def onnx_export(model: Model, x: Rows, path: Path) -> Export:
         usage += ["import pandas", "rows = pandas.DataFrame(rows.toarray())"]
     if not is_named(schema):
         usage.append("rows.columns = map(str, range(rows.shape[1]))")
+    else:
+        usage.append("rows = rows.rename(columns=str.strip)")
+        if names := names_by_pandas(schema):
+            usage.append(f"rows = rows.rename(columns={json.dumps(names)})")
     return Export(
         content, [*usage, f"session = onnxruntime.InferenceSession({_quoted(path)})", *_ONNX_USAGE]
     )

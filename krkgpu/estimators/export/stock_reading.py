@@ -50,9 +50,24 @@ def frame_steps(schema: Schema) -> Steps:
         return [step(csr_matrix), call("toarray"), step(pd.DataFrame)]
     if not is_named(schema):
         return [step(pd.DataFrame)]
-    places = zip(positions_of(schema), schema.columns, strict=True)
-    unnamed = {f"Unnamed: {k}": column.name for k, column in places if column.name == str(k + 1)}
-    return [call("rename", columns=each) for each in (str, str.strip, unnamed) if each]
+    renamings = (str, str.strip, names_by_pandas(schema))
+    return [call("rename", columns=each) for each in renamings if each]
+
+
+def names_by_pandas(schema: Schema) -> dict[str, str]:
+    """Return our name for each column that has none or a repeated one, under pandas' name."""
+    names = {}
+    every_name = {schema.label, *schema.dropped_names, *(each.name for each in schema.columns)}
+    for k, column in zip(positions_of(schema), schema.columns, strict=True):
+        plain = column.name.removesuffix(f" ({k + 1})")
+        if column.name == str(k + 1):
+            names[f"Unnamed: {k}"] = column.name
+        elif (
+            plain != column.name and plain in every_name
+        ):  # We add its position, and pandas a count.
+            repeats = sum(f"{plain} ({position})" in every_name for position in range(1, k + 2))
+            names[f"{plain}.{repeats}"] = column.name
+    return {theirs: ours for theirs, ours in names.items() if theirs not in every_name}
 
 
 def selection(schema: Schema, columns: list[int]) -> Any:
