@@ -120,6 +120,13 @@ def test_bad_arguments(arguments, cause):
         SVCSearchCV(**arguments).fit(X, Y)
 
 
+def test_fits_that_are_left_to_scikit_learn_run_on_threads(monkeypatch):
+    fitted, usual = [], SVC.fit
+    monkeypatch.setattr(SVC, "fit", lambda *given: fitted.append(1) or usual(*given))
+    search = SVCSearchCV([1], [0.5], cv=2, kernel="poly", coef0=-1.0, n_jobs=2).fit(X, Y)
+    assert not search.accelerated_.any() and len(fitted) == 3  # A process would keep its own count.
+
+
 def test_an_unconverged_fit_warns():
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         SVCSearchCV([1, 2**30], [1e-4], tol=1e-12, backend="batch-cpu").fit(X, Y)

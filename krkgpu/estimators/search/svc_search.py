@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from joblib import parallel_config
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.metrics import average_precision_score, f1_score, get_scorer, make_scorer
@@ -121,7 +122,8 @@ class SVCSearchCV(GridSearchCV):
         twin: Any = copy.copy(self)
         twin.cv, twin.scoring, twin.refit = splits, scorer, _smallest_of_the_best
         twin.param_grid = self._coarse_grid(x)
-        with config_context(enable_metadata_routing=False):
+        # LIBSVM releases the GIL, so the fits that are left to it need no processes.
+        with config_context(enable_metadata_routing=False), parallel_config(prefer="threads"):
             twin._search(X, y, params, scorer.common)
         twin.__dict__.pop("scorer_")
         self.__dict__.update(
