@@ -457,8 +457,7 @@ def copy_of_rows(X: Any) -> Any:
 
 
 def runs_like(search: Any, stock: type[Any]) -> bool:
-    """Return whether a search only tries the candidates that this class would, with nothing
-    watching."""
+    """Return whether a search tries the candidates that this class would, and has no callbacks."""
     hooks = ("_run_search", "_format_results")
     is_stock = all(getattr(type(search), name) is getattr(stock, name) for name in hooks)
     return is_stock and not getattr(search, "_skl_callbacks", None)

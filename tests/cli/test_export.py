@@ -1,5 +1,4 @@
-"""Each export predicts new rows as `krkgpu predict` does, in a process that cannot import
-krkgpu."""
+"""Each export predicts new rows as `krkgpu predict` does, where krkgpu cannot be imported."""
 
 import subprocess
 import sys

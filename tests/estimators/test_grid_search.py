@@ -196,8 +196,7 @@ def test_failed_fits_are_scikit_learns():
 
 
 def test_a_fit_that_does_not_converge_is_not_approximated(monkeypatch):
-    """Stalled fits are faked, for scikit-learn would never finish those on which we really
-    stall."""
+    """Stalled fits are faked, for scikit-learn would never finish those on which we stall."""
     solve = Solver.solve
 
     def stalling(*arguments, **options):

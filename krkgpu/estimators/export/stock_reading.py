@@ -62,9 +62,8 @@ def names_by_pandas(schema: Schema) -> dict[str, str]:
         plain = column.name.removesuffix(f" ({k + 1})")
         if column.name == str(k + 1):
             names[f"Unnamed: {k}"] = column.name
-        elif (
-            plain != column.name and plain in every_name
-        ):  # We add its position, and pandas a count.
+        elif plain != column.name and plain in every_name:
+            # To a repeated name we add its position, and pandas a count.
             repeats = sum(f"{plain} ({position})" in every_name for position in range(1, k + 2))
             names[f"{plain}.{repeats}"] = column.name
     return {theirs: ours for theirs, ours in names.items() if theirs not in every_name}
