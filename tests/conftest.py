@@ -13,6 +13,7 @@ from krkgpu.benchmarking.harness import judging, runner
 from krkgpu.cli.main import main
 from krkgpu.solver.cpu import library
 from krkgpu.solver.cpu.build import PROCESSOR
+from tests import forked_workers
 from tests.support import FAKES, SMALL
 
 settings.register_profile(
@@ -74,6 +75,14 @@ def idle_machine():
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_workers():
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":  # Elsewhere a fork is unsafe, or does not exist.
+            patch.setattr("krkgpu.support.worker._launch", forked_workers.launch)
         yield
 
 

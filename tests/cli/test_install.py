@@ -23,10 +23,7 @@ def run(*command, **environment):
     return done
 
 
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    needs(importlib.util.find_spec("hatchling") and shutil.which("git"), "hatchling or git")
-    folder = tmp_path_factory.mktemp("install") / "source"
+def write_sdist(folder):
     ignored = shutil.ignore_patterns("__pycache__", "lib")
     copy_folder(ROOT / "krkgpu", folder / "krkgpu", ignore=ignored)
     for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
@@ -34,11 +31,30 @@ def source(tmp_path_factory):
     project = folder / "pyproject.toml"
     lacking = project.read_text("utf-8").replace('"numpy>=', '"lacking", "numpy>=', 1)
     project.write_text(lacking, "utf-8")  # No host has that package.
-    return folder
+    hatchling = [sys.executable, "-m", "hatchling", "build", "-t", "sdist"]
+    subprocess.run(hatchling, cwd=folder, check=True)
+    [sdist] = folder.glob("dist/krkgpu-*.tar.gz")
+    return sdist
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """It is built from a git URL, of a repository that has only what the sdist has."""
+    needs(importlib.util.find_spec("hatchling") and shutil.which("git"), "hatchling or git")
+    folder = tmp_path_factory.mktemp("install")
+    shutil.unpack_archive(write_sdist(folder / "source"), folder)
+    [source] = folder.glob("krkgpu-*")
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+        run(*git, *step)
+    options = ["--no-deps", "--no-build-isolation", "--wheel-dir", folder]
+    run(sys.executable, "-m", "pip", "wheel", *options, f"git+{source.as_uri()}")
+    [built] = folder.glob("krkgpu-*-py3-none-*.whl")
+    return built
 
 
 def install(what, site):
-    options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--target", site]
+    options = ["--no-deps", "--no-index", "--no-compile", "--target", site]
     run(sys.executable, "-m", "pip", "install", *options, what)
     ask = "import krkgpu; print(krkgpu.__file__)"
     assert str(site) in run(sys.executable, "-c", ask, PYTHONPATH=str(site)).stdout.decode()
@@ -46,12 +62,9 @@ def install(what, site):
 
 
 @pytest.mark.slow
-def test_from_a_git_url_on_an_ascii_console(source, tmp_path, benchmark_folder):
-    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
-        run(*git, *step)
+def test_from_a_git_url_on_an_ascii_console(wheel, tmp_path, benchmark_folder):
     site = tmp_path / "site"
-    install(f"git+{source.as_uri()}", site)
+    install(wheel, site)
     [program] = (site / "bin").iterdir()
     installed = set(site.rglob("*"))
     arguments = ["run", *SMALL, "--folds", 2, "--backend", "batch-cpu", "--out", "résultats"]
@@ -88,14 +101,8 @@ def write_empty_wheel(name):
 
 @pytest.mark.slow
 @posix_only
-def test_the_manuals_command_adds_only_what_the_host_lacks(source):
-    """The wheel is built from an sdist."""
+def test_the_manuals_command_adds_only_what_the_host_lacks(wheel):
     write_empty_wheel("lacking")
-    hatchling = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", Path.cwd()]
-    subprocess.run(hatchling, cwd=source, check=True)
-    [sdist] = Path.cwd().glob("krkgpu-*.tar.gz")
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", sdist)
-    [wheel] = Path.cwd().glob("krkgpu-*-py3-none-*.whl")
     target = Target.here()
     names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
     assert {target.file_of(name) for name in target.instruction_sets} <= names

@@ -17,7 +17,7 @@ from tests.support import SMALL, backend, counts, fit_all, krk, rbf, split_of, s
 
 BOTH = ["--backends", "batch-cpu,sklearn"]
 NOT_UNIQUE = ["--quick", "--class-weight", "balanced", "--scoring", "f1"]
-SMALL_C = [*NOT_UNIQUE, "--log2c=-5,1,2", "--log2g=-15,-9,2"]
+SMALL_C = [*NOT_UNIQUE, "--log2c=-5,1,6", "--log2g=-15,-9,6"]
 
 
 def saved(x, y):
