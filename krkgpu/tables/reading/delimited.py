@@ -42,6 +42,7 @@ from krkgpu.tables.values import MISSING
 # The spellings of a gap that pandas is told of. With any other, a column comes back as text.
 _GAPS = [*MISSING, *(word.upper() for word in MISSING), "NaN"]
 _PARSERS = 2
+_QUOTE_AFTER_A_SPACE = re.compile('"(?<= ")')
 _STAND_IN = "\x1f"  # Takes the place of a delimiter such as §, for pandas needs one of one byte.
 
 
@@ -274,7 +275,9 @@ def _is_padded(text: str, delimiter: str) -> bool:
     first_line = text[: text.find("\n")]
     if delimiter == " " or first_line.count(delimiter) == first_line.count(f"{delimiter} "):
         return True
-    return ' "' in text and bool(re.search(rf'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE))
+    if '"' not in text or not _QUOTE_AFTER_A_SPACE.search(text):  # These two searches are quick.
+        return False
+    return bool(re.search(rf'(^|{re.escape(delimiter)}) +"', text, re.MULTILINE))
 
 
 def _gaps_in(column: Values) -> Mask:
