@@ -102,6 +102,11 @@ def cells_in_round(rows: int, rounds_left: int) -> int:
     return max(usual, _MIDDLE_CELLS) if rows <= _MIDDLE_ROUND else usual
 
 
+def is_repeated_for_a_new_leader(cells: int) -> bool:
+    """Return whether a round of so many cells is cheap enough for that."""
+    return cells > _CELLS[1]
+
+
 class Planner:
     """Chooses the cells of each round, from the results of the grids and of the rounds before."""
 
@@ -125,7 +130,7 @@ class Planner:
             rounds_left = len(self._sizes) - 1 - place
             cells = cells_in_round(rows, rounds_left)
             self._add(evaluate, rows, self._candidates(rows, cells))
-            if cells > _CELLS[1]:
+            if is_repeated_for_a_new_leader(cells):
                 self._climb(evaluate, rows)
         return self._rounds
 

@@ -188,7 +188,7 @@ def test_no_fit_trains_on_a_group_that_it_holds_out(group_size):
 
 def test_the_time_left_follows_the_growth_that_was_measured():
     _, split = large_split(rows=100_000)
-    first, second, *_, last = split.schedule.rounds
+    first, second, third, last = split.schedule.rounds
 
     def seconds(rows):
         return 1e-9 * rows * (rows + 16_000)
@@ -197,10 +197,13 @@ def test_the_time_left_follows_the_growth_that_was_measured():
     assert time_left.seconds(None) is None
     for rows in (first, second):
         time_left.note(Round("", [0], [0], [[0]], [[0]], rows=rows), seconds(rows))
-    last_fit = 1.1 * 1e-9 * 80_000**2
-    assert time_left.seconds(None) == pytest.approx(last_fit)
-    coming = Candidates("", [0, 2], [0, -2], rows=last)
-    assert time_left.seconds(coming) == pytest.approx(last_fit + 2 * seconds(last))
+    last_fit, checks = 1.3 * 1e-9 * 80_000**2, 8
+    assert time_left.seconds(None) == pytest.approx(last_fit + checks)
+    coming = Candidates("", [0, 3], [0, -1], rows=last)
+    assert time_left.seconds(coming) == pytest.approx(2 * seconds(last) + last_fit + checks)
+    later = 3 * seconds(third) + seconds(last) + last_fit  # A new leader may yet make that more.
+    again = Candidates("", [0], [0], rows=second)
+    assert time_left.seconds(again) == pytest.approx(seconds(second) + 1.5 * later + checks)
 
 
 def test_a_regression_goes_past_the_edge_of_its_grid(cli, no_plots):

@@ -44,11 +44,14 @@ def judged(
     marker = Marker(context.settings.scoring, split.test_y, len(data.classes), split.test_weights)
     train = Labelled(data.x[split.train_rows], data.y[split.train_rows])
     test_x = split.tested.x[split.test_rows]
-    threads = max(context.execution.jobs // 2, 1)
+    jobs = context.execution.jobs
+    if split.schedule.rounds:
+        log.info("Fitting two other models for comparison, and ranking the columns.")
     with ThreadPoolExecutor(1) as meanwhile:
-        importance = meanwhile.submit(importance_of, outcome.model, train, test_x, marker, threads)
+        importance = meanwhile.submit(importance_of, outcome.model, train, test_x, marker, jobs)
         meanwhile.submit(lambda: idle_work(replace(outcome, importance=importance.result())))
         try:
+            threads = max(jobs // 2, 1)  # Boosting stalls where its threads must share cores.
             references = process.worker.call(TimedBackend.predict_with_references, threads)
         except BackendError as error:
             log.warning(f"the reference models could not be fitted: {error}")

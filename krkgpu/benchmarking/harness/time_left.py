@@ -1,16 +1,18 @@
-"""An estimate of the time that the rounds and the last fit will still take."""
+"""An estimate of the time that the rounds, the last fit and its checks will still take."""
 
 import math
 import statistics
 from typing import NamedTuple
 
 from krkgpu.benchmarking.splits.split import Split
-from krkgpu.svm.rounds import Candidates, Round, cells_in_round
+from krkgpu.svm.rounds import Candidates, Round, cells_in_round, is_repeated_for_a_new_leader
 from krkgpu.svm.search import Point
 
 _GROWTH = (0.9, 1.0, 1.15)  # The least, the assumed and the greatest power of the work.
 _TELLING_SECONDS = 2.0  # A shorter round shows too little of the growth.
-_AFTERWARDS = 1.1  # The last fit is then tested and checked.
+# The last fit is then tested, checked and judged. Most of that has a limit on its work.
+_AFTERWARDS, _SECONDS_AFTERWARDS = 1.3, 8.0
+_FOR_A_NEW_LEADER = 1.5  # One that may still emerge is usually costlier, and brings more rounds.
 
 
 class _Measured(NamedTuple):
@@ -22,7 +24,7 @@ class _Measured(NamedTuple):
 def _cost(point: Point) -> float:
     """Return roughly how a fit's time depends on its cell."""
     log2_c, log2_gamma = point
-    return float(2 ** (0.3 * log2_c + 0.3 * log2_gamma))
+    return float(2 ** (0.1 * log2_c + 0.3 * log2_gamma))
 
 
 class TimeLeft:
@@ -50,12 +52,14 @@ class TimeLeft:
         cost = max(map(_cost, going_on | {self._latest.best.point}))
         total = _AFTERWARDS * cost * self._seconds_for(split.train_size**2)
         if coming:
-            total += sum(map(_cost, coming.points)) * self._seconds_for(self._work(coming.rows))
             later = [rows for rows in split.schedule.rounds if rows > coming.rows]
             for rounds_left, rows in enumerate(reversed(later)):
                 cells = cells_in_round(rows, rounds_left)
                 total += cells * cost * self._seconds_for(self._work(rows))
-        return total
+            if is_repeated_for_a_new_leader(cells_in_round(coming.rows, len(later))):
+                total *= _FOR_A_NEW_LEADER
+            total += sum(map(_cost, coming.points)) * self._seconds_for(self._work(coming.rows))
+        return total + _SECONDS_AFTERWARDS
 
     def _work(self, rows: int) -> float:
         folds = self._split.schedule.rounds[rows].folds
