@@ -184,21 +184,21 @@ class Planner:
             return _distinct([leader, *self._scouts(leader), *neighbours])[:cells]
         last = self._rounds[-1]
         merits = self._merits[last.rows]
-        expected = self._expected_merits()
+        expected = self._expected_merits(doublings=math.log2(self._sizes[-1] / last.rows) + 1)
         rivals = [
             point
             for point in _best_first(expected)
             if expected[point] > merits[leader] + last.margin
         ]
-        if cells <= _CELLS[1]:  # These fits are costly, so a rival must have caught up by now.
-            rivals = [point for point in rivals if merits[point] >= merits[leader] - last.margin]
+        if cells <= _CELLS[1]:  # These fits are costly, so a rival must be about to catch up.
+            soon = self._expected_merits(doublings=1)
+            rivals = [point for point in rivals if soon[point] >= merits[leader] - last.margin]
         new = [point for point in neighbours if point not in merits]
         if self._has_moved() and new:
             cells += 1
         onward = self._onward(leader)
-        return _distinct([leader, *rivals[: cells // 2], *onward, *new, *_best_first(merits)])[
-            :cells
-        ]
+        ranked = [leader, *rivals[: cells // 2], *onward, *new, *_best_first(merits)]
+        return _distinct(ranked)[:cells]
 
     def _onward(self, leader: Point) -> list[Point]:
         """Return the next larger gamma, if the best one rose with the last doubling of the rows."""
@@ -220,8 +220,8 @@ class Planner:
                 by_gamma.setdefault(point[1], point)
         return [by_gamma[gamma] for gamma in sorted(by_gamma)[-_SCOUTS:]]
 
-    def _expected_merits(self) -> Merits:
-        """Return what the cells of the last size may reach on the most rows.
+    def _expected_merits(self, doublings: float) -> Merits:
+        """Return what the cells of the last size may reach after so many doublings of the rows.
 
         Each is taken to go on gaining on the leader as it has, though by less with each doubling.
         """
@@ -229,8 +229,7 @@ class Planner:
         before, now = self._merits[rows_before], self._merits[rows]
         leader = self._leaders[-1]
         doublings_past = math.log2(rows / rows_before)
-        doublings_left = math.log2(self._sizes[-1] / rows) + 1
-        reach = 2 * (1 - 0.5**doublings_left) / max(doublings_past, 1.0)
+        reach = 2 * (1 - 0.5**doublings) / max(doublings_past, 1.0)
         usual_gain = now[leader] - _nearest_merit(before, leader)
         expected = {}
         for point, merit in now.items():

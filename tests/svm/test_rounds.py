@@ -56,6 +56,19 @@ def test_a_large_gamma_can_come_from_far_behind():
     assert planned(score)[-1].best.log2_gamma >= 1
 
 
+@pytest.mark.parametrize(("on_40_000", "goes_on"), [(0.851, True), (0.848, False)])
+def test_a_costly_round_takes_a_rival_only_if_it_is_about_to_catch_up(on_40_000, goes_on):
+    rival = {5000: 0.8, 10_000: 0.829, 20_000: 0.844, 40_000: on_40_000}
+
+    def score(c, gamma, rows):
+        if (c, gamma) == (1, 1):
+            return rival.get(rows, 0.86)
+        return 0.854 if gamma < -10 else 0.5
+
+    rounds = planned(score, sizes=[*SIZES, 160_000])
+    assert (rounds[-1].best.point == (1, 1)) == goes_on
+
+
 def test_of_cells_that_cannot_be_told_apart_the_cheapest_wins():
     def winner(margin):
         zeros = [[0], [0], [0]]
