@@ -11,7 +11,7 @@ from krkgpu.storage.model_file import load_model, load_test_rows
 from krkgpu.storage.own_files import require_own_or_empty, write_own, writing_anywhere
 from krkgpu.support.errors import InputError, require_choice
 from krkgpu.support.files import require_replaceable
-from krkgpu.support.sparse import Rows, compressed, stored_values
+from krkgpu.support.sparse import Rows, compressed
 from krkgpu.support.text import command_line, counted, printable, wrapped
 from krkgpu.tables import export
 from krkgpu.tables.columns import CATEGORY, NUMBER
@@ -37,7 +37,7 @@ def export_model(folder: Path, out: Path, to: str, force: bool) -> None:
     else:
         x, y, _ = load_test_rows(folder, model)
         which = "test row"
-    terms = stored_values(model.svm.vectors).size + 20 * len(model.svm.codes)
+    terms = model.svm.terms_per_row
     checked = x[:: 1 + x.shape[0] // max(_MOST_TERMS // max(terms, 1), _FEWEST_ROWS)]
     if to == "libsvm":
         usage = _export_to_libsvm(model, x, y, checked, out, force)

@@ -14,18 +14,21 @@ NOT_SYMMETRIC = "a matrix that is not symmetric"
 NOT_SEMIDEFINITE = "a matrix that is not positive semidefinite"
 TOO_LARGE = "a matrix that would take longer to check than to fit"
 # The factorisation costs the cube of the rows, and a fit only about their square.
-MOST_ROWS_ALONE = 4000
-MOST_ROWS_IN_A_SEARCH = 20_000
+_MOST_ROWS_ALONE = 4000
+_MOST_ROWS_IN_A_SEARCH = 20_000
 _ROUNDING = 2.0**-22  # Of an entry, against the largest. LIBSVM itself keeps them in float32.
 
 Verdicts = dict[bytes, str | None]  # By a digest of the matrix. One search keeps them for its fits.
 
 
+def is_too_large(rows: int, verdicts: Verdicts | None) -> bool:
+    """This is asked first, so that a callable kernel is not computed in vain."""
+    return rows > (_MOST_ROWS_ALONE if verdicts is None else _MOST_ROWS_IN_A_SEARCH)
+
+
 def fault_of(matrix: Floats, verdicts: Verdicts | None) -> str | None:
     """Return why a matrix must be left to scikit-learn, if it must."""
     rows = len(matrix)
-    if rows > (MOST_ROWS_ALONE if verdicts is None else MOST_ROWS_IN_A_SEARCH):
-        return TOO_LARGE
     allowed = _ROUNDING * math.sqrt(rows) * float(np.abs(matrix.diagonal()).max())
     probe = np.sin(np.arange(1, rows + 1) ** 2.0)  # As good as random, for this.
     product = matrix @ probe

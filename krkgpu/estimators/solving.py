@@ -168,7 +168,7 @@ def training_rows(
 
 def _matrix_of(estimator: Any, given: Validated, verdicts: matrices.Verdicts | None) -> Floats:
     rows = len(given.y)
-    if verdicts is None and rows > matrices.MOST_ROWS_ALONE:
+    if matrices.is_too_large(rows, verdicts):
         raise UnsolvableError(matrices.TOO_LARGE)
     matrix: Floats = given.X
     if callable(estimator.kernel):

@@ -61,6 +61,13 @@ class Calibration:
         each = np.exp(logs - logs.max(axis=0))  # Scaled, so that not all of them underflow.
         return np.asarray(each / each.sum(axis=0))
 
+    def of_every_class(self) -> tuple[Floats, Floats]:
+        """Return the slopes and the intercepts. Of two classes, the negative mirrors the other."""
+        slopes, intercepts = np.array(self.slopes), np.array(self.intercepts)
+        if len(slopes) == 1:
+            return np.concatenate([-slopes, slopes]), np.concatenate([-intercepts, intercepts])
+        return slopes, intercepts
+
     def at_threshold(self, decisions: Decisions, threshold: float) -> Decisions:
         """Call the rows positive from this probability up."""
         is_positive = self.probabilities(decisions.scores)[1] >= threshold

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krkgpu.support.arrays import Array, ArrayModule, Floats, Ints
-from krkgpu.support.sparse import Rows, is_sparse, row_blocks
+from krkgpu.support.sparse import Rows, is_sparse, row_blocks, stored_values
 from krkgpu.svm.kernel import Kernel
 from krkgpu.svm.votes import Decisions, pairs_by_class
 
@@ -17,6 +17,7 @@ _HOST_BLOCK = 2**16
 _DEVICE_BLOCK = 2**24
 _SPARSE_BLOCK = 2**20  # Enough to pay for SciPy's calls.
 _MIN_BLOCK_ROWS = 64
+_EXP_TERMS = 20  # An exponential costs about so many multiplications.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Svm:
     @property
     def classes(self) -> int:
         return int(self.coefficients.shape[-2]) + 1
+
+    @property
+    def terms_per_row(self) -> int:
+        """About how many multiplications the kernel entries of one row take."""
+        return int(stored_values(self.vectors).size) + _EXP_TERMS * len(self.codes)
 
     def scores(self, x: Rows, xp: ArrayModule = np) -> Array:
         """Return pairs by rows. Rows, dense or sparse, go in blocks, to bound the memory."""

@@ -102,9 +102,9 @@ def cells_in_round(rows: int, rounds_left: int) -> int:
     return max(usual, _MIDDLE_CELLS) if rows <= _MIDDLE_ROUND else usual
 
 
-def is_repeated_for_a_new_leader(cells: int) -> bool:
-    """Return whether a round of so many cells is cheap enough for that."""
-    return cells > _CELLS[1]
+def is_costly(cells: int) -> bool:
+    """Only a costly round has so few cells. It is not repeated for a new leader."""
+    return cells <= _CELLS[1]
 
 
 class Planner:
@@ -130,7 +130,7 @@ class Planner:
             rounds_left = len(self._sizes) - 1 - place
             cells = cells_in_round(rows, rounds_left)
             self._add(evaluate, rows, self._candidates(rows, cells))
-            if is_repeated_for_a_new_leader(cells):
+            if not is_costly(cells):
                 self._climb(evaluate, rows)
         return self._rounds
 
@@ -190,7 +190,7 @@ class Planner:
             for point in _best_first(expected)
             if expected[point] > merits[leader] + last.margin
         ]
-        if cells <= _CELLS[1]:  # These fits are costly, so a rival must be about to catch up.
+        if is_costly(cells):  # A rival must then be about to catch up.
             soon = self._expected_merits(doublings=1)
             rivals = [point for point in rivals if soon[point] >= merits[leader] - last.margin]
         new = [point for point in neighbours if point not in merits]

@@ -42,8 +42,7 @@ def require_agreement(
     if not agrees.all():
         raise BackendError(
             f"the export differs from the model on {np.count_nonzero(~agrees):,} of "
-            f"{len(agrees):,} "
-            "rows, so it was not written; please report this"
+            f"{len(agrees):,} rows, so it was not written; please report this"
         )
 
 

@@ -5,7 +5,7 @@ import statistics
 from typing import NamedTuple
 
 from krkgpu.benchmarking.splits.split import Split
-from krkgpu.svm.rounds import Candidates, Round, cells_in_round, is_repeated_for_a_new_leader
+from krkgpu.svm.rounds import Candidates, Round, cells_in_round, is_costly
 from krkgpu.svm.search import Point
 
 _GROWTH = (0.9, 1.0, 1.15)  # The least, the assumed and the greatest power of the work.
@@ -56,7 +56,7 @@ class TimeLeft:
             for rounds_left, rows in enumerate(reversed(later)):
                 cells = cells_in_round(rows, rounds_left)
                 total += cells * cost * self._seconds_for(self._work(rows))
-            if is_repeated_for_a_new_leader(cells_in_round(coming.rows, len(later))):
+            if not is_costly(cells_in_round(coming.rows, len(later))):
                 total *= _FOR_A_NEW_LEADER
             total += sum(map(_cost, coming.points)) * self._seconds_for(self._work(coming.rows))
         return total + _SECONDS_AFTERWARDS

@@ -13,6 +13,7 @@ from krkgpu.estimators.export import layout
 from krkgpu.support.arrays import Floats
 from krkgpu.support.errors import InputError
 from krkgpu.support.sparse import dense
+from krkgpu.svm.calibration import Calibration
 from krkgpu.svm.kernel import RBF
 from krkgpu.svm.model import Svm
 from krkgpu.svm.votes import pairs_by_class, pairs_of
@@ -210,10 +211,8 @@ def convert_svc(scope: Any, operator: Any, container: Any) -> None:
     graph.output(graph("Gather", labels_of(svc), codes, axis=0), operator.outputs[0])
     if not (calibration := getattr(svc, "calibration_", None)):
         return
-    slopes, intercepts = np.array(calibration["slopes"]), np.array(calibration["intercepts"])
-    if svm.classes == 2:
-        slopes, intercepts = (np.concatenate([-each, each]) for each in (slopes, intercepts))
-    else:  # These are the class scores of votes.py.
+    slopes, intercepts = Calibration(**calibration).of_every_class()
+    if svm.classes > 2:  # These are the class scores of votes.py.
         sums = graph("MatMul", scores, second - first)
         squashed = graph("Div", sums, graph("Mul", graph("Add", graph("Abs", sums), 1.0), 3.0))
         scores = graph("Add", votes, squashed)

@@ -43,10 +43,8 @@ def stock_pipeline(model: Model) -> Pipeline:
 
 
 def _probabilities(svc: Any, calibration: Calibration) -> Any:
-    slopes, intercepts = np.array(calibration.slopes), np.array(calibration.intercepts)
-    steps = [step(svc.decision_function), call("reshape", -1, len(slopes))]
-    if len(slopes) == 1:
-        slopes, intercepts = (np.concatenate([-each, each]) for each in (slopes, intercepts))
+    slopes, intercepts = calibration.of_every_class()
+    steps = [step(svc.decision_function), call("reshape", -1, len(calibration.slopes))]
     steps += [_times(slopes), _plus(intercepts), step(expit), Normalizer("l1")]
     return make_pipeline(*steps)
 
@@ -192,9 +190,8 @@ def _lookup_steps(schema: Schema, features: Features, k: int) -> Steps:
     rows = lookup.rows.copy()
     lost = [place for place, text in enumerate(lookup.texts) if text in GAPS_TO_PANDAS]
     if len(lost) == 1 and expansion.IS_GAP not in features.code[lookup.features]:
-        rows[-2] = rows[
-            lost[0]
-        ]  # The column had no gaps, so pandas has made this one of a category.
+        # The column had no gaps, so pandas has made this one of a category.
+        rows[-2] = rows[lost[0]]
     distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     if (rows[firsts][places] != rows[:-1]).any():
         raise InputError(

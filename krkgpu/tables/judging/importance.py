@@ -11,7 +11,7 @@ import numpy as np
 
 from krkgpu.solver.cpu.scoring import Scorer
 from krkgpu.support.arrays import Floats, Ints
-from krkgpu.support.sparse import Rows, compressed, dense, is_sparse, stacked, stored_values
+from krkgpu.support.sparse import Rows, compressed, dense, is_sparse, stacked
 from krkgpu.svm.votes import Decisions
 from krkgpu.tables.columns import CATEGORY, Schema
 from krkgpu.tables.encoding.inputs import DenseEncoding
@@ -22,7 +22,7 @@ SHUFFLES = 5
 _MOST_COLUMNS, _BLOCKS = 100, 20  # With more columns, neighbours are shuffled in so many blocks.
 _FEWEST_ROWS, _MOST_ROWS = 150, 2000
 # The multiplications that a small model may take. A large one may score as many rows as trained it.
-_SMALL_WORK, _EXP_TERMS = 2 * 10**10, 20
+_SMALL_WORK = 2 * 10**10
 _SUSPECTS = 10
 _MOST_BINS, _ROWS_OF_A_BIN = 64, 5
 _LEAST_JUDGED_ROWS = 20
@@ -110,7 +110,7 @@ def _blocks_of(schema: Schema) -> list[_Block]:
 
 def _affordable_rows(model: Model, trained: int, blocks: int) -> int:
     svm = model.svm
-    terms = stored_values(svm.vectors).size + (_EXP_TERMS + svm.classes) * len(svm.codes)
+    terms = svm.terms_per_row + svm.classes * len(svm.codes)
     scored = max(_SMALL_WORK // max(terms, 1), trained)
     return int(min(max(scored // (blocks * SHUFFLES), _FEWEST_ROWS), _MOST_ROWS))
 
